@@ -2,7 +2,7 @@
 # Makes sure that the system has the packages for a job. On Debian and Ubuntu it installs the missing ones, asking
 # first if there is a terminal to ask on. Elsewhere it names them.
 #
-# usage: tools/packages.sh GROUP...     (build, ffmpeg, test, arm, lint; ffmpeg is optional and never fails)
+# usage: tools/packages.sh GROUP...     (build, ffmpeg, test, labs, arm, lint; ffmpeg is optional and never fails)
 set -eu
 
 # A probe is a pkg-config module, a command with a ! before it, or a case in present(). A - means no package.
@@ -30,6 +30,7 @@ ffmpeg  libswscale     libswscale-dev     ffmpeg-devel         ffmpeg         ff
 test    check          check              check-devel          check          check
 test    blas           libblas-dev        blas-devel           blas           -
 test    !xz            xz-utils           xz                   xz             xz
+labs    !jq            jq                 jq                   jq             jq
 arm     !aarch64-linux-gnu-g++ g++-aarch64-linux-gnu -           -              -
 arm     !qemu-aarch64  qemu-user          -                    -              -
 lint    !clang-format  clang-format       clang-tools-extra    clang          clang-format
