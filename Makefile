@@ -44,7 +44,8 @@ LIBS := -fopenmp $(call pkg_config,--libs $(PACKAGES)) -lm -ldl
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 COMMAND_LINE := $(call objects,$(wildcard src/cli/*.c))
-LIBRARY := $(filter-out $(COMMAND_LINE),\
+POCKET_FOLDER := $(BUILD)/pocket-folder.o
+LIBRARY := $(POCKET_FOLDER) $(filter-out $(COMMAND_LINE),\
 	$(call objects,$(wildcard src/*.c src/*/*.c kernels/*.c kernels/*/*.c chapters/*.c chapters/*/*.c)))
 TESTS := $(call objects,$(wildcard tests/*.c))
 
@@ -59,9 +60,9 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 # Inside, our functions have short names such as `fail`. Joining the objects lets us hide all but ltx2_* from callers.
 $(BUILD)/libltx2.a: $(LIBRARY) $(BUILD)/members
 	echo "archive  $@"
-	$(LD) -r --force-group-allocation -o $(BUILD)/libltx2.o $(LIBRARY)
+	$(LD) -r --force-group-allocation -o $(BUILD)/libltx2.o $(filter-out $(POCKET_FOLDER),$(LIBRARY))
 	$(OBJCOPY) --wildcard --keep-global-symbol='ltx2_*' $(BUILD)/libltx2.o
-	$(AR) rcs $@ $(BUILD)/libltx2.o
+	$(AR) rcs $@ $(BUILD)/libltx2.o $(POCKET_FOLDER)
 
 $(BUILD)/ltx2: $(COMMAND_LINE) $(BUILD)/libltx2.a
 	echo "link     $@"
@@ -163,7 +164,7 @@ clean: ## remove everything that was built
 	rm -rf $(BUILD)
 
 help: ## list these targets
-	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(filter-out %.d,$(MAKEFILE_LIST))
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(filter-out %.d,$(MAKEFILE_LIST))
 
 -include $(wildcard */*.mk)
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)

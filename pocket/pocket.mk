@@ -1,8 +1,10 @@
-# The program finds the pocket model in this checkout, from whichever folder it is run.
+# The program finds the pocket model in this checkout, from whichever folder it is run. Its path is an object of its own,
+# so that `make install` need replace only that one.
 
-POCKET_FOLDER := $(abspath pocket/weights)
-$(BUILD)/src/pipeline/parts.o: private FLAGS += -DPOCKET_FOLDER='"$(POCKET_FOLDER)"'
-$(BUILD)/src/pipeline/parts.o: $(BUILD)/pocket-folder
+$(BUILD)/pocket-folder.c: FORCE
+	mkdir -p $(@D)
+	pocket/folder.sh "$$(pwd -P)/pocket/weights" >$@.new
+	if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
-$(BUILD)/pocket-folder: FORCE
-	$(call remember,$(POCKET_FOLDER))
+$(POCKET_FOLDER): $(BUILD)/pocket-folder.c $(BUILD)/flags
+	$(CC) $(CFLAGS) -c -o $@ $<

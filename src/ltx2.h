@@ -20,6 +20,11 @@
 extern "C" {
 #endif
 
+#define LTX2_VERSION "0.1.0"
+
+// Where the model "pocket" is: in the checkout, or where `make install` put it.
+extern const char ltx2_pocket_folder[];
+
 typedef enum {
     LTX2_OK,
     LTX2_FAILED,  // the work went wrong: a NaN, a full disk

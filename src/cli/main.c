@@ -74,6 +74,10 @@ int main(int count, char **arguments) {
         return calibrate_command(arguments + 2);
     if (strcmp(command, "inspect") == 0)
         return inspect_command(arguments + 2);
+    if (strcmp(command, "--version") == 0) {
+        puts("ltx2 " LTX2_VERSION);
+        return EXIT_DONE;
+    }
     if (!asks_for_help(command) && strcmp(command, "help") != 0)
         return complain(
             "there is no command '%s'. Start with 'generate', 'ladder', 'compare', 'calibrate' or 'inspect'", command);

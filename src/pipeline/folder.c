@@ -113,6 +113,15 @@ static Folder *list(const char *path, const Ltx2Job *job, Error *error) {
     return folder;
 }
 
+const char *pocket_folder(Error *error) {
+    if (!is_folder(ltx2_pocket_folder))
+        refuse(error,
+               "the pocket model is no longer in %s. If it was moved, run make or make install again, or name its "
+               "folder with --model",
+               ltx2_pocket_folder);
+    return ltx2_pocket_folder;
+}
+
 Folder *folder_open(const Ltx2Job *job, Error *error) {
     if (!is_folder(job->model))
         refuse(error,

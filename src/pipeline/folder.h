@@ -6,6 +6,8 @@
 
 typedef struct Folder Folder;
 
+const char *pocket_folder(Error *error); // refused if it is not where the build was told
+
 // Lists what is under job->model. Close it even if this fails.
 Folder *folder_open(const Ltx2Job *job, Error *error);
 void folder_close(Folder *folder);

@@ -7,11 +7,6 @@
 #include "pipeline/presets.h"
 #include "weights/synthetic.h"
 
-// The Makefile gives the full path.
-#ifndef POCKET_FOLDER
-#define POCKET_FOLDER "pocket/weights"
-#endif
-
 const char *flag_of(CheckpointKind part) {
     static const char *const FLAGS[PARTS] = {"--transformer-path", "--text-encoder-path",      "--video-vae-path",
                                              "--audio-vae-path",   "--spatial-upsampler-path", "--duration-head-path"};
@@ -218,7 +213,7 @@ Parts open_parts(const Ltx2Job *job, bool predicts_length, Int8Files int8_files,
     Parts parts = open_named(job, error);
     parts.int8_files = int8_files;
     Ltx2Job in_folder = *job;
-    in_folder.model = job->model && strcmp(job->model, "pocket") == 0 ? POCKET_FOLDER : job->model;
+    in_folder.model = job->model && strcmp(job->model, "pocket") == 0 ? pocket_folder(error) : job->model;
     Folder *folder = job->model && !synthetic_size(job) ? folder_open(&in_folder, error) : NULL;
     check_files(&parts, error);
     for (CheckpointKind part = 0; part < PARTS && !failed(error); part++) {
