@@ -4,6 +4,8 @@
 # usage: awk -v page=PAGE -v fence=LINE -f match.awk EXPECTED OUTPUT
 
 function fits(pattern, text,    pieces, count, i, at) {
+    gsub(/ +\.\.\./, " ...", pattern) # so that a page can keep a table's columns in line
+    gsub(/\.\.\. +/, "... ", pattern)
     count = split(pattern, pieces, /\.\.\./)
     if (count < 2)
         return pattern "" == text "" # as text: to awk, 1.0 is 1

@@ -87,6 +87,7 @@ expect 1 '- took ... ms' run_with 's/\.\.\. s/... ms/' $page
 expect 1 '- kep...ept' run_with 's/^kept/kep...ept/' $page
 expect 1 '+ 1*+ 3' run_with '/^\.\.\./d' $page
 expect 1 '+ kept' run_with 10,14d $page
+expect 0 '0 failed' run_with 's/ \.\.\. /   ...   /' $page
 expect 0 '0 failed' run_with 's/^kept/...\n...e...\n.../' $page
 expect 1 "$page:4: *status 1*1 passed, 1 failed, 4 skipped" run_with 's/^seq/false; &/' $page
 expect 1 "$page:4: *status 0" run_with 's/^seq/exit; &/' $page
