@@ -16,13 +16,13 @@ run-ladder: $(BUILD)/ltx2
 
 # The pocket model's larger size has enough tokens for attention to matter, and room for tiles. The convolutional decoder
 # is the one whose picture they change.
-LOOKS_JOB = --model pocket --decoder conv --prompt "a red ball bouncing" --width 320 --height 320 \
-	--decode-tile 192 64 16 8 --device cpu
+LOOKS_CLIP = --model pocket --decoder conv --prompt "a red ball bouncing" --width 320 --height 320 --device cpu
+LOOKS_TILES = --decode-tile 192 64 16 8
 LOOKS = build/looks
 
 looks: $(BUILD)/ltx2 ## make the side-by-sides and figures of the lessons from chapter 9 on afresh
 	rm -rf $(LOOKS) && mkdir -p $(dir $(LOOKS))
-	$< ladder $(LOOKS_JOB) --chapters 8- --gate-only --report bench/reports/looks.json --comparisons $(LOOKS)
+	$< ladder $(LOOKS_CLIP) $(LOOKS_TILES) --chapters 8- --gate-only --report bench/reports/looks.json --comparisons $(LOOKS)
 	for picture in $(LOOKS)/*.png; do \
 		[ $$(wc -c <$$picture) -le 150000 ] || { echo "$$picture is over 150 KB: too large for a lesson." >&2; exit 1; }; \
 		cp $$picture chapters/$$(basename $$picture .png)/side-by-side.png || exit 1; \

@@ -2,7 +2,7 @@
 # Makes sure that the system has the packages for a job. On Debian and Ubuntu it installs the missing ones, asking
 # first if there is a terminal to ask on. Elsewhere it names them.
 #
-# usage: tools/packages.sh GROUP...     (build, ffmpeg, test, labs, arm, lint; ffmpeg is optional and never fails)
+# usage: tools/packages.sh GROUP...     (see the table; ffmpeg is optional and never fails)
 set -eu
 
 # A probe is a pkg-config module, a command with a ! before it, or a case in present(). A - means no package.
@@ -38,6 +38,8 @@ lint    !clang-tidy    clang-tidy         clang-tools-extra    clang          ll
 lint    clang-openmp   libomp-dev         libomp-devel         openmp         libomp
 lint    !shellcheck    shellcheck         ShellCheck           shellcheck     shellcheck
 lint    venv           python3-venv       python3              python         python
+book    venv           python3-venv       python3              python         python
+browser chromium       chromium           chromium             chromium       -
 '
 
 present() {
@@ -45,6 +47,7 @@ present() {
     !*) command -v "${1#!}" ;;
     *.h) echo "#include <$1>" | cc -E - ;;
     clang-openmp) find /usr/include /usr/lib/clang /usr/lib/llvm-* /opt/homebrew/opt/libomp/ -name omp.h | grep . ;;
+    chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
     venv) python3 -c 'import ensurepip' ;;
     *) pkg-config --exists "$1" ;;
     esac >/dev/null 2>&1
