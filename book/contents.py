@@ -15,6 +15,9 @@ def kernels(names: str) -> list[str]:
     return [f"kernels/{name}/README.md" for name in names.split()]
 
 
+# Named, because a folder of downloaded weights has a README too.
+OTHER_FOLDERS = ["bench", "book", "fuzz", "pocket", "reproduce", "src", "tests", "tools"]
+
 # The lessons are in the order of the preface, chapters/README.md. A page goes where it is named, or else to the first
 # pattern that matches it, so a new one needs no line here.
 PARTS = {
@@ -29,7 +32,7 @@ PARTS = {
     "Using it": [*docs("installing command-line checkpoints media lora int8 compare report"), "pocket/README.md"],
     "Measuring it": docs("ladder reproduce speed roofline parity status"),
     "Working on it": [*docs("building architecture kernels emulator porting"), "examples/**/*.md", "docs/**/*.md"],
-    "About": [*docs("glossary"), "*.md", "*/README.md"],
+    "About": [*docs("glossary"), "*.md", *(f"{folder}/**/*.md" for folder in OTHER_FOLDERS)],
     "Solutions": ["notebooks-md/solutions/README.md", "notebooks-md/**/*.md"],
 }
 
@@ -42,11 +45,7 @@ def parts(root: Path) -> dict[str, list[str]]:
     for title, entries in PARTS.items():
         for entry in entries:
             for page in sorted(path.relative_to(root).as_posix() for path in root.glob(entry)):
-                if (
-                    page not in placed
-                    and (page == entry or page not in named)
-                    and not page.startswith((".", "shared/"))
-                ):
+                if page not in placed and (page == entry or page not in named):
                     placed.add(page)
                     result.setdefault(title, []).append(page)
     return result
@@ -54,6 +53,10 @@ def parts(root: Path) -> dict[str, list[str]]:
 
 def choose_pages(app: Sphinx, config: Config) -> None:
     config.include_patterns = ["README.md", *(page for pages in parts(app.srcdir).values() for page in pages)]
+
+
+def forget_choice(app: Sphinx, _: object) -> None:
+    app.config.include_patterns = ["**"]  # or Sphinx compiles the list again for each part, on each page
 
 
 def add_contents(app: Sphinx, name: str, source: list[str]) -> None:
@@ -72,4 +75,5 @@ def add_index(app: Sphinx, error: Exception | None) -> None:
 def setup(app: Sphinx) -> None:
     app.connect("config-inited", choose_pages)
     app.connect("source-read", add_contents)
+    app.connect("env-updated", forget_choice)
     app.connect("build-finished", add_index)

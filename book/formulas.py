@@ -1,9 +1,7 @@
 """Turns formulas into MathML, which browsers draw with no script."""
 
-import re
-
 from docutils import nodes
-from latex2mathml.converter import convert
+from math_core import LatexError, LatexToMathML
 from sphinx.application import Sphinx
 from sphinx.util import logging
 from sphinx.writers.html5 import HTML5Translator
@@ -19,27 +17,22 @@ def keep_dollars(app: Sphinx, doctree: nodes.document) -> None:
             formula.parent.replace(formula, nodes.Text(f"${formula.astext()}$"))
 
 
-def mathml(formula: nodes.Element, display: str) -> str:
+def mathml(formula: nodes.Element, block: bool) -> str:
     latex = formula.astext().strip().strip("`")  # GitHub also takes $`...`$
-    latex = latex.replace("{aligned}", "{align*}")  # the converter knows it only by this name
     try:
-        result = convert(latex, display=display)
-        # It passes a command that it does not know through, as a name.
-        problem = ", ".join(re.findall(r"\\[A-Za-z]+", result))
-    except Exception as error:  # its errors share no base class
-        result, problem = "", type(error).__name__
-    if problem:
-        logging.getLogger(__name__).warning(f"cannot draw the formula {latex}: {problem}", location=formula)
-    return result
+        return LatexToMathML(fancy_error=False).convert_with_local_state(latex, displaystyle=block)
+    except LatexError as error:
+        logging.getLogger(__name__).warning(f"cannot draw the formula {latex}: {error}", location=formula)
+        return ""
 
 
 def write_inline(writer: HTML5Translator, formula: nodes.math) -> None:
-    writer.body.append(mathml(formula, "inline"))
+    writer.body.append(mathml(formula, block=False))
     raise nodes.SkipNode
 
 
 def write_block(writer: HTML5Translator, formula: nodes.math_block) -> None:
-    writer.body.append(mathml(formula, "block"))
+    writer.body.append(mathml(formula, block=True))
     raise nodes.SkipNode
 
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from html import escape, unescape
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -17,7 +17,7 @@ from sphinx.util import logging
 
 LANGUAGES = {alias for _, aliases, _, _ in get_all_lexers() for alias in aliases}
 NOT_SOURCE = {"build", "shared", "__pycache__", ".git", ".."}
-wanted: set[str] = set()  # the files and folders that need a page
+wanted: dict[str, set[str]] = {}  # the files and folders that need a page, and the pages that link to each
 
 
 def text_of(path: Path) -> str | None:
@@ -36,7 +36,7 @@ def address(app: Sphinx, page: str, target: str) -> str:
     if target.endswith(".md") and target.removesuffix(".md") in app.env.found_docs:
         file = target.removesuffix(".md") + ".html"
     else:
-        wanted.add(target)
+        wanted.setdefault(target, set()).add(page)
         file = f"{target}/index.html" if path.is_dir() else target if text_of(path) is None else f"{target}.html"
     return quote(posixpath.relpath(file, posixpath.dirname(page) or "."))
 
@@ -126,10 +126,20 @@ def folder_body(app: Sphinx, page: str, folder: str) -> str:
     return f"<ul>{items}</ul>"
 
 
-def source_pages(app: Sphinx) -> Iterator[tuple[str, dict[str, str], str]]:
+def way_back(app: Sphinx, page: str, target: str) -> Callable[..., str]:
+    """A source page's sidebar, in place of the contents: those are slow to draw, and it is not in them."""
+    items = ""
+    for other in sorted(wanted[target]):
+        title = app.env.titles[other].astext() if other in app.env.titles else other.removesuffix("index")
+        link = app.builder.get_relative_uri(page, other)
+        items += f'<li class="toctree-l1"><a class="reference" href="{link}">{escape(title)}</a></li>'
+    return lambda **_: f'<p class="caption"><span class="caption-text">Linked from</span></p><ul>{items}</ul>'
+
+
+def source_pages(app: Sphinx) -> Iterator[tuple[str, dict[str, object], str]]:
     done: set[str] = set()
-    while wanted - done:  # a folder's page asks for more
-        target = min(wanted - done)
+    while wanted.keys() - done:  # a folder's page asks for more
+        target = min(wanted.keys() - done)
         done.add(target)
         path = app.srcdir / target
         if path.is_dir():
@@ -142,7 +152,8 @@ def source_pages(app: Sphinx) -> Iterator[tuple[str, dict[str, str], str]]:
             shutil.copy(path, app.outdir / target)
             continue
         title = escape(target)
-        yield page, {"title": title, "body": f'<h1 class="path">{title}</h1>{body}'}, "page.html"
+        body = f'<h1 class="path">{title}</h1>{body}'
+        yield page, {"title": title, "body": body, "toctree": way_back(app, page, target)}, "page.html"
 
 
 def setup(app: Sphinx) -> None:
