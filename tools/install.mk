@@ -2,7 +2,7 @@
 
 VERSION := $(shell sed -n 's/^.define LTX2_VERSION "\(.*\)"/\1/p' src/ltx2.h)
 
-.PHONY: install run-install uninstall dist check-install
+.PHONY: install run-install uninstall dist check-install check-minimal
 install: ## install the program, the library and the pocket model in PREFIX
 	tools/install.sh check
 	$(INSTALL_PACKAGES)
@@ -27,3 +27,6 @@ dist: ## make a source archive of the last commit
 
 check-install: ## install the last commit from its archive and from a git URL, and use each with its source deleted
 	MAKE='$(MAKE)' tools/install-check.sh
+
+check-minimal: ## run the demo and the tests in a new Debian root that has only make, git and gcc
+	tools/minimal-check.sh $(SUITE)

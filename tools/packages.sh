@@ -33,6 +33,7 @@ test    !xz            xz-utils           xz                   xz             xz
 labs    !jq            jq                 jq                   jq             jq
 arm     !aarch64-linux-gnu-g++ g++-aarch64-linux-gnu -           -              -
 arm     !qemu-aarch64  qemu-user          -                    -              -
+root    !debootstrap   debootstrap        debootstrap          debootstrap    -
 lint    !clang-format  clang-format       clang-tools-extra    clang          clang-format
 lint    !clang-tidy    clang-tidy         clang-tools-extra    clang          llvm
 lint    clang-openmp   libomp-dev         libomp-devel         openmp         libomp
