@@ -1,4 +1,5 @@
 // Whole runs of the program on synthetic weights: its outputs, what its bytes depend on, and how it stops.
+#include <fcntl.h>
 #include <limits.h>
 #include <pty.h>
 #include <signal.h>
@@ -195,6 +196,12 @@ START_TEST(an_output_that_fails_last_leaves_the_others_as_they_were) {
 }
 END_TEST
 
+// A bare chroot has none.
+static const char *missing_terminal(void) {
+    int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    return terminal >= 0 && close(terminal) == 0 ? NULL : "a pseudo-terminal";
+}
+
 // Presses Ctrl-C on a terminal once the bar shows the stage: first while no file is open, and then while one is.
 START_TEST(ctrl_c_leaves_no_broken_file) {
     const char *stage = _i ? "encode  [" : "stage1  [", *folder = scratch_path("out");
@@ -206,6 +213,7 @@ START_TEST(ctrl_c_leaves_no_broken_file) {
              program_path(), folder, folder);
     int terminal, status;
     pid_t child = forkpty(&terminal, NULL, NULL, NULL);
+    ck_assert_int_ge(child, 0);
     if (child == 0) {
         signal(SIGINT, SIG_DFL);
         execl("/bin/sh", "sh", "-c", command, (char *)NULL);
@@ -238,10 +246,10 @@ SUITE(generate) {
     add_test_unless(MISSING_FFMPEG, suite, an_mp4_is_made_from_a_recompressed_image, 1);
     add_test(suite, the_length_is_predicted_or_121, 1);
     add_test(suite, a_predicted_length_reaches_every_image, 1);
-    add_test(suite, a_log_on_standard_error_is_added_to, 1);
+    add_test_unless(file_exists("/dev/stderr") ? NULL : "/dev/stderr", suite, a_log_on_standard_error_is_added_to, 1);
     add_test(suite, an_output_that_fails_last_leaves_the_others_as_they_were, 2);
     add_test(suite, the_default_model_has_its_own_size_and_says_what_it_knows, 1);
     add_test(suite, a_long_prompt_warns_that_it_was_cut, 1);
     add_test_unless(missing_reference(), suite, a_nan_names_its_stage, 5);
-    add_test(suite, ctrl_c_leaves_no_broken_file, 2);
+    add_test_unless(missing_terminal(), suite, ctrl_c_leaves_no_broken_file, 2);
 }

@@ -17,9 +17,10 @@ debootstrap --variant=minbase --include=make,git,gcc "${1:-bookworm}" "$root" >/
 cp /etc/hosts "$root/etc"
 git clone --quiet --bare "file://$(pwd -P)" "$root/srv/ltx2.git"
 
-# The namespace takes /proc's mount with it when it ends. No variable of ours gets in.
+# The namespace takes its mounts with it when it ends. No variable of ours gets in.
 unshare --mount chroot "$root" env -i HOME=/root PATH=/usr/sbin:/usr/bin sh -euc '
     mount -t proc proc /proc
+    mount -t devpts devpts /dev/pts
     git clone --quiet /srv/ltx2.git ~/ltx2 && cd ~/ltx2
     make demo
     test -s build/demo.mp4
