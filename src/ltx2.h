@@ -128,6 +128,9 @@ typedef struct {
     int lora_count;
     Ltx2Lora distilled_lora;
     Ltx2Scale distilled_lora_strength_stage_1, distilled_lora_strength_stage_2;
+
+    const char *dump_ops, *dump_ops_values; // see docs/dump-ops.md
+    int64_t dump_ops_megabytes;
 } Ltx2Job;
 
 Ltx2Job ltx2_default_job(void);
@@ -232,6 +235,7 @@ typedef struct {
     int threads;
     bool (*on_progress)(const Ltx2Progress *progress, void *context); // as a job's
     void *context;
+    double tolerance; // for ltx2_compare_ops
 } Ltx2Compare;
 
 // Decibels are INFINITY where there is no difference.
@@ -246,6 +250,32 @@ typedef struct {
 // Runs that differ are LTX2_OK: the verdict is the caller's. `*table` gets every frame's figures as text for free(), or
 // NULL after a failure. `distance`, `table` and `error` may be NULL.
 Ltx2Status ltx2_compare(const Ltx2Compare *options, Ltx2Distance *distance, char **table, Ltx2Error *error);
+
+// ---- At which op do two runs part? Each is the file of a job's `dump_ops`. See docs/dump-ops.md.
+
+bool ltx2_is_op_dump(const char *path);
+
+typedef struct {
+    const char *verdict;   // "identical", "close", "pairs-agree", "differ", "nan", "unfinished" or "unrelated"
+    int64_t pairs;         // of ops that were compared
+    int64_t op_a, op_b;    // the first pair that parts, by its number in each run, or -1
+    char place[256];       // "stage1/step0/transformer/block2/video_self"
+    char op[32];           // "linear"
+    double relative_error; // NAN if a value is not finite
+} Ltx2Parting;
+
+// Takes the options `a`, `b`, `tolerance`, `report` and `on_progress`. Otherwise it is as ltx2_compare.
+Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *parting, char **table, Ltx2Error *error);
+
+// Start from {0}. The fields after `path` are the flags of `ltx2 inspect`.
+typedef struct {
+    const char *path, *ops;
+    Ltx2Scale row;
+    int columns;
+} Ltx2OpListing;
+
+// `*table` gets the listing as text for free(), or NULL after a failure. `error` may be NULL.
+Ltx2Status ltx2_list_ops(const Ltx2OpListing *options, char **table, Ltx2Error *error);
 
 // ---- Which layers should sparse attention leave dense? See chapters/13-sparse-attention.
 

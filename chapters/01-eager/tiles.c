@@ -32,6 +32,7 @@ static void emit_frames(const TileDecoder *decoder, Tensor canvas, int64_t first
     const Decoding *decoding = decoder->decoding;
     Stream *stream = decoding->stream;
     Grid clip = clip_grid(decoding->latent.grid);
+    mark_place(stream, AT_PART, "frames");
     for (int64_t index = first; index < smaller(end, clip.frames); index++) {
         Tensor slot = frames_of(canvas, index % canvas.grid.frames, 1);
         Tensor frame = decoding->seams->decoder.take_frame(stream, slot, decoder->coarse.margin,
@@ -53,8 +54,11 @@ static void blend_tile(const TileDecoder *decoder, const TilePlan *plan, Grid in
         tile.pixels.axis[axis] = piece->pixels.count;
         blend.weights[axis] = piece->weights;
     }
+    mark_numbered(stream, AT_PART, "tile",
+                  (index.frames * plan->counts.height + index.height) * plan->counts.width + index.width);
     Scope scope = begin_scope(stream);
     blend.tile = decoder->decode(decoder, tile);
+    mark_place(stream, AT_LAYER, "blend");
     blend.origin = tile.pixel_origin;
     decoder->decoding->seams->decoder.blend_patches(stream, blend);
     end_scope(stream, scope);
@@ -67,6 +71,7 @@ static void blend_tiles(const TileDecoder *decoder, const AxisRule rules[AXES], 
     Grid ring = grid_of(1, plan.pixels.height, plan.pixels.width);
     for (int64_t time = 0; time < plan.counts.frames; time++)
         ring.frames = larger(ring.frames, times[time].pixels.count);
+    mark_place(stream, AT_PART, "canvas");
     Tensor canvas = fill(stream, new_volume(stream, F32, ring, COLOURS), 0);
 
     for (int64_t time = 0; time < plan.counts.frames && healthy(stream); time++) {
@@ -138,6 +143,7 @@ static void decode_diffusion(const Decoding *decoding, bool by_default) {
     DiffusionDecoder diffusion = load_diffusion_decoder(decoding->stream, decoding->vae);
     if (!healthy(decoding->stream))
         return;
+    mark_place(decoding->stream, AT_PART, "coarse");
     CoarseFeatures coarse = coarse_features(decoding->stream, decoding->seams, &diffusion, decoding->latent);
     AxisRule rules[AXES];
     Tiling fixed = {.size = {{80, 512, 512}}}; // the official size depends on the GPU's free memory

@@ -30,8 +30,8 @@ static void denoise_by_replay(const Sampler *sampler, SigmaSeam sigmas) {
             record_step(recording, sampler, resting, current, sigmas.waits);
 
         Sigmas step = sigmas.of_step(sampler, schedule, i);
-        copy_into(stream, current, step.on_device);
         begin_step(sampler, i);
+        copy_into(stream, current, step.on_device);
         replay(stream, &recording->graph);
         if (sigmas.waits)
             advance(sampler, step, &recording->velocities);

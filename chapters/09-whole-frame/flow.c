@@ -14,11 +14,16 @@ static int64_t frames_needed(const Layer *layer, int64_t end) {
     return smaller(larger(divide_up(end + layer->ahead, layer->stride), layer->fewest), layer->source->frames);
 }
 
+static int64_t layers_before(const Layer *layer) {
+    return layer->source ? 1 + layers_before(layer->source) : 0;
+}
+
 void flow_until(Stream *stream, Layer *layer, int64_t end) {
     while (layer->made < end && healthy(stream)) {
         Interval frames = {layer->made, smaller(layer->chunk, end - layer->made)};
         if (layer->source)
             flow_until(stream, layer->source, frames_needed(layer, frames.first + frames.count));
+        mark_numbered(stream, AT_LAYER, "layer", layers_before(layer));
         layer->make(layer, frames);
         layer->made += frames.count;
     }

@@ -7,6 +7,8 @@
 void deliver_patches(const Decoding *decoding, Tensor patches, Grid margin) {
     Stream *stream = decoding->stream;
     const DecoderSeam *seam = &decoding->seams->decoder;
+    OpPlace in_flow = stream->place;
+    mark_place(stream, AT_PART, "frames");
     Scope scope = begin_scope(stream);
     Grid clip = clip_grid(decoding->latent.grid);
     Grid pixels = grid_of(1, patches.grid.height * PATCH_SIDE, patches.grid.width * PATCH_SIDE);
@@ -23,6 +25,7 @@ void deliver_patches(const Decoding *decoding, Tensor patches, Grid margin) {
         discard(stream, frame);
     }
     end_scope(stream, scope);
+    stream->place = in_flow;
 }
 
 // Any length gives the same bytes, so this is a matter of memory and speed. One 1080p frame keeps the released decoders
@@ -45,6 +48,7 @@ static void decode_whole_frames(const Decoding *given) {
     decoding.seams = &seams;
     decoding.chunk = given->chunk ? given->chunk : default_chunk(given);
 
+    mark_numbered(stream, AT_PART, "flow_by", decoding.chunk); // another length makes other ops
     Scope scope = begin_scope(stream);
     stream->pins_products = true;
     if (decoding.vae->diffusion_decoder)

@@ -38,11 +38,14 @@ typedef struct {
     int video_stg_blocks[MAX_LISTED_BLOCKS], audio_stg_blocks[MAX_LISTED_BLOCKS];
     bool quiet, help;
     Ltx2Compare compare;
+    Ltx2OpListing listing;
+    char **files; // for inspect
+    int file_count;
     Ltx2Ladder ladder; // these two are last, which is how their commands' flags are told from the others
     int dense_count;
 } Options;
 
-typedef enum { FOR_GENERATE, FOR_LADDER, FOR_COMPARE, FOR_CALIBRATE } Command;
+typedef enum { FOR_GENERATE, FOR_LADDER, FOR_COMPARE, FOR_CALIBRATE, FOR_INSPECT } Command;
 
 // False after it has complained.
 bool parse_options(char **arguments, Command command, Options *options);

@@ -8,7 +8,8 @@ int compare_command(char **arguments) {
     if (options.help) {
         puts("usage: ltx2 compare A B [FLAGS...]\n\n"
              "Gives each frame's PSNR and SSIM, the error at a loop's seam, and the sound's SNR.\n"
-             "A run is the file of --dump, the MP4 of --output-path, or the folder of --frames-dir.");
+             "A run is the file of --dump, the MP4 of --output-path, or the folder of --frames-dir.\n"
+             "For two files of --dump-ops, it names the first op and layer at which the runs part.");
         print_options(FOR_COMPARE);
         return EXIT_DONE;
     }
@@ -17,7 +18,9 @@ int compare_command(char **arguments) {
     Ltx2Error error;
     monitor_begin(&options.job, options.quiet);
     options.compare.on_progress = options.job.on_progress;
-    Ltx2Status status = ltx2_compare(&options.compare, NULL, &table, &error);
+    Ltx2Status status = ltx2_is_op_dump(options.compare.a) || ltx2_is_op_dump(options.compare.b)
+                            ? ltx2_compare_ops(&options.compare, NULL, &table, &error)
+                            : ltx2_compare(&options.compare, NULL, &table, &error);
     monitor_end();
     return end_with_table(table, arguments, options.quiet, status, &error);
 }

@@ -64,6 +64,9 @@ static const Flag FLAGS[] = {
     {"--contact-sheet", "FILE", TEXT, JOB(contact_sheet), "a PNG with up to 12 frames"},
     {"--report", "FILE", TEXT, JOB(report), "the results, as JSON"},
     {"--dump", "FILE", TEXT, JOB(dump), "the latents of every step and the results, as safetensors"},
+    {"--dump-ops", "FILE", TEXT, JOB(dump_ops), "what each op wrote, for 'ltx2 compare' and 'ltx2 inspect'"},
+    {"--dump-ops-values", "PATTERN", TEXT, JOB(dump_ops_values), "the ops whose values it keeps too; default stage1/step0"},
+    {"--dump-ops-megabytes", "N", SIZE, JOB(dump_ops_megabytes), "the most that those values may take; default 100"},
     {"--trace", "FILE", TEXT, JOB(trace), "a timeline of the host and the stream, for Perfetto"},
     {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress bar and no closing table"},
     SECTION("How it runs"),
@@ -99,6 +102,7 @@ static const Flag COMPARE_FLAGS[] = {
     SECTION("Inputs"),
     {"--wav-a", "FILE", TEXT, COMPARE(wav_a), "A's sound, if it is a folder of frames"},
     {"--wav-b", "FILE", TEXT, COMPARE(wav_b), "B's"},
+    {"--tolerance", "ERROR", NUMBER, COMPARE(tolerance), "for files of --dump-ops: the relative error that passes; default 0"},
     SECTION("Outputs"),
     {"--report", "FILE", TEXT, COMPARE(report), "the figures, as JSON"},
     {"--side-by-side", "FILE", TEXT, COMPARE(side_by_side), "a PNG of the worst frame: A, B and their difference"},
@@ -107,6 +111,13 @@ static const Flag COMPARE_FLAGS[] = {
     {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress bar and no table"},
     SECTION("How it runs"),
     {"--threads", "N", COUNT, COMPARE(threads), "default every core"},
+};
+
+static const Flag INSPECT_FLAGS[] = {
+    SECTION("For a file of --dump-ops"),
+    {"--ops", "PATTERN", TEXT, offsetof(Options, listing.ops), "list these ops, as stage1/step0/*/block1 or 120-150"},
+    {"--row", "N", SCALE, offsetof(Options, listing.row), "with this row of what each wrote: one token's values"},
+    {"--columns", "N", COUNT, offsetof(Options, listing.columns), "how many of them; default 4"},
 };
 
 // Flags of the official pipelines, which a command copied from there may hold.
@@ -128,6 +139,8 @@ typedef struct {
 static Flags flags_of(Command command) {
     if (command == FOR_COMPARE)
         return (Flags){COMPARE_FLAGS, COMPARE_FLAGS + sizeof COMPARE_FLAGS / sizeof *COMPARE_FLAGS};
+    if (command == FOR_INSPECT)
+        return (Flags){INSPECT_FLAGS, INSPECT_FLAGS + sizeof INSPECT_FLAGS / sizeof *INSPECT_FLAGS};
     return (Flags){FLAGS, FLAGS + sizeof FLAGS / sizeof *FLAGS};
 }
 
@@ -148,7 +161,9 @@ static bool is_useless(Command command, const Flag *flag) {
     static const char FOR_A_CLIP[] = " --output-path --encoder --lossless --wav --frames-dir --contact-sheet --dump "
                                      "--trace --strict --decode-tile --no-decode-tiles --decode-chunk --dense-layers "
                                      "--calibration ";
-    return command == FOR_CALIBRATE && flag->name && is_among(flag->name, FOR_A_CLIP);
+    static const char FOR_ONE_RUN[] = " --dump-ops --dump-ops-values --dump-ops-megabytes ";
+    return flag->name && ((command == FOR_CALIBRATE && is_among(flag->name, FOR_A_CLIP)) ||
+                          (command != FOR_GENERATE && is_among(flag->name, FOR_ONE_RUN)));
 }
 
 void print_options(Command command) {

@@ -1,6 +1,7 @@
-// ltx2 inspect: what each of some checkpoints is.
+// ltx2 inspect: what each of some checkpoints is, or what a dump of ops holds.
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
@@ -30,20 +31,37 @@ static int inspect(const char *path) {
     return EXIT_DONE;
 }
 
+static int list_ops(const char *path, Ltx2OpListing listing) {
+    char *table;
+    Ltx2Error error;
+    listing.path = path;
+    Ltx2Status status = ltx2_list_ops(&listing, &table, &error);
+    if (table)
+        fputs(table, stdout);
+    free(table);
+    return exit_status(status, &error);
+}
+
 int inspect_command(char **arguments) {
-    if (!*arguments)
-        return complain("inspect needs a file. Name a .safetensors checkpoint or a Gemma folder");
-    if (asks_for_help(*arguments)) {
-        puts("usage: ltx2 inspect FILE...\n\nSays what each .safetensors checkpoint or Gemma folder is, from its "
-             "header.");
+    Options options;
+    if (!parse_options(arguments, FOR_INSPECT, &options))
+        return EXIT_BAD_INPUT;
+    if (options.help) {
+        puts("usage: ltx2 inspect FILE... [FLAGS...]\n\n"
+             "Says what each .safetensors checkpoint or Gemma folder is, from its header, or what a file of\n"
+             "--dump-ops holds.");
+        print_options(FOR_INSPECT);
         return EXIT_DONE;
     }
+    if (options.file_count == 0)
+        return complain("inspect needs a file. Name a .safetensors checkpoint, a Gemma folder or a file of --dump-ops");
+    bool wants_ops = options.listing.ops || options.listing.row.given || options.listing.columns;
     int worst = EXIT_DONE;
-    for (; *arguments; arguments++) {
-        int status = inspect(*arguments);
+    for (char **path = options.files; path < options.files + options.file_count; path++) {
+        int status = wants_ops || ltx2_is_op_dump(*path) ? list_ops(*path, options.listing) : inspect(*path);
         worst = status > worst ? status : worst;
     }
-    if (fflush(stdout) == 0)
+    if (fflush(stdout) == 0 && !ferror(stdout))
         return worst;
     complain("cannot write to standard output: %s", strerror(errno));
     return EXIT_FAILED;

@@ -218,10 +218,13 @@ bool parse_options(char **arguments, Command command, Options *options) {
     options->job.loras = options->loras;
     options->job.with = options->with;
     options->job.without = options->without;
+    options->files = arguments; // they move to the front, over the flags that have been read
     while (arguments && *arguments && !options->help) {
         options->help = asks_for_help(*arguments);
         if (command == FOR_COMPARE && **arguments != '-')
             arguments = parse_run(arguments, &options->compare);
+        else if (command == FOR_INSPECT && **arguments != '-')
+            options->files[options->file_count++] = *arguments++;
         else if (!options->help)
             arguments = parse_flag(arguments, command, options);
     }

@@ -1,12 +1,16 @@
-// ltx2_compare: checks what was asked, compares the two runs, and writes the results together.
+// ltx2_compare and ltx2_compare_ops: each checks what was asked, compares the two runs, and writes the results.
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/text.h"
 #include "compare/comparison.h"
 #include "compare/findings.h"
+#include "compare/parting.h"
+#include "compare/table.h"
 #include "media/frames_folder.h"
 #include "pipeline/job.h"
 #include "pipeline/plan.h"
+#include "pipeline/report.h"
 #include "pipeline/status.h"
 
 static void check_options(const Ltx2Compare *options, Error *error) {
@@ -72,17 +76,6 @@ static void write_results(const Ltx2Compare *options, const Comparison *comparis
         output_end(&files[i], error);
 }
 
-static char *as_text(const cJSON *findings, Error *error) {
-    char *text = NULL;
-    size_t length;
-    FILE *file = open_memstream(&text, &length);
-    if (file)
-        print_findings(file, findings);
-    if (!file || fclose(file) != 0)
-        fail(error, "out of memory");
-    return text;
-}
-
 static Ltx2Distance public_distance(const Distance *distance) {
     return (Ltx2Distance){distance->size.height,
                           distance->size.width,
@@ -98,6 +91,9 @@ static Ltx2Distance public_distance(const Distance *distance) {
 Ltx2Status ltx2_compare(const Ltx2Compare *options, Ltx2Distance *distance, char **table, Ltx2Error *public_error) {
     Error error = {0};
     Footage a, b;
+    Table text;
+    if (options->tolerance != 0)
+        refuse(&error, "--tolerance is for two files of --dump-ops. Leave it out: clips get figures, and no verdict");
     check_options(options, &error);
     footage_open(&a, options->a, options->wav_a, &error);
     footage_open(&b, options->b, options->wav_b, &error);
@@ -106,12 +102,72 @@ Ltx2Status ltx2_compare(const Ltx2Compare *options, Ltx2Distance *distance, char
     Comparison comparison = compare_pair(&pair, options->side_by_side, options->page, &error);
     write_results(options, &comparison, &error);
 
+    if (table && table_begin(&text, &error))
+        print_findings(text.file, comparison.findings);
     if (table)
-        *table = failed(&error) ? NULL : as_text(comparison.findings, &error);
+        *table = table_end(&text, &error);
     if (distance)
         *distance = failed(&error) ? (Ltx2Distance){0} : public_distance(&comparison.distance);
     free_comparison(&comparison);
     footage_close(&a);
     footage_close(&b);
+    return public_status(&error, public_error);
+}
+
+// ---- Dumps of ops
+
+static void check_op_options(const Ltx2Compare *options, Error *error) {
+    const NamedPath for_clips[] = {{"--page", options->page},
+                                   {"--side-by-side", options->side_by_side},
+                                   {"--wav-a", options->wav_a},
+                                   {"--wav-b", options->wav_b},
+                                   {"--frame-rate", options->frame_rate != 0 ? "" : NULL}};
+    for (int i = 0; i < COUNT(for_clips); i++)
+        if (for_clips[i].path)
+            refuse(error, "%s is for clips, and a dump of ops holds none. Leave it out", for_clips[i].flag);
+    if (!(options->tolerance >= 0 && options->tolerance < 1))
+        refuse(error, "--tolerance %g is out of range. Use a relative error from 0 to below 1, such as 0.05",
+               options->tolerance);
+    check_options(options, error);
+}
+
+static void write_parting(const Ltx2Compare *options, const Parting *parting, Error *error) {
+    tell(options, (Ltx2Progress){"report", 1, true}, error);
+    if (!options->report || failed(error))
+        return;
+    OutputFile file = write_json(parting_as_json(parting, error), options->report, error);
+    output_end(&file, error);
+}
+
+static Ltx2Parting public_parting(const Parting *found) {
+    Ltx2Parting parting = {parting_verdict_name(found->verdict), found->pairs, found->op[A], found->op[B],
+                           .relative_error = found->difference.error};
+    if (found->op[A] != NO_OP) {
+        APPEND(parting.place, "%s", found->logs[A].ops[found->op[A]].place);
+        APPEND(parting.op, "%s", found->logs[A].ops[found->op[A]].op);
+    }
+    return parting;
+}
+
+Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *parting, char **table, Ltx2Error *public_error) {
+    Error error = {0};
+    OpLog logs[RUNS];
+    Table text;
+    check_op_options(options, &error);
+    for (int run = A; run < RUNS; run++) {
+        tell(options, (Ltx2Progress){"compare", (double)run / RUNS, false}, &error);
+        op_log_open(&logs[run], run == A ? options->a : options->b, &error);
+    }
+    Parting found = find_parting(logs, options->tolerance, &error);
+    write_parting(options, &found, &error);
+
+    if (table && table_begin(&text, &error))
+        print_parting(text.file, &found);
+    if (table)
+        *table = table_end(&text, &error);
+    if (parting)
+        *parting = failed(&error) ? (Ltx2Parting){.op_a = NO_OP, .op_b = NO_OP} : public_parting(&found);
+    for (int run = A; run < RUNS; run++)
+        op_log_close(&logs[run]);
     return public_status(&error, public_error);
 }

@@ -3,9 +3,8 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
-#include <utf8proc.h>
 
+#include "base/legible.h"
 #include "weights/config.h"
 
 enum { DEFAULT_FRAME_RATE = 24 };
@@ -33,23 +32,6 @@ void add_distance(cJSON *json, const Distance *distance) {
 }
 
 // ---- The runs
-
-// A file's name may hold any bytes, while JSON takes only Unicode and a terminal obeys control characters.
-static void add_legibly(cJSON *json, const char *name, const char *text, Error *error) {
-    char *copy = formatted(error, "%s", text);
-    for (char *at = copy; at && *at;) {
-        utf8proc_int32_t character;
-        int length = (int)utf8proc_iterate((const utf8proc_uint8_t *)at, -1, &character);
-        if (length > 0 && utf8proc_category(character) != UTF8PROC_CATEGORY_CC)
-            at += length;
-        else if (strchr("\t\r\n", *at))
-            *at++ = ' ';
-        else
-            *at++ = '?';
-    }
-    cJSON_AddStringToObject(json, name, copy);
-    free(copy);
-}
 
 static void add_run(cJSON *json, const Pair *pair, const Distance *distance, int run, Error *error) {
     const Footage *footage = pair->runs[run];

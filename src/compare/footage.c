@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/numbers.h"
+#include "ltx2.h"
 
 #define NAME_A_RUN "Name the file of --dump or --output-path, or the folder of --frames-dir"
 
@@ -24,6 +25,8 @@ static void open_file(Footage *footage, Error *error) {
         open_mp4(footage, error);
     else if (memcmp(head + 4, "\0\0\0\0{", 5) == 0) // the top of a safetensors header's length, and then the header
         open_dump(footage, error);
+    else if (ltx2_is_op_dump(footage->name))
+        refuse(error, "%s is a dump of ops, and holds no clip. " NAME_A_RUN, footage->name);
     else if (strstr(head, "version https://git-lfs") == head)
         refuse(error, "%s is a Git LFS pointer. Run `git lfs pull` to fetch the file", footage->name);
     else

@@ -5,13 +5,16 @@
 #include "base/numbers.h"
 
 void begin_capture(Stream *stream, Graph *graph) {
-    *graph = (Graph){.outer = stream->counters};
+    *graph = (Graph){.outer_place = stream->place, .outer = stream->counters};
     stream->capture = graph;
     stream->counters = &graph->counters;
 }
 
-void add_to_graph(Graph *graph, const Op *op, Error *error) {
-    if (MAKE_ROOM(error, graph->ops, graph->count, graph->capacity))
+void add_to_graph(Stream *stream, const Op *op) {
+    Graph *graph = stream->capture;
+    if (stream->watcher && MAKE_ROOM(stream->error, graph->places, graph->count, graph->place_capacity))
+        graph->places[graph->count] = stream->place;
+    if (MAKE_ROOM(stream->error, graph->ops, graph->count, graph->capacity))
         graph->ops[graph->count++] = *op;
 }
 
@@ -19,7 +22,8 @@ void end_capture(Stream *stream) {
     Graph *graph = stream->capture;
     stream->capture = NULL;
     stream->counters = graph->outer;
-    if (healthy(stream) && stream->device->build_graph)
+    stream->place = graph->outer_place;
+    if (healthy(stream) && stream->device->build_graph && !stream->watcher) // which must see between the ops
         graph->native = stream->device->build_graph(stream->device, graph->ops, graph->count, stream->error);
 }
 
@@ -41,6 +45,13 @@ static void count_again(Counters *counters, const Counters *once) {
     counters->peak_bytes = larger(counters->peak_bytes, once->peak_bytes);
 }
 
+// The stage and the step are those of the replay, and the rest of the place is as it was recorded.
+static void show_to_watcher(const Stream *stream, const Graph *graph, int64_t index) {
+    OpPlace where = graph->places[index];
+    memcpy(where.at, stream->place.at, AT_PART * sizeof *where.at);
+    stream->watcher->see(stream->watcher, stream, &graph->ops[index], &where);
+}
+
 void replay(Stream *stream, const Graph *graph) {
     Device *device = stream->device;
     stream->counters->host_launches++;
@@ -51,6 +62,8 @@ void replay(Stream *stream, const Graph *graph) {
         count_op(stream->counters, &graph->ops[i]);
         if (!graph->native)
             device->launch(device, &graph->ops[i], stream->error);
+        if (stream->watcher)
+            show_to_watcher(stream, graph, i);
         if (stream->after_launch && (!graph->native || i == graph->count - 1))
             stream->after_launch(stream->context);
     }
@@ -60,4 +73,5 @@ void free_graph(Stream *stream, Graph *graph) {
     if (graph->native)
         stream->device->free_graph(stream->device, graph->native);
     free(graph->ops);
+    free(graph->places);
 }

@@ -9,6 +9,9 @@
 struct Graph {
     Op *ops;
     int64_t count, capacity;
+    OpPlace *places; // of each op, if the stream has a watcher
+    int64_t place_capacity;
+    OpPlace outer_place;       // where the stream was before the capture
     Counters counters, *outer; // of the capture, and those that it stood in for
     void *native;              // the device's own form, if it has one
 };
@@ -19,4 +22,4 @@ void end_capture(Stream *stream);
 void replay(Stream *stream, const Graph *graph);
 void free_graph(Stream *stream, Graph *graph);
 
-void add_to_graph(Graph *graph, const Op *op, Error *error); // for the stream
+void add_to_graph(Stream *stream, const Op *op); // for launch

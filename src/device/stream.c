@@ -14,6 +14,8 @@ struct Holding {
     Extent extent;
     void *host;
     const void *mapped; // where a BORROWED one lies, if that is in a file
+    char *name;         // of a weight, while there is a watcher
+    const void *weight; // and where that lies
 };
 
 Stream stream_open(Device *device, Dtype precision, int64_t capacity, Counters *counters, Error *error) {
@@ -50,6 +52,7 @@ static void let_go(Stream *stream, int64_t at) {
     if (holding->kind == IN_ARENA)
         arena_give_back(&stream->arena, holding->extent, stream->error);
     free(holding->host);
+    free(holding->name);
     if (holding->mapped)
         drop_mapped_pages(holding->mapped, holding->extent.bytes);
     stream->holding_count--;
@@ -178,6 +181,39 @@ float read_back(Stream *stream, Tensor scalar) {
     return value;
 }
 
+void mark_numbered(Stream *stream, PlaceLevel level, const char *name, int64_t number) {
+    for (PlaceLevel within = level; within < PLACE_LEVELS; within++)
+        stream->place.at[within].name = NULL;
+    stream->place.at[level].name = name;
+    stream->place.at[level].number = number;
+}
+
+void mark_place(Stream *stream, PlaceLevel level, const char *name) {
+    mark_numbered(stream, level, name, UNNUMBERED);
+}
+
+Tensor name_weight(Stream *stream, Tensor weight, const char *prefix, const char *leaf) {
+    if (stream->watcher && healthy(stream)) {
+        Holding *newest = &stream->holdings[stream->holding_count - 1];
+        newest->name = formatted(stream->error, "%s%s", prefix, leaf);
+        newest->weight = weight.data;
+    }
+    return weight;
+}
+
+const char *weight_name(const Stream *stream, Tensor tensor) {
+    const char *name = NULL;
+    for (int64_t at = 0; at < stream->holding_count && present(tensor); at++) {
+        const Holding *holding = &stream->holdings[at];
+        if (!holding->name || (uintptr_t)tensor.data - (uintptr_t)holding->weight >= (uintptr_t)holding->extent.bytes)
+            continue;
+        if (name)
+            return NULL;
+        name = holding->name;
+    }
+    return name;
+}
+
 void count_op(Counters *counters, const Op *op) {
     counters->launches++;
     counters->flops += op_flops(op);
@@ -207,11 +243,13 @@ void launch(Stream *stream, Op op) {
     }
     count_op(stream->counters, &op);
     if (stream->capture) {
-        add_to_graph(stream->capture, &op, stream->error);
+        add_to_graph(stream, &op);
         return;
     }
     stream->counters->host_launches++;
     stream->device->launch(stream->device, &op, stream->error);
+    if (stream->watcher)
+        stream->watcher->see(stream->watcher, stream, &op, &stream->place);
     if (stream->after_launch)
         stream->after_launch(stream->context);
 }

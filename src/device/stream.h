@@ -6,11 +6,20 @@
 #include "base/arena.h"
 #include "base/counters.h"
 #include "device/device.h"
+#include "device/place.h"
 
 typedef struct Holding Holding;
 typedef struct Graph Graph;
 
-typedef struct {
+typedef struct Stream Stream;
+
+// Is shown each op as soon as it has been launched, and so may fetch its results before the next overwrites them.
+typedef struct OpWatcher OpWatcher;
+struct OpWatcher {
+    void (*see)(OpWatcher *watcher, const Stream *stream, const Op *op, const OpPlace *place);
+};
+
+struct Stream {
     Device *device;
     Error *error;
     Dtype precision;    // of activations
@@ -22,6 +31,8 @@ typedef struct {
     bool pins_products;  // see LinearOp
     Graph *capture;      // if set, it gets the launches in the device's place: see graph.h
     double load_seconds; // spent making weights ready
+    OpWatcher *watcher;  // or NULL
+    OpPlace place;
 
     Arena arena;
     void *memory;
@@ -29,7 +40,7 @@ typedef struct {
     Holding *holdings; // everything that is alive, oldest first
     int64_t holding_count, holding_capacity, holdings_made;
     int64_t live_bytes, host_bytes, host_high_water;
-} Stream;
+};
 
 // Reserves `capacity` bytes of the device, which the stream does not own.
 Stream stream_open(Device *device, Dtype precision, int64_t capacity, Counters *counters, Error *error);
@@ -72,6 +83,17 @@ Tensor place_mapped(Stream *stream, Tensor in_file);
 void download_into(Stream *stream, float *values, Tensor contiguous);
 float *download(Stream *stream, Tensor contiguous);
 float read_back(Stream *stream, Tensor scalar);
+
+// ---- For the watcher
+
+// Says where the ops from here on are. It ends the marks of its own level and of those within. A NULL name only ends.
+void mark_numbered(Stream *stream, PlaceLevel level, const char *name, int64_t number);
+void mark_place(Stream *stream, PlaceLevel level, const char *name);
+
+// Gives the tensor that was placed last its name in the checkpoint. Returns it.
+Tensor name_weight(Stream *stream, Tensor weight, const char *prefix, const char *leaf);
+// The name of the weight that this is a view of. NULL if it is of none, or of several that share their memory.
+const char *weight_name(const Stream *stream, Tensor tensor);
 
 // ---- Work
 

@@ -106,6 +106,8 @@ static Ltx2Job job_to_plan(const Ladder *ladder, Error *error) {
 
 bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, Error *error) {
     *ladder = (Ladder){*job, .options = *options};
+    if (job->dump_ops)
+        refuse(error, "--dump-ops records one run, and the ladder makes many. Use it with 'ltx2 generate --chapter'");
     list_contenders(ladder, error);
     if (failed(error))
         return false;

@@ -65,10 +65,12 @@ Tensor decode_audio(Stream *stream, const Checkpoint *audio_vae, Tensor latent) 
     x = run_block(within(decoder, "mid.block_1"), x.columns, x);
     x = run_block(within(decoder, "mid.block_2"), x.columns, x);
     for (int level = LEVELS - 1; level >= 0; level--) {
+        mark_numbered(stream, AT_LAYER, "level", level);
         for (int i = 0; i < blocks && healthy(stream); i++)
             x = run_block(within(decoder, "up.%d.block.%d", level, i), widths[level], x);
         if (level > 0)
             x = upsample(within(decoder, "up.%d.upsample", level), x);
     }
+    mark_place(stream, AT_LAYER, "out");
     return end_scope_keeping(stream, scope, run_convolution(decoder, "conv_out", 2, 3, norm_silu(stream, x)));
 }

@@ -68,8 +68,11 @@ Context connect_features(Stream *stream, const Seams *seams, const Checkpoint *t
     Shape registers = SHAPE(config_size(config, "connector_num_learnable_registers"), width_of(heads));
     Tensor x = pad_with_registers(stream, features, load_weight(weights, "learnable_registers", registers));
     Tensor rope = sequence_rope(stream, config, x.columns);
-    for (int i = 0; i < layers && healthy(stream); i++)
+    for (int i = 0; i < layers && healthy(stream); i++) {
+        mark_numbered(stream, AT_LAYER, "block", i);
         run_block(within(weights, "transformer_1d_blocks.%d", i), seams, heads, gated, x, rope);
+    }
+    mark_place(stream, AT_LAYER, "out");
     x = end_scope_keeping(stream, scope, rms_norm(stream, x, NO_TENSOR, NORM_EPSILON));
     return (Context){x, filled(stream, F32, 1, PROMPT_TOKENS, 1)};
 }

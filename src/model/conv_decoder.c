@@ -47,6 +47,7 @@ Tensor conv_decode(Stream *stream, const Seams *seams, const ConvDecoder *decode
     Tensor x = unstandardise(stream, decoder->statistics, latent);
     Sum sum = {.x = replacing(stream, x, convolve(stream, decoder->in, x))};
     for (const ConvLevel *at = decoder->levels; at < decoder->levels + decoder->count; at++) {
+        mark_numbered(stream, AT_LAYER, "level", at - decoder->levels);
         for (int i = 0; i < at->level.blocks; i++)
             add_residual(stream, seams, at->blocks[i], &sum);
         if (at->level.blocks == 0) {
@@ -55,6 +56,7 @@ Tensor conv_decode(Stream *stream, const Seams *seams, const ConvDecoder *decode
             sum.x = replacing(stream, x, unfold(stream, x, at->level.stride, true));
         }
     }
+    mark_place(stream, AT_LAYER, "out");
     x = replacing(stream, sum.x, seams->decoder.normalise(stream, &sum, NORM_SILU));
     return replacing(stream, x, convolve(stream, decoder->out, x));
 }

@@ -108,11 +108,15 @@ static void run_block(const BlockSetting *setting, const PixelBlock *block, Sum 
 static Tensor run_stage(Stream *stream, const Seams *seams, const DiffusionDecoder *decoder, int index, Tensor x,
                         bool starts_clip) {
     const DecoderStage *stage = &decoder->stages[index];
+    mark_numbered(stream, AT_LAYER, "level", index);
     Scope scope = begin_scope(stream);
     BlockSetting setting = block_setting(stream, seams, decoder, index, x.grid);
     Sum sum = {.x = x};
-    for (int i = 0; i < stage->depth && healthy(stream); i++)
+    for (int i = 0; i < stage->depth && healthy(stream); i++) {
+        mark_numbered(stream, AT_SUBLAYER, "block", i);
         run_block(&setting, &stage->blocks[i], &sum);
+    }
+    mark_place(stream, AT_SUBLAYER, "out");
     x = replacing(stream, x, apply(stream, stage->upsampler, settle(stream, &sum)));
     return end_scope_keeping(stream, scope, unfold(stream, x, stage->stride, starts_clip));
 }
@@ -174,13 +178,16 @@ Tensor final_patches(Stream *stream, const Seams *seams, const DiffusionDecoder 
 Tensor denoise_pixels(Stream *stream, const Seams *seams, const DiffusionDecoder *decoder, Tensor context,
                       Tensor noise) {
     const DecoderStage *stage = &decoder->stages[PIXEL_STAGE];
+    mark_numbered(stream, AT_LAYER, "level", PIXEL_STAGE);
     Scope scope = begin_scope(stream);
     BlockSetting setting = block_setting(stream, seams, decoder, PIXEL_STAGE, context.grid);
     Tensor x = pixels_to_patches(stream, noise);
     Sum sum = {.x = replacing(stream, x, apply(stream, decoder->noise_in, x))}; // [patches, width]
     for (int i = 0; i < stage->depth && healthy(stream); i++) {
+        mark_numbered(stream, AT_SUBLAYER, "block", i);
         seams->decoder.add(stream, &sum, apply(stream, stage->blocks[i].context, context));
         run_block(&setting, &stage->blocks[i], &sum);
     }
+    mark_place(stream, AT_SUBLAYER, "out");
     return end_scope_keeping(stream, scope, final_patches(stream, seams, decoder, &sum));
 }

@@ -162,6 +162,7 @@ HiddenStates gemma_hidden_states(Stream *stream, const Seams *seams, const Check
     for (int p = 0; p < count; p++)
         readings[p] = embed(model, &settings, prompts[p]);
     for (int i = 0; i < settings.layers && healthy(stream); i++) {
+        mark_numbered(stream, AT_LAYER, "layer", i);
         Scope of_layer = begin_scope(stream);
         Layer layer = load_layer(within(model, "layers.%d", i), seams, &settings, settings.kinds[i]);
         for (int p = 0; p < count; p++) {
@@ -170,6 +171,7 @@ HiddenStates gemma_hidden_states(Stream *stream, const Seams *seams, const Check
         }
         end_scope(stream, of_layer);
     }
+    mark_place(stream, AT_LAYER, "out");
     Tensor last_norm = load_norm(model, &settings, "norm", settings.width);
     for (int p = 0; p < count; p++)
         copy_into(stream, frames_of(states.of[p], settings.layers, 1), norm(&readings[p], readings[p].x, last_norm));

@@ -7,6 +7,7 @@
 typedef struct {
     Stream *stream;
     const Seams *seams;
+    Modality modality;
     const TowerInput *input;
     const Block *block; // the current one
     float epsilon;
@@ -19,6 +20,10 @@ typedef struct {
     const VideoAttention *video;    // NULL in the audio tower
     Tensor prompt_mask, guide_mask; // as their seams prepared them
 } Side;
+
+// Names the ops that follow, for --dump-ops: "video_self".
+#define MARK(side, level, name)                                                                                        \
+    mark_place((side)->stream, level, (side)->modality == VIDEO ? "video_" name : "audio_" name)
 
 // ---- Modulation: the noise level steers each sublayer through a shift, a scale and a gate
 
@@ -75,6 +80,7 @@ enum { SHIFT, SCALE, GATE };
 enum { SELF_ROWS = 0, FEED_FORWARD_ROWS = 3, TEXT_ROWS = 6 };
 
 static void attend_to_self(const Side *side) {
+    MARK(side, AT_SUBLAYER, "self");
     Scope scope = begin_scope(side->stream);
     Tensor rope = side->input->rope.self;
     Modulation by = modulation(side, side->time.block, side->block->table, SELF_ROWS, 3);
@@ -114,6 +120,7 @@ static void add_plain_text(const Side *side) {
 }
 
 static void attend_to_text(const Side *side) {
+    MARK(side, AT_SUBLAYER, "text");
     Scope scope = begin_scope(side->stream);
     if (present(side->block->prompt_table))
         add_modulated_text(side);
@@ -143,6 +150,7 @@ static Side joined_passes(Side side, const TowerInput *asker) {
 }
 
 static Tensor attend_across(const Side *side, const Side *other, Modality asking) {
+    MARK(side, AT_SUBLAYER, "cross");
     Scope scope = begin_scope(side->stream);
     Tensor h = cross_input(side, asking);
     Tensor context = cross_input(other, asking);
@@ -166,6 +174,7 @@ static void exchange(const Side sides[MODALITIES]) {
     }
     for (Modality asking = VIDEO; asking < MODALITIES; asking++) {
         const Side *side = &askers[asking];
+        MARK(side, AT_SUBLAYER, "cross");
         Tensor gate_table = rows_of(side->block->cross_table, CROSS_GATE, 1);
         if (present(updates[asking]))
             add_gated(side, updates[asking], modulation(side, side->time.gate, gate_table, 0, 1).row[0]);
@@ -174,6 +183,7 @@ static void exchange(const Side sides[MODALITIES]) {
 }
 
 static void run_feed_forward(const Side *side) {
+    MARK(side, AT_SUBLAYER, "feed_forward");
     Scope scope = begin_scope(side->stream);
     Modulation by = modulation(side, side->time.block, side->block->table, FEED_FORWARD_ROWS, 3);
     Tensor h = modulate(side, by.row[SCALE], by.row[SHIFT]); // [tokens, width]
@@ -215,7 +225,9 @@ static Side enter(Stream *stream, const Seams *seams, const Transformer *transfo
     const TowerInput *input = &inputs[modality];
     int64_t tokens = input->rope.self.rows;
     Batch batch = {(int)(input->latent.rows / tokens), input->unmixed_pass};
-    Side side = {stream, seams, input, .epsilon = transformer->epsilon, .level = input->level, .batch = batch};
+    Side side = {stream,        seams, modality, input, .epsilon = transformer->epsilon, .level = input->level,
+                 .batch = batch};
+    MARK(&side, AT_LAYER, "in");
     side.x = apply(stream, tower->in, input->latent);
     for (int pass = 0; pass < batch.passes && present(tower->first_frame) && input->first_frame_tokens > 0; pass++)
         add(stream, rows_of(side.x, pass * tokens, input->first_frame_tokens), tower->first_frame);
@@ -233,6 +245,7 @@ static Side enter(Stream *stream, const Seams *seams, const Transformer *transfo
 // The last norm alone takes the mean away. Its shift and scale both come from the embedded timestep.
 static void leave(const Side *side, const Tower *tower, Tensor velocity) {
     Stream *stream = side->stream;
+    MARK(side, AT_LAYER, "out");
     PerToken shift = modulation(side, side->time.embedded, rows_of(tower->out_table, SHIFT, 1), 0, 1).row[0];
     PerToken scale = modulation(side, side->time.embedded, rows_of(tower->out_table, SCALE, 1), 0, 1).row[0];
     NormOp norm = {.x = side->x, .epsilon = side->epsilon, .centre = true};
@@ -265,6 +278,7 @@ TensorPair transformer_forward(Stream *stream, const Seams *seams, const Transfo
 
     int64_t copies_before = counters->modulation_copies;
     for (int layer = 0; layer < transformer->layers && healthy(stream); layer++) {
+        mark_numbered(stream, AT_LAYER, "block", layer);
         video.layer = layer;
         for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
             sides[modality].block = &transformer->towers[modality].blocks[layer];

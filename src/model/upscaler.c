@@ -17,6 +17,7 @@ static Tensor run_group_norm(Weights weights, const char *name, Tensor x) {
 static void run_blocks(Weights weights, const char *name, int64_t count, Tensor x) {
     Stream *stream = weights.stream;
     for (int i = 0; i < count && healthy(stream); i++) {
+        mark_numbered(stream, AT_LAYER, name, i);
         Scope scope = begin_scope(stream);
         Weights block = within(weights, "%s.%d", name, i);
         Tensor h = silu(stream, run_group_norm(block, "norm1", run_convolution(block, "conv1", x.columns, x)));
@@ -24,6 +25,7 @@ static void run_blocks(Weights weights, const char *name, int64_t count, Tensor 
         silu(stream, add(stream, x, h));
         end_scope(stream, scope);
     }
+    mark_place(stream, AT_LAYER, NULL);
 }
 
 // LTX-2.0's "rational resampler" goes up by one whole number and down by another. For 2 / 1 only its name differs.

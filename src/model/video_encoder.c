@@ -34,12 +34,14 @@ Tensor encode_video(Stream *stream, const Seams *seams, const Checkpoint *vae, T
     Tensor x = pixels_to_patches(stream, pixels);
     Sum sum = {.x = convolve(stream, load_vae_convolution(encoder, "conv_in", channels, x.columns, edges), x)};
     for (int i = 0; i < levels.count && healthy(stream); i++) {
+        mark_numbered(stream, AT_LAYER, "level", i);
         Weights weights = within(encoder, "down_blocks.%d", i);
         for (int block = 0; block < levels.each[i].blocks && healthy(stream); block++)
             add_residual(stream, seams, load_residual(weights, block, sum.x.columns, edges), &sum);
         if (levels.each[i].blocks == 0)
             sum.x = replacing(stream, sum.x, downsample(weights, levels.each[i], edges, settle(stream, &sum)));
     }
+    mark_place(stream, AT_LAYER, "out");
     x = seams->decoder.normalise(stream, &sum, NORM_SILU);
     x = convolve(stream, load_vae_convolution(encoder, "conv_out", channels + 1, x.columns, edges), x);
 

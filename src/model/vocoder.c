@@ -117,6 +117,7 @@ static Tensor generate(Weights weights, Config config, Family family, Tensor mel
     Shape first = SHAPE(config_size(config, "upsample_initial_channel"), mel.columns, 7);
     Tensor x = convolve(stream, load_convolution(weights, "conv_pre", first, WITH_BIAS), mel);
     for (int level = 0; level < config_length(config, "upsample_rates", MAX_LIST) && healthy(stream); level++) {
+        mark_numbered(stream, AT_LAYER, "level", level);
         int64_t ratio = config_size(config_item(config_in(config, "upsample_rates"), level), "");
         int64_t size = config_size(config_item(config_in(config, "upsample_kernel_sizes"), level), "");
         config_check(config, "upsample_rates", size >= ratio && (size - ratio) % 2 == 0,
@@ -126,6 +127,7 @@ static Tensor generate(Weights weights, Config config, Family family, Tensor mel
         x = replacing(stream, x, upsample(within(weights, "ups.%d", level), ratio, size, x));
         x = replacing(stream, x, run_blocks(weights, config, family, level, x));
     }
+    mark_place(stream, AT_LAYER, "out");
     x = activate(within(weights, "act_post"), family, LAST_SLOPE, x);
     x = convolve(stream, load_convolution(weights, "conv_post", SHAPE(STEREO, x.columns, 7), last_bias), x);
     return end_scope_keeping(stream, scope, x);
@@ -183,6 +185,7 @@ static Waveform generate_and_extend(Weights weights, Config config, Tensor mel) 
     int64_t hop = config_size(extender, "hop_length");
 
     Tensor narrow = map(stream, generate(within(weights, "vocoder"), base, BIG_VGAN, mel), MAP_CLAMP, -1, 1);
+    mark_place(stream, AT_PART, "extender");
     Tensor padded = padded_with_silence(stream, narrow, 0, round_up(narrow.rows, hop) - narrow.rows);
     mel = log_mel(within(weights, "mel_stft"), extender, padded, hop);
     Tensor wide = generate(within(weights, "bwe_generator"), extender, BIG_VGAN, mel);

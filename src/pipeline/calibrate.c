@@ -87,6 +87,8 @@ static FrameSink *end_without_frames(Run *run) {
 static void check_job(const Ltx2Job *job, Error *error) {
     if (job->output_path || job->wav || job->frames_dir || job->contact_sheet || job->dump || job->trace)
         refuse(error, "calibrate makes no clip, dump or trace. Give --report FILE as its only output");
+    if (job->dump_ops)
+        refuse(error, "--dump-ops records one run, and calibrate makes many. Use it with 'ltx2 generate'");
     if (job->dense_layers || job->calibration)
         refuse(error, "calibrate chooses the dense layers itself. Drop %s, and give their number with --dense-count",
                job->dense_layers ? "--dense-layers" : "--calibration");

@@ -9,6 +9,8 @@
 #include "base/timer.h"
 #include "pipeline/job.h"
 #include "pipeline/offers.h"
+#include "pipeline/op_dump.h"
+#include "pipeline/op_pattern.h"
 #include "pipeline/prompt_to_clip.h"
 #include "pipeline/report.h"
 #include "pipeline/status.h"
@@ -70,9 +72,13 @@ static Needs rehearse(const Plan *plan, int64_t frames, bool length_is_final, Er
     Run run;
     run_open(&run, plan, dry, frames, error);
     run.rehearses = true;
+    PatternTrial trial = pattern_trial(plan->job.dump_ops_values);
+    run.watcher = length_is_final && plan->job.dump_ops_values ? &trial.watcher : NULL;
     run.noise.file = length_is_final ? plan->noise : NULL;
     Needs needs = {.prompt = run_phase(&run, read_prompt, UNLIMITED)};
     needs.clip = run_phase(&run, make_clip, UNLIMITED);
+    if (run.watcher && !trial.matched)
+        refuse_pattern("--dump-ops-values", trial.pattern, error);
     needs.work = work_done(&run);
     needs.remedy = remedy_for(&run);
     if (length_is_final)
@@ -159,12 +165,16 @@ Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, 
     run.stage_began = began;
     run.trace = trace;
     trace_stage(trace, stage_name(STAGE_LOAD), error);
+    if (plan->job.dump_ops)
+        report_progress(&run); // to say that there will be a temporary file
+    OpDump *ops = op_dump_open(plan, error);
+    run.watcher = op_dump_watcher(ops);
     meter_start(plan->meter);
     perform(&run);
     double watt_hours = meter_stop(plan->meter);
     trace_stage(trace, NULL, error);
 
-    *drafts = (Drafts){.clip = run.writer};
+    *drafts = (Drafts){.clip = run.writer, .ops = op_dump_close(ops, error)};
     if (plan->job.dump)
         drafts->dump = write_dump(&run.record, &plan->job, run.sound.rate, error);
     report_progress(&run); // the last chance to cancel
@@ -180,7 +190,7 @@ Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, 
 
 // A pipe or a device may still refuse its bytes, which a rename will not, so those go first.
 void publish(Drafts *drafts, Error *error) {
-    OutputFile *files[] = {&drafts->dump, &drafts->trace, &drafts->report};
+    OutputFile *files[] = {&drafts->dump, &drafts->ops, &drafts->trace, &drafts->report};
     for (int i = 0; i < COUNT(files); i++)
         if (files[i]->is_stream)
             output_end(files[i], error);

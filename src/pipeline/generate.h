@@ -6,7 +6,7 @@
 // Outputs that are complete, but not yet in place. None replaces an earlier file until all are known to be good.
 typedef struct {
     ClipWriter *clip;
-    OutputFile dump, trace, report;
+    OutputFile dump, ops, trace, report;
 } Drafts;
 
 // The load stage is charged from the time `began`. `trace` and `trail` may be NULL; the caller frees the trail.

@@ -192,6 +192,11 @@ Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
     if (job.decode_chunk < 0 || job.decode_chunk > MAX_FRAMES)
         refuse(error, "--decode-chunk %" PRId64 " is out of range. Use 1 to %d frames, or leave it out",
                job.decode_chunk, MAX_FRAMES);
+    if (!job.dump_ops && (job.dump_ops_values || job.dump_ops_megabytes))
+        refuse(error, "%s needs a file. Name it with --dump-ops",
+               job.dump_ops_values ? "--dump-ops-values" : "--dump-ops-megabytes");
+    if (job.dump_ops_megabytes < 0 || job.dump_ops_megabytes > INT32_MAX)
+        refuse(error, "--dump-ops-megabytes %" PRId64 " is out of range. Use 1 or more", job.dump_ops_megabytes);
     if (!job.prompt)
         refuse(error, "there is no prompt. Describe the clip with --prompt \"...\"");
     return job;

@@ -56,10 +56,20 @@ static void add_handicaps(TowerInput *input, const Guider *guider, const Pass *p
     input->isolated = passes[count - 1] == PASS_ISOLATED;
 }
 
+static void mark_batch(Stream *stream, PassList all, Interval batch) {
+    static const char *const NAMES[PASSES] = {"plain", "negative", "unmixed", "isolated"};
+    mark_place(stream, AT_PART, "transformer");
+    if (batch.count > 1)
+        mark_numbered(stream, AT_PASS, "batch", batch.first);
+    else if (all.count > 1)
+        mark_place(stream, AT_PASS, NAMES[all.each[batch.first]]);
+}
+
 static void run_batch(const Sampler *sampler, Resting resting, Tensor sigma, Interval batch, Velocities *velocities) {
     PassList all = passes_of(&sampler->guidance);
     const Pass *passes = all.each + batch.first;
     TowerInput inputs[MODALITIES];
+    mark_batch(sampler->stream, all, batch);
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
         inputs[modality] = tower_input(sampler, modality, sigma, batch);
         inputs[modality].rests = resting >> modality & 1;

@@ -29,8 +29,8 @@ static void check_gemma_folder(const Plan *plan, NamedPath output, Error *error)
 
 void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, Error *error) {
     const Ltx2Job *job = &plan->job;
-    NamedPath paths[PARTS + MAX_PLUGS + LTX2_MAX_IMAGES + 9] = {{"--noise", job->noise},
-                                                                {"--calibration", job->calibration}};
+    NamedPath paths[PARTS + MAX_PLUGS + LTX2_MAX_IMAGES + 10] = {{"--noise", job->noise},
+                                                                 {"--calibration", job->calibration}};
     int count = 2;
     for (CheckpointKind part = 0; part < PARTS; part++)
         if (plan->parts.of[part] && !plan->parts.of[part]->synthetic)
@@ -46,6 +46,7 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
                                  {"--frames-dir", job->frames_dir},
                                  {"--contact-sheet", job->contact_sheet},
                                  {"--dump", job->dump},
+                                 {"--dump-ops", job->dump_ops},
                                  {"--report", job->report},
                                  {"--trace", job->trace}};
     for (int i = 0; i < COUNT(outputs); i++) {
@@ -66,10 +67,13 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
 
 static void check_outputs(Plan *plan, Error *error) {
     Ltx2Job *job = &plan->job;
-    bool has_results = job->output_path || job->wav || job->frames_dir || job->contact_sheet || job->dump || job->trace;
+    bool has_results = job->output_path || job->wav || job->frames_dir || job->contact_sheet || job->dump ||
+                       job->trace || job->dump_ops;
     if (job->report)
         output_check(job->report, error);
     if (!plan->device->computes) {
+        if (job->dump_ops)
+            refuse(error, "--dump-ops records what each op computes, and --device dry computes nothing. Drop one");
         if (has_results && !failed(error))
             warn(job, "--device dry computes nothing, so no output but --report is written");
         job->dump = job->trace = NULL;
@@ -82,6 +86,8 @@ static void check_outputs(Plan *plan, Error *error) {
         output_check(job->dump, error);
     if (job->trace)
         output_check(job->trace, error);
+    if (job->dump_ops)
+        output_check(job->dump_ops, error);
 }
 
 static void settle_length(Plan *plan, bool has_range, Error *error) {

@@ -38,8 +38,11 @@ static TensorPair make_contexts(Run *run, PromptKind kind, Tensor states) {
     const Seams *seams = &run->plan->recipe.seams;
     const Checkpoint *text_encoder = part(run, PART_TEXT_ENCODER), *transformer = part(run, PART_TRANSFORMER);
     Tensor features[MODALITIES], contexts[MODALITIES];
+    mark_place(stream, AT_STEP, kind == NEGATIVE ? "negative" : NULL);
+    mark_place(stream, AT_PART, "features");
     project_states(stream, transformer, text_encoder, states, features);
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
+        mark_place(stream, AT_PART, modality == VIDEO ? "video_connector" : "audio_connector");
         contexts[modality] = connect_features(stream, seams, transformer, modality, features[modality]).tokens;
         keep_context(run, &run->contexts[kind][modality], contexts[modality]);
     }
@@ -51,6 +54,7 @@ void read_prompt(Run *run) {
     const Plan *plan = run->plan;
     const Prompt *negative = plan->steering.negative_prompt ? &plan->negative_prompt : NULL;
     begin_stage(run, STAGE_TEXT);
+    mark_place(stream, AT_PART, "gemma");
     HiddenStates states =
         gemma_hidden_states(stream, &plan->recipe.seams, part(run, PART_TEXT_ENCODER), &plan->prompt, negative);
     Scope scope = begin_scope(stream);
@@ -60,6 +64,7 @@ void read_prompt(Run *run) {
     TensorPair contexts = make_contexts(run, POSITIVE, states.of[POSITIVE]);
     release(run, PART_TEXT_ENCODER);
     if (plan->job.num_frames == 0) {
+        mark_place(stream, AT_PART, "duration");
         run->predicted_seconds =
             predict_seconds(stream, part(run, PART_DURATION_HEAD), contexts.of[VIDEO], contexts.of[AUDIO]);
         check_finite(run, &run->predicted_seconds, 1, STAGE_TEXT, "the predicted duration");
@@ -135,7 +140,9 @@ static void make_sound(Run *run, Tensor latent) {
     Stream *stream = &run->stream;
     const Checkpoint *audio_vae = part(run, PART_AUDIO_VAE);
     begin_stage(run, STAGE_AUDIO);
+    mark_place(stream, AT_PART, "decoder");
     Tensor mel = decode_audio(stream, audio_vae, latent);
+    mark_place(stream, AT_PART, "vocoder");
     deliver_sound(run, vocode(stream, audio_vae, mel));
     release(run, PART_AUDIO_VAE);
 

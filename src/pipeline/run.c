@@ -38,6 +38,7 @@ void begin_stage(Run *run, Stage stage) {
     run->stream.counters = &run->counters[stage];
     run->stage = stage;
     run->stage_began = now;
+    mark_place(&run->stream, AT_STAGE, stage_name(stage));
     trace_stage(run->trace, stage_name(stage), run->error);
 }
 
@@ -57,7 +58,7 @@ void report_progress(Run *run) {
     run->last_progress = seconds_now();
     Ltx2Progress progress = {stage_name(run->rehearses ? STAGE_LOAD : run->stage),
                              run->total_work > 0 ? fmin(work_done(run) / run->total_work, 1) : 0,
-                             run->writing && !run->rehearses};
+                             (run->writing && !run->rehearses) || job->dump_ops};
     if (!job->on_progress(&progress, job->context))
         cancel(run->error);
 }
@@ -75,6 +76,7 @@ MemoryUse run_phase(Run *run, void (*phase)(Run *run), int64_t device_bytes) {
     *stream = stream_open(run->device, run->plan->precision, device_bytes, &run->counters[run->stage], run->error);
     stream->after_launch = report_now_and_then;
     stream->context = run;
+    stream->watcher = run->watcher;
     if (healthy(stream))
         phase(run);
     begin_stage(run, STAGE_LOAD);

@@ -21,8 +21,9 @@ const char *stage_name(Stage stage);
 
 struct Run {
     const Plan *plan;
-    Device *device; // the plan's, a trace of it, or a dry one for a rehearsal
-    Trace *trace;   // or NULL
+    Device *device;     // the plan's, a trace of it, or a dry one for a rehearsal
+    Trace *trace;       // or NULL
+    OpWatcher *watcher; // or NULL
     Error *error;
     Grid clip;
     Stream stream; // during a phase

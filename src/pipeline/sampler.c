@@ -74,6 +74,8 @@ static void draw_fresh_noise(const Sampler *sampler, Modality modality, int inde
 
 // The last step ends on its prediction. It adds no noise, since its next sigma is 0, so nothing is to be pulled back.
 void begin_step(const Sampler *sampler, int index) {
+    mark_numbered(sampler->stream, AT_STEP, "step", index);
+    mark_place(sampler->stream, AT_PART, "inputs");
     for (Modality modality = VIDEO; adds_noise(&sampler->schedule) && modality < MODALITIES; modality++)
         if (index < sampler->schedule.steps - 1)
             draw_fresh_noise(sampler, modality, index);
@@ -108,6 +110,7 @@ static void move_by_res_2s(const Sampler *sampler, Modality modality, Tensor x0)
 
 void advance(const Sampler *sampler, Sigmas sigmas, const Velocities *velocities) {
     Stream *stream = sampler->stream;
+    mark_place(stream, AT_PART, "sampler");
     Scope scope = begin_scope(stream);
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
         const Tokens *tokens = &sampler->tokens[modality];
@@ -125,9 +128,11 @@ void advance(const Sampler *sampler, Sigmas sigmas, const Velocities *velocities
 }
 
 void end_step(const Sampler *sampler, int index) {
+    mark_place(sampler->stream, AT_PART, "history");
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
         if (index == 0)
             remember(sampler, modality, SLOT_FIRST_PREDICTION, sampler->prediction[modality]);
         remember(sampler, modality, SLOT_FIRST_STEP + index, sampler->tokens[modality].latent);
     }
+    mark_place(sampler->stream, AT_STEP, NULL);
 }

@@ -27,6 +27,7 @@ static Keyframes encode_keyframes(Run *run, int stage, Grid latent) {
         const Ltx2Image *image = &job->images[i];
         if (image->frame > 0 && !has_guides)
             continue;
+        mark_numbered(&run->stream, AT_PART, "image", i);
         Tensor encoded = encode_image(run, &run->plan->images[i], clip_grid(grid_of(1, latent.height, latent.width)));
         keyframes.each[keyframes.count++] = (Keyframe){encoded, image->frame, (float)image->strength};
     }
@@ -133,6 +134,7 @@ void run_sampling_stage(Run *run, const Transformer *transformer, const Contexts
         return;
     Scope scope = begin_scope(stream);
     Keyframes keyframes = encode_keyframes(run, stage, latents.of[VIDEO].grid);
+    mark_place(stream, AT_PART, "start");
     plug_in(stream, transformer->sockets, plan->loras.each, plan->loras.strengths[stage - 1], plan->loras.count);
     Sampler sampler = {stream,
                        &plan->recipe.seams,
@@ -150,6 +152,7 @@ void run_sampling_stage(Run *run, const Transformer *transformer, const Contexts
 
     sampler_begin(&sampler);
     denoise_counting(run->plan, &sampler);
+    mark_place(stream, AT_PART, "end");
     record_stage(run, &sampler);
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) // without the guides
         copy_into(stream, latents.of[modality], rows_of(sampler.tokens[modality].latent, 0, latents.of[modality].rows));

@@ -71,6 +71,7 @@ Int8Matrix load_int8_weight(Weights layer, int64_t outputs, int64_t inputs) {
     Quantized weight;
     weight.scales = repeated(place(stream, tensor_at((void *)scales->data, F32, scale_count, 1)), outputs);
     weight.codes = place_mapped(stream, tensor_at((void *)codes->data, I8, outputs, inputs));
+    name_weight(stream, weight.codes, layer.prefix, "weight");
     stream->counters->int8.stored_layers++;
     stream->load_seconds += seconds_now() - start;
     return (Int8Matrix){weight, group};

@@ -68,7 +68,7 @@ static Tensor load_as_stored(Weights weights, const char *name, Shape shape) {
     Tensor stored = on_host(weights, name, shape);
     Tensor weight = (weights.checkpoint->synthetic ? place : place_mapped)(weights.stream, stored);
     weights.stream->load_seconds += seconds_now() - start;
-    return weight;
+    return name_weight(weights.stream, weight, weights.prefix, name);
 }
 
 bool is_fp8(Weights weights, const char *name) {
