@@ -65,7 +65,7 @@ exercise_3() {
     }
     short=$(stage2_pflop 11) long=$(stage2_pflop 31)
     share="100 * ($long / 31 - $short / 11) / (31 - 11) * 31 * 31 / $long"
-    near "$NUMBER" "$share" 3 && right "Twice the length costs over three times as much."
+    near "$NUMBER" "$share" 3 && right "The longer the clip, the larger that share."
     near "100 * $NUMBER" "$share" 3 && wrong "Give it as a percentage, from 0 to 100."
     near "100 - $NUMBER" "$share" 3 && wrong "That is the share of the first kind."
     wrong "Write the arithmetic as a n + b n^2, and count another length to find a and b. Keep it long, and mind the first frame."

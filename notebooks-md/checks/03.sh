@@ -12,7 +12,7 @@ quote_for() {
     done
     ANSWER=$(timeout 10 "$shell" "$SCRATCH/warm.sh" "$@" </dev/null) || wrong "warm.sh failed, or took over 10 s, on $# reports."
     ANSWER=$(plain "$ANSWER")
-    case $ANSWER in [0-9.]*) ;; *) wrong "warm.sh must print one number, but printed '$ANSWER'." ;; esac
+    case $ANSWER in "" | [!0-9.]* | *" "[0-9]*) wrong "warm.sh must print one number, but printed '$ANSWER'." ;; esac
     need_number "one number from warm.sh"
 }
 
@@ -29,10 +29,10 @@ exercise_1() {
     case $(head -n 1 "$SCRATCH/warm.sh") in '#!'*bash*) shell=bash ;; esac
     quote_for 30 2.5
     expect_between 2.5 2.5 "The first run is cold, and says nothing about the others."
-    for runs in "30 60 9.5 10.5 10 9.75" "30 9.5 9.75 60 10.5 10" "30 10 10.5 9.75 9.5 60"; do
+    for runs in "30 12 2.4 2.7 2.5 2.6" "30 2.4 2.5 12 2.7 2.6" "30 2.6 2.7 2.5 2.4 12"; do
         # shellcheck disable=SC2086 # a list
         quote_for $runs
-        expect_between 9.5 10 "One warm run was interrupted. Which figure ignores that? If you sort, sort as numbers."
+        expect_between 2.4 2.61 "One warm run was interrupted. Which figure ignores that? If you sort, sort as numbers."
     done
     right "It passes over the cold run and the interrupted one."
 }
