@@ -37,19 +37,63 @@ static inline int64_t grid_volume(Grid grid) {
     return grid.frames * grid.height * grid.width;
 }
 
-Grid grid_of(int64_t frames, int64_t height, int64_t width);
-Grid grid_times(Grid a, Grid b);
-bool same_grid(Grid a, Grid b);
-Tensor tensor_at(void *data, Dtype dtype, int64_t rows, int64_t columns);
+static inline Grid grid_of(int64_t frames, int64_t height, int64_t width) {
+    return (Grid){{frames, height, width}};
+}
+
+static inline Grid grid_times(Grid a, Grid b) {
+    return grid_of(a.frames * b.frames, a.height * b.height, a.width * b.width);
+}
+
+static inline bool same_grid(Grid a, Grid b) {
+    return a.frames == b.frames && a.height == b.height && a.width == b.width;
+}
+
+static inline Tensor tensor_at(void *data, Dtype dtype, int64_t rows, int64_t columns) {
+    return (Tensor){data, dtype, rows, columns, columns, grid_of(rows, 1, 1)};
+}
 
 // The bytes that hold the elements: a repeated row counts once, and the gaps between rows do not count.
-int64_t tensor_bytes(Tensor tensor);
+static inline int64_t tensor_bytes(Tensor tensor) {
+    return (tensor.stride ? tensor.rows : 1) * tensor.columns * dtype_bytes(tensor.dtype);
+}
 
-// Views. None of them moves data.
-Tensor rows_of(Tensor tensor, int64_t first, int64_t count);
-Tensor columns_of(Tensor tensor, int64_t first, int64_t count);
-Tensor frames_of(Tensor tensor, int64_t first, int64_t count);
-Tensor on_grid(Tensor tensor, Grid grid);
-Tensor reshaped(Tensor contiguous, int64_t columns);
-Tensor repeated(Tensor tensor, int64_t rows); // one row seen `rows` times; any other tensor is returned as it is
-Tensor shifted(Tensor tensor, int64_t elements);
+// ---- Views. None of them moves data.
+
+static inline Tensor shifted(Tensor tensor, int64_t elements) {
+    // In integers, because the address may be one that the host cannot point at.
+    tensor.data = (void *)((uintptr_t)tensor.data + (uintptr_t)(elements * dtype_bytes(tensor.dtype)));
+    return tensor;
+}
+
+static inline Tensor on_grid(Tensor tensor, Grid grid) {
+    tensor.grid = grid;
+    tensor.rows = grid_volume(grid);
+    return tensor;
+}
+
+static inline Tensor rows_of(Tensor tensor, int64_t first, int64_t count) {
+    return on_grid(shifted(tensor, first * tensor.stride), grid_of(count, 1, 1));
+}
+
+static inline Tensor columns_of(Tensor tensor, int64_t first, int64_t count) {
+    tensor.columns = count;
+    return shifted(tensor, first);
+}
+
+static inline Tensor frames_of(Tensor tensor, int64_t first, int64_t count) {
+    Grid grid = grid_of(count, tensor.grid.height, tensor.grid.width);
+    return on_grid(shifted(tensor, first * grid.height * grid.width * tensor.stride), grid);
+}
+
+static inline Tensor reshaped(Tensor contiguous, int64_t columns) {
+    return tensor_at(contiguous.data, contiguous.dtype, contiguous.rows * contiguous.columns / columns, columns);
+}
+
+// One row seen `rows` times. Any other tensor is returned as it is.
+static inline Tensor repeated(Tensor tensor, int64_t rows) {
+    if (tensor.rows != 1 || rows == 1)
+        return tensor;
+    tensor.stride = 0;
+    return on_grid(tensor, grid_of(rows, 1, 1));
+}

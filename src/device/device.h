@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "device/ops.h"
+#include "device/op_facts.h"
 
 // How often one of a device's kernels was chosen.
 typedef struct {

@@ -1,6 +1,6 @@
 // The shapes that each op requires. Sizes come from users' files, so a mismatch must be an error, not a stray access.
 #include "base/numbers.h"
-#include "device/ops.h"
+#include "device/op_facts.h"
 #include "device/sparse_shapes.h"
 
 static bool has_shape(Tensor tensor, int64_t rows, int64_t columns) {

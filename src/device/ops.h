@@ -9,9 +9,11 @@
 // - Rows may have gaps (stride > columns), an input may repeat one row (stride 0), and weights may be unaligned.
 // - A NaN in gives a NaN out, though not always the same one. In a key or a value it may reach nearby queries too.
 // - An op marked "in place" allows `out` to be the same memory as an input of the same shape.
+//
+// Ports are compiled against this header and those that it includes (docs/porting.md), so an op's number, fields and
+// meaning never change. Anything new is a new op, at the end of the list.
 #pragma once
 
-#include "base/counters.h"
 #include "base/tensor.h"
 #include "device/ops_guidance.h"
 #include "device/ops_int8_linear.h"
@@ -51,11 +53,13 @@ typedef struct {
 // For each head, out = round(softmax(scale * q k^T + mask) v), as an online softmax over tiles of KEY_TILE keys in
 // order. An op may take only some of the keys: if it stops before the last, it leaves the softmax in `state` and does
 // not write `out`, and if it starts after the first, it goes on from there. The bytes are those of one whole op.
+// A row of the state holds one query's output so far, not yet divided, then its largest score, then its sum of weights.
+// Only a device that takes every op, as the CUDA one does, may lay it out otherwise.
 enum { KEY_TILE = 64, STATE_EXTRA = 8 };
 typedef struct {
     Tensor out, q, k, v;
     Tensor mask;  // absent, [1, keys] or [queries, keys]. Finite: a blocked key gets -BF16_MAX
-    Tensor state; // F32 [heads * queries.count, head size + STATE_EXTRA], laid out as the device likes; or absent
+    Tensor state; // F32 [heads * queries.count, head size + STATE_EXTRA], head 0's rows first; or absent
     int64_t heads;
     int64_t key_heads; // divides `heads`; head h reads key head h / (heads / key_heads)
     bool heads_first;  // all four operands are [heads * tokens, head size], not [tokens, heads * head size]
@@ -385,30 +389,52 @@ typedef struct {
     };
 } Op;
 
-const char *op_name(OpKind kind);
-int op_tensor_count(OpKind kind);
-bool op_writes(OpKind kind, int tensor); // `out`, and for some ops one more
+// ---- Reading an op. These are inline because a port is not linked with the library.
+
+static inline const char *op_name(OpKind kind) {
+#define OP_NAME(KIND, name, Arguments, tensors) #name,
+    static const char *const NAMES[] = {OP_LIST(OP_NAME)};
+#undef OP_NAME
+    return NAMES[kind];
+}
+
+static inline int op_tensor_count(OpKind kind) {
+#define OP_TENSORS(KIND, name, Arguments, tensors) tensors,
+    static const int COUNTS[] = {OP_LIST(OP_TENSORS)};
+#undef OP_TENSORS
+    return COUNTS[kind];
+}
+
+// `out`, and for some ops one more.
+static inline bool op_writes(OpKind kind, int tensor) {
+    if ((kind == OP_CHOOSE_BLOCKS && tensor == 3) || (kind == OP_SPARSE_ATTENTION && tensor == 6))
+        return true;
+    if (kind == OP_INT8_ATTENTION || kind == OP_FP4_ATTENTION)
+        return tensor == 0 || tensor == 5;
+    return tensor == 0 || (tensor == 1 && (kind == OP_ADD_NORM || kind == OP_TAKE_FRAME)) ||
+           (kind == OP_ATTENTION && tensor == 5) || ((kind == OP_YUV || kind == OP_ROTATE_QUANTIZE) && tensor == 2);
+}
 
 typedef struct {
     int64_t queries, keys, head_size;
 } AttentionShape;
-AttentionShape attention_shape(const AttentionOp *op); // of the whole operands
+
+// Of the whole operands.
+static inline AttentionShape attention_shape(const AttentionOp *op) {
+    if (op->heads_first)
+        return (AttentionShape){op->q.rows / op->heads, op->k.rows / op->key_heads, op->q.columns};
+    return (AttentionShape){op->q.rows, op->k.rows, op->q.columns / op->heads};
+}
 
 // The op's `queries` and `keys`, with "all" spelled out.
 typedef struct {
     Interval queries, keys;
     bool resumes, suspends; // it starts from `state`; it ends there
 } AttentionPart;
-AttentionPart attention_part(const AttentionOp *op);
 
-// Fast attention kernels take no mask that varies by query. One row for all queries only biases the keys.
-AttentionPath attention_path(const AttentionOp *op);
-
-// Whether the operands' shapes agree. Kernels trust them, so the stream asks this before each launch.
-bool op_is_well_formed(const Op *op);
-
-// Two per multiply-add of the heavy ops. The rest are bound by memory, and count as none.
-int64_t op_flops(const Op *op);
-
-// The least traffic that the op can cause: each operand read or written once.
-int64_t op_bytes(const Op *op);
+static inline AttentionPart attention_part(const AttentionOp *op) {
+    AttentionShape shape = attention_shape(op);
+    Interval queries = op->queries.count ? op->queries : (Interval){0, shape.queries};
+    Interval keys = op->keys.count ? op->keys : (Interval){0, shape.keys};
+    return (AttentionPart){queries, keys, keys.first > 0, keys.first + keys.count < shape.keys};
+}

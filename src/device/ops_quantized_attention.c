@@ -1,5 +1,5 @@
 // The shapes that the ops of quantized attention require.
-#include "device/ops.h"
+#include "device/op_facts.h"
 
 _Static_assert((int)TILE_TOKENS == (int)KEY_TILE, "the exact pass must be able to go on after any tile");
 

@@ -85,11 +85,3 @@ typedef struct {
     int64_t query_count, key_count;
     float scale; // above 0
 } QuantizedAttentionOp;
-
-bool head_means_fit(const HeadMeansOp *op);
-bool quantize_tiles_fits(const QuantizeTilesOp *op);
-bool int8_attention_fits(const QuantizedAttentionOp *op);
-bool fp4_attention_fits(const QuantizedAttentionOp *op);
-
-// As for exact attention. FP4's products with the mean query, 1 in 128 more, are left out.
-int64_t quantized_attention_flops(const QuantizedAttentionOp *op);

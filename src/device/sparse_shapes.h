@@ -1,7 +1,7 @@
 // What can be known about the ops of ops_sparse.h without running them.
 #pragma once
 
-#include "device/ops.h"
+#include "device/op_facts.h"
 
 // The exact op that a sparse one stands in for.
 AttentionOp exact_form(const SparseAttentionOp *op);

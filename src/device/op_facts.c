@@ -1,44 +1,7 @@
-// What can be known about an op without running it.
-#include "device/ops.h"
+#include "device/op_facts.h"
 
 #include "base/numbers.h"
 #include "device/sparse_shapes.h"
-
-#define OP_FACTS(KIND, name, Arguments, tensors) {#name, tensors},
-static const struct {
-    const char *name;
-    int tensors;
-} FACTS[] = {OP_LIST(OP_FACTS)};
-
-const char *op_name(OpKind kind) {
-    return FACTS[kind].name;
-}
-
-int op_tensor_count(OpKind kind) {
-    return FACTS[kind].tensors;
-}
-
-bool op_writes(OpKind kind, int tensor) {
-    if ((kind == OP_CHOOSE_BLOCKS && tensor == 3) || (kind == OP_SPARSE_ATTENTION && tensor == 6))
-        return true;
-    if (kind == OP_INT8_ATTENTION || kind == OP_FP4_ATTENTION)
-        return tensor == 0 || tensor == 5;
-    return tensor == 0 || (tensor == 1 && (kind == OP_ADD_NORM || kind == OP_TAKE_FRAME)) ||
-           (kind == OP_ATTENTION && tensor == 5) || ((kind == OP_YUV || kind == OP_ROTATE_QUANTIZE) && tensor == 2);
-}
-
-AttentionShape attention_shape(const AttentionOp *op) {
-    if (op->heads_first)
-        return (AttentionShape){op->q.rows / op->heads, op->k.rows / op->key_heads, op->q.columns};
-    return (AttentionShape){op->q.rows, op->k.rows, op->q.columns / op->heads};
-}
-
-AttentionPart attention_part(const AttentionOp *op) {
-    AttentionShape shape = attention_shape(op);
-    Interval queries = op->queries.count ? op->queries : (Interval){0, shape.queries};
-    Interval keys = op->keys.count ? op->keys : (Interval){0, shape.keys};
-    return (AttentionPart){queries, keys, keys.first > 0, keys.first + keys.count < shape.keys};
-}
 
 AttentionPath attention_path(const AttentionOp *op) {
     if (op->mask.rows > 1)
