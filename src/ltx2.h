@@ -131,6 +131,8 @@ typedef struct {
 
     const char *dump_ops, *dump_ops_values; // see docs/dump-ops.md
     int64_t dump_ops_megabytes;
+
+    const struct Ltx2Port *port; // a device of the caller's own, in place of `device`: see ltx2_port.h
 } Ltx2Job;
 
 Ltx2Job ltx2_default_job(void);
@@ -184,6 +186,23 @@ typedef struct {
     const char *why_slow; // why a faster one declined, or NULL
 } Ltx2Kernel;
 
+// Where the calls of one op ran, in a job on a port.
+typedef struct {
+    const char *name; // "linear"
+    int64_t on_port, on_reference;
+    int64_t flops, bytes;       // of all of them
+    char why[LTX2_REASON_SIZE]; // the port did not take them all, with "; " between reasons
+} Ltx2PortOp;
+
+enum { LTX2_MAX_OPS = 64 };
+
+typedef struct {
+    char name[64];                // empty if the device is not a port
+    Ltx2PortOp ops[LTX2_MAX_OPS]; // those that the job called
+    int op_count;
+    int64_t moved_bytes; // between the port's own memory and the host's, for the reference's sake
+} Ltx2PortUse;
+
 typedef struct {
     int chapter;
     const char *chapter_name, *device, *precision;
@@ -200,6 +219,7 @@ typedef struct {
     Ltx2Sparsity sparsity;
     Ltx2Offers offers[LTX2_MAX_OFFERS];
     int offer_count;
+    Ltx2PortUse port;
 } Ltx2Report;
 
 // Checks the whole job before any long work. An output appears whole or not at all, and whatever was at its path
@@ -289,11 +309,40 @@ typedef struct {
     Ltx2Harm ranking[LTX2_MAX_LAYERS]; // the most harmed first
     double sparse_keep;                // these two can be given to a job
     char dense_layers[LTX2_LAYER_LIST_SIZE];
+    Ltx2PortUse port;
 } Ltx2Calibration;
 
 // Takes as long as sampling the job once for each layer. A `dense_count` of 0 is the share that 7 of 48 is. The job's
 // only output is its optional `report`, which can be another's `calibration`. `result` and `error` may be NULL.
 Ltx2Status ltx2_calibrate(const Ltx2Job *job, int dense_count, Ltx2Calibration *result, Ltx2Error *error);
+
+// ---- Does a device compute each op as it is defined? See docs/porting.md.
+
+enum { LTX2_MAX_TRIALS = 100000 };
+
+// Start from {0}, and give `device` or `port`.
+typedef struct {
+    const char *device, *kernels; // as a job's
+    const struct Ltx2Port *port;
+    const char *op;    // only this one
+    int trials, trial; // how many for each case, or the number of the only one to run
+    const char *report;
+    int threads;
+    // As a job's, before each trial. Its `stage` is the op's name.
+    bool (*on_progress)(const Ltx2Progress *progress, void *context);
+    // Optional. It gets the command that reruns the trial that is about to start, in case the device crashes.
+    void (*on_trial)(const char *command, void *context);
+    void *context;
+} Ltx2Conformance;
+
+// Counts of ops. One that the device lacks, or whose every trial it declined, has not passed.
+typedef struct {
+    int passed, failed, declined, unimplemented;
+} Ltx2Verdicts;
+
+// It is LTX2_FAILED if an op failed or none passed, and the report is still written. `*table` gets the results as text
+// for free(), or NULL if there are none. `verdicts`, `table` and `error` may be NULL.
+Ltx2Status ltx2_conformance(const Ltx2Conformance *options, Ltx2Verdicts *verdicts, char **table, Ltx2Error *error);
 
 // ---- What a checkpoint or a Gemma folder is, from its headers alone
 

@@ -2,24 +2,19 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "conformance/far_apart.h"
 #include "gpu.h"
 
 enum { LARGE_SEED = 15 };
 
 typedef void Check(Trial *trial, Rig rig, const Rung *rung);
 
-static bool is_case_of(const OpCase *op_case, OpKind kind) {
-    Trial trial = start_trial(op_case, 0);
-    end_trial(&trial);
-    return trial.op.kind == kind;
-}
-
 // Gives the ragged and the tidy trials of an op to each rung that takes them, and fails if a rung got none.
 static void on_every_rung(Rig rig, OpKind kind, int seeds, Check *check) {
     Gpu *gpu = as_gpu(rig.device);
     bool not_on_offer[MAX_RUNGS] = {0};
     for (const OpCase *op_case = OP_CASES; op_case < OP_CASES + OP_CASE_COUNT; op_case++)
-        for (int i = is_case_of(op_case, kind) ? 0 : 2 * seeds; i < 2 * seeds; i++) {
+        for (int i = kind_of(op_case, &(Error){0}) == kind ? 0 : 2 * seeds; i < 2 * seeds; i++) {
             Trial trial = (i % 2 ? start_tidy_trial : start_trial)(op_case, i / 2);
             const char *name = trial.name;
             Op op = op_in_copy(&trial, rig.memory);
@@ -119,8 +114,8 @@ END_TEST
 static void check_nan(Trial *trial, Rig rig, const Rung *rung) {
     Error error = {0};
     Rig reference = open_rig(cpu_open(1, "reference", &error), &error);
-    Tensor out = randomised(trial, trial->op.tensors[0], 0, 0), x = trial->op.tensors[1];
-    set_element(x, x.rows / 2, x.columns / 2, NAN);
+    Tensor out = trial->op.tensors[0];
+    plant_nan(trial);
     char *want = run_trial(trial, reference), *got = run_trial(trial, rig);
     for (int64_t m = 0; m < out.rows; m++)
         for (int64_t n = 0; n < out.columns; n++)
@@ -133,7 +128,7 @@ static void check_nan(Trial *trial, Rig rig, const Rung *rung) {
 
 static OpKind kind_with_nans(int index) {
     OpKind kind = 0;
-    while (kind == OP_FILL || kind == OP_NOISE || kind == OP_YUV || kind == OP_QUANTIZE_TILES || index-- > 0)
+    while (!passes_nans(kind) || index-- > 0)
         kind++;
     return kind;
 }
@@ -152,42 +147,12 @@ END_TEST
 
 // ---- Offsets past 32 bits
 
-// The operands' rows are dealt out over one span of memory, each operand to its own lane of every slot.
-enum { LANE_BYTES = 1 << 15, SLOT_BYTES = 8 * LANE_BYTES };
-#define FAR_ELEMENTS ((int64_t)1 << 32)
-#define FAR_BYTES (IMAGE_BYTES + 2 * FAR_ELEMENTS + ((int64_t)1 << 30))
-
 static void check_far_apart(Trial *trial, Rig rig, const Rung *rung) {
-    Device *device = rig.device;
-    Error error = {0};
-    Op near = op_in_copy(trial, rig.memory), far = near;
-    device->upload(device, rig.memory, trial->image, trial->bytes, &error);
-    for (int i = 0; i < op_tensor_count(far.kind); i++) {
-        Tensor *tensor = &far.tensors[i], own = trial->op.tensors[i];
-        if (tensor->dtype != BF16 || tensor->rows < 2 || tensor->stride == 0)
-            continue;
-        tensor->data = rig.memory + IMAGE_BYTES + i * LANE_BYTES;
-        tensor->stride = round_up(divide_up(FAR_ELEMENTS, tensor->rows - 1), SLOT_BYTES / 2);
-        for (int64_t m = 0; m < own.rows; m++)
-            device->upload(device, address_of(*tensor, m, 0), address_of(own, m, 0), 2 * own.columns, &error);
-        if (far.kind == OP_COPY) // it steps by its loops
-            *(i ? &far.copy.loops[0].x_step : &far.copy.loops[0].out_step) = tensor->stride;
-    }
-    Gpu *gpu = as_gpu(device);
-    if (why_declined(gpu, rung, &far)) // it knows its limit
+    Op far = spread_out(trial, rig);
+    if (why_declined(as_gpu(rig.device), rung, &far)) // it knows its limit
         return;
-    device->launch(device, &far, &error);
-
-    gpu->forced = NULL;
-    for (int i = 0; i < op_tensor_count(far.kind); i++) {
-        Tensor out = near.tensors[i];
-        CopyOp back = {out, far.tensors[i], 2, {{out.rows, out.stride, far.tensors[i].stride}, {out.columns, 1, 1}}};
-        if (op_writes(far.kind, i) && back.x.data != out.data)
-            device->launch(device, &(Op){OP_COPY, .copy = back}, &error);
-    }
-    char *got = malloc((size_t)trial->bytes);
-    device->download(device, got, rig.memory, trial->bytes, &error);
-    ASSERT_OK(&error);
+    rig.device->launch(rig.device, &far, trial->error);
+    char *got = gathered_in(trial, rig, &far);
     assert_defined(trial, got);
     free(got);
 }

@@ -78,15 +78,6 @@ int run_shell(const char *command, const char **output) {
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
-int64_t random_between(Random *random, int64_t low, int64_t high) {
-    random->state = scramble(random->state);
-    return low + (int64_t)(random->state % (uint64_t)(high - low + 1));
-}
-
-float random_float(Random *random) {
-    return (float)random_between(random, -(1 << 23), (1 << 23) - 1) / (1 << 23);
-}
-
 double relative_error(const float *got, const float *want, int64_t count, float centre) {
     double distance = 0, size = 0;
     for (int64_t i = 0; i < count; i++) {

@@ -9,6 +9,7 @@
 #undef fail // Check's old macro, which would hide ours
 
 #include "base/error.h"
+#include "conformance/random.h"
 
 // SUITE(name) { ... } declares a suite. Its body fills `suite`, and must not start threads: tests are forked.
 #define SUITE(name)                                                                                                    \
@@ -53,13 +54,6 @@ bool file_exists(const char *path);
 
 // Runs a shell command and returns its exit status. `output`, which may be NULL, gets both of its output streams.
 int run_shell(const char *command, const char **output);
-
-// Seeded random numbers for property tests.
-typedef struct {
-    uint64_t state;
-} Random;
-int64_t random_between(Random *random, int64_t low, int64_t high); // both included
-float random_float(Random *random);                                // in [-1, 1)
 
 // |got - want| / |want| after `centre` is taken from both. Infinite if a value is NaN, so that no limit passes it.
 double relative_error(const float *got, const float *want, int64_t count, float centre);

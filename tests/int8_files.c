@@ -82,9 +82,8 @@ static bool is_chosen(const char *name, const Int8Recipe *recipe) {
 
 static void quantize(int8_t *codes, void *scales, Tensor weight, int64_t group, int64_t rows_to_a_scale) {
     int64_t run = rows_to_a_scale * weight.columns, count = weight.rows * weight.columns;
-    double *rotated = calloc((size_t)count, sizeof *rotated);
-    for (int64_t m = 0; m < weight.rows; m++)
-        rotate_by_matrix(rotated + m * weight.columns, weight, m, group);
+    double *rotated = rotated_by_matrix(weight, group, &(Error){0});
+    ck_assert_ptr_nonnull(rotated);
     for (int64_t first = 0; first < count; first += run) {
         double largest = 0;
         for (int64_t i = first; i < first + run; i++)

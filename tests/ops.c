@@ -79,11 +79,8 @@ END_TEST
 
 // The NaNs that come out when one element of the first input is one. The output starts as zeros.
 static int64_t nans_after_one(Trial *trial, Rig reference, Rig tuned) {
-    Tensor out = randomised(trial, trial->op.tensors[0], 0, 0), x = trial->op.tensors[1];
-    if (x.dtype == U8) // FP8 codes
-        *(uint8_t *)address_of(x, x.rows / 2, x.columns / 2) = 0x7f;
-    else
-        set_element(x, x.rows / 2, x.columns / 2, NAN);
+    Tensor out = trial->op.tensors[0];
+    plant_nan(trial);
     char *want = run_trial(trial, reference), *got = run_trial(trial, tuned);
     int64_t count = 0;
     for (int64_t m = 0; m < out.rows; m++)
@@ -108,7 +105,7 @@ START_TEST(a_nan_comes_through) {
             bool may_miss_it = kind == OP_BLOCK_MEANS || kind == OP_CHOOSE_BLOCKS || kind == OP_CONVOLUTION ||
                                kind == OP_RESAMPLE || kind == OP_GATHER || kind == OP_SINUSOIDS ||
                                kind == OP_TAKE_FRAME;
-            if (kind != OP_FILL && kind != OP_NOISE && kind != OP_YUV && kind != OP_QUANTIZE_TILES)
+            if (passes_nans(kind))
                 ck_assert_msg(nans_after_one(&trial, reference, tuned) > 0 || may_miss_it, "%s: no NaN", trial.name);
             end_trial(&trial);
         }

@@ -5,7 +5,7 @@ set -eu
 
 grep -rnE '^ *# *include *"' src | awk -F '[:"]' '
 BEGIN {
-    count = split("base device weights model media pipeline compare ladder cli", names, " ")
+    count = split("base device port weights model media pipeline compare ladder conformance cli", names, " ")
     for (i = 1; i <= count; i++)
         level[names[i]] = i
 }
@@ -26,8 +26,8 @@ function complain(rule) {
         complain("the command line may use only ltx2.h and its own headers")
     else if (used in level && level[used] > level[layer])
         complain(layer " may use only the layers beneath it")
-    else if (used == "kernels" && layer != "device")
-        complain("only a device may call kernels")
+    else if (used == "kernels" && layer != "device" && layer != "conformance" && $1 != "src/ltx2_port.h")
+        complain("only a device, or the test of one, may call kernels")
     else if (used == "chapters" && layer != "pipeline")
         complain("only the pipeline may know the chapters")
 }

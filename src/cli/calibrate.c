@@ -11,6 +11,7 @@ static void print_ranking(FILE *file, const Ltx2Calibration *result) {
                 i < result->dense_count ? "  dense" : "");
     fprintf(file, "\nTo use this: --with sparse-attention --sparse-keep %g --dense-layers %s\n", result->sparse_keep,
             result->dense_layers);
+    print_port_use(file, &result->port);
 }
 
 int calibrate_command(char **arguments) {

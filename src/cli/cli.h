@@ -12,6 +12,7 @@ int generate_command(char **arguments);
 int ladder_command(char **arguments);
 int compare_command(char **arguments);
 int calibrate_command(char **arguments);
+int conformance_command(char **arguments);
 int inspect_command(char **arguments);
 
 // Prints a line to standard error, and returns EXIT_BAD_INPUT.
@@ -38,6 +39,7 @@ typedef struct {
     int video_stg_blocks[MAX_LISTED_BLOCKS], audio_stg_blocks[MAX_LISTED_BLOCKS];
     bool quiet, help;
     Ltx2Compare compare;
+    Ltx2Conformance conformance;
     Ltx2OpListing listing;
     char **files; // for inspect
     int file_count;
@@ -45,7 +47,7 @@ typedef struct {
     int dense_count;
 } Options;
 
-typedef enum { FOR_GENERATE, FOR_LADDER, FOR_COMPARE, FOR_CALIBRATE, FOR_INSPECT } Command;
+typedef enum { FOR_GENERATE, FOR_LADDER, FOR_COMPARE, FOR_CALIBRATE, FOR_CONFORMANCE, FOR_INSPECT } Command;
 
 // False after it has complained.
 bool parse_options(char **arguments, Command command, Options *options);
@@ -60,3 +62,4 @@ void monitor_end(void); // does not return if a signal came
 // ---- summary.c
 
 void print_summary(FILE *file, const Ltx2Report *report);
+void print_port_use(FILE *file, const Ltx2PortUse *use); // nothing, unless the device is a port

@@ -5,6 +5,7 @@
 
 #define LADDER(field) offsetof(Options, ladder.field)
 #define COMPARE(field) offsetof(Options, compare.field)
+#define CONFORMANCE(field) offsetof(Options, conformance.field)
 #define SECTION(title)                                                                                                 \
     { .kind = HEADING, .help = (title) }
 
@@ -74,7 +75,7 @@ static const Flag FLAGS[] = {
     {"--with", "C", CHAPTER_LIST, offsetof(Options, with), "add one chapter's change; repeatable"},
     {"--without", "C", CHAPTER_LIST, offsetof(Options, without), "leave one out; repeatable"},
     {"--strict", "", SWITCH, JOB(strict), "refuse a chapter that reads from the device in the denoising loop"},
-    {"--device", "D", TEXT, JOB(device), "cuda (default, given a GPU), cpu, emu, or dry, which only counts"},
+    {"--device", "D", TEXT, JOB(device), "cuda (default, given a GPU), cpu, emu, dry, which only counts, or a port: FILE.so"},
     {"--precision", "P", TEXT, JOB(precision), "of activations: bf16 (default) or f32"},
     {"--threads", "N", COUNT, JOB(threads), "default every core"},
     {"--kernels", "K", TEXT, JOB(kernels), "auto (default), avx512, avx2, neon, portable, reference; or a card: sm_90a"},
@@ -120,6 +121,19 @@ static const Flag INSPECT_FLAGS[] = {
     {"--columns", "N", COUNT, offsetof(Options, listing.columns), "how many of them; default 4"},
 };
 
+static const Flag CONFORMANCE_FLAGS[] = {
+    SECTION("What is tested"),
+    {"--device", "D", TEXT, CONFORMANCE(device), "a port's FILE.so, cpu, cuda or emu"},
+    {"--kernels", "K", TEXT, CONFORMANCE(kernels), "the CPU's, such as avx2, or the emulated card, such as sm_75"},
+    {"--op", "NAME", TEXT, CONFORMANCE(op), "only this op; default all"},
+    {"--trials", "N", COUNT, CONFORMANCE(trials), "for each of an op's cases; default 64"},
+    {"--trial", "N", COUNT, CONFORMANCE(trial), "only this one"},
+    {"--threads", "N", COUNT, CONFORMANCE(threads), "the CPU's; default every core"},
+    SECTION("Outputs"),
+    {"--report", "FILE", TEXT, CONFORMANCE(report), "the results, as JSON"},
+    {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress bar and no table"},
+};
+
 // Flags of the official pipelines, which a command copied from there may hold.
 static const struct {
     const char *names, *remedy;
@@ -141,6 +155,8 @@ static Flags flags_of(Command command) {
         return (Flags){COMPARE_FLAGS, COMPARE_FLAGS + sizeof COMPARE_FLAGS / sizeof *COMPARE_FLAGS};
     if (command == FOR_INSPECT)
         return (Flags){INSPECT_FLAGS, INSPECT_FLAGS + sizeof INSPECT_FLAGS / sizeof *INSPECT_FLAGS};
+    if (command == FOR_CONFORMANCE)
+        return (Flags){CONFORMANCE_FLAGS, CONFORMANCE_FLAGS + sizeof CONFORMANCE_FLAGS / sizeof *CONFORMANCE_FLAGS};
     return (Flags){FLAGS, FLAGS + sizeof FLAGS / sizeof *FLAGS};
 }
 

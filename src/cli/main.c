@@ -11,6 +11,7 @@ static const char USAGE[] = "usage: ltx2 generate FLAGS...   make a clip with so
                             "       ltx2 ladder FLAGS...     check what each chapter does to the clip, and time them\n"
                             "       ltx2 compare A B         show how far one clip is from another\n"
                             "       ltx2 calibrate FLAGS...  find the layers that sparse attention should leave dense\n"
+                            "       ltx2 conformance FLAGS   test a device op by op\n"
                             "       ltx2 inspect FILE...     say what a checkpoint is\n"
                             "\n"
                             "--help after a command lists its flags.\n";
@@ -72,6 +73,8 @@ int main(int count, char **arguments) {
         return compare_command(arguments + 2);
     if (strcmp(command, "calibrate") == 0)
         return calibrate_command(arguments + 2);
+    if (strcmp(command, "conformance") == 0)
+        return conformance_command(arguments + 2);
     if (strcmp(command, "inspect") == 0)
         return inspect_command(arguments + 2);
     if (strcmp(command, "--version") == 0) {
@@ -79,8 +82,9 @@ int main(int count, char **arguments) {
         return EXIT_DONE;
     }
     if (!asks_for_help(command) && strcmp(command, "help") != 0)
-        return complain(
-            "there is no command '%s'. Start with 'generate', 'ladder', 'compare', 'calibrate' or 'inspect'", command);
+        return complain("there is no command '%s'. Start with 'generate', 'ladder', 'compare', 'calibrate', "
+                        "'conformance' or 'inspect'",
+                        command);
     fputs(USAGE, stdout);
     return EXIT_DONE;
 }

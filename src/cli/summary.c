@@ -68,6 +68,23 @@ static void print_sparsity(FILE *file, const Ltx2Report *report) {
     fputs(".\n", file);
 }
 
+void print_port_use(FILE *file, const Ltx2PortUse *use) {
+    if (!use->name[0])
+        return;
+    int64_t taken = 0, left = 0;
+    fprintf(file, "\n%-17s %8s %10s %11s %8s  %s\n", "op", "port", "reference", "arithmetic", "traffic", "why");
+    for (const Ltx2PortOp *op = use->ops; op < use->ops + use->op_count; op++) {
+        fprintf(file, "%-17s %8" PRId64 " %10" PRId64 " %11s %8s%s%s\n", op->name, op->on_port, op->on_reference,
+                with_prefix(op->flops, "FLOP").text, with_prefix(op->bytes, "B").text, op->why[0] ? "  " : "", op->why);
+        taken += op->on_port;
+        left += op->on_reference;
+    }
+    fprintf(file, "\nThe port %s ran %" PRId64 " calls, and the reference %" PRId64, use->name, taken, left);
+    if (use->moved_bytes > 0)
+        fprintf(file, ", for which %s crossed between them", with_prefix(use->moved_bytes, "B").text);
+    fputs(".\n", file);
+}
+
 void print_summary(FILE *file, const Ltx2Report *report) {
     bool timed = strcmp(report->device, "dry") != 0;
     fprintf(file, "%" PRId64 "x%" PRId64 ", %" PRId64 " frames: chapter %d (%s), %s, %s%s\n\n", report->width,
@@ -88,6 +105,7 @@ void print_summary(FILE *file, const Ltx2Report *report) {
     print_offers(file, report);
     if (report->sparsity.source)
         print_sparsity(file, report);
+    print_port_use(file, &report->port);
     if (report->encoder)
         fprintf(file, "\nEncoded by %s: %s.\n", report->encoder, report->encoder_reason);
     if (report->watt_hours > 0)

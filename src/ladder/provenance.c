@@ -41,7 +41,7 @@ static void put_with_escapes(FILE *file, const char *word) {
     fputc('\'', file);
 }
 
-static void put_word(FILE *file, const char *word) {
+void put_shell_word(FILE *file, const char *word) {
     static const char PLAIN[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=:,./@%";
     if (*word && !word[strspn(word, PLAIN)])
         fputs(word, file);
@@ -62,7 +62,7 @@ static void add_words(cJSON *object, const char *name, const char *start, const 
     fputs(start, file);
     for (; *words; words++) {
         fputs(ftell(file) > 0 ? " " : "", file);
-        put_word(file, *words);
+        put_shell_word(file, *words);
     }
     if (fclose(file) == 0)
         cJSON_AddStringToObject(object, name, text);

@@ -248,6 +248,22 @@ static Measures counters_to_show(Results results) {
     return shown;
 }
 
+// The report has the same for each op, with the reasons.
+static void print_port(FILE *file, Style style, Results results) {
+    for (int i = 0; i < results.count && json_at(entry_at(results, i), "port"); i++) {
+        const cJSON *entry = entry_at(results, i), *op;
+        double taken = 0, left = 0;
+        cJSON_ArrayForEach(op, json_at(entry, "port.ops")) {
+            taken += number_at(op, "on_port");
+            left += number_at(op, "on_reference");
+        }
+        fprintf(file, "%sIn chapter %.0f the reference ran %.0f calls, and the port ", i == 0 ? "\n" : "",
+                number_at(entry, "chapter"), left);
+        print_text(file, style, string_at(entry, "port.name"));
+        fprintf(file, " %.0f.\n", taken);
+    }
+}
+
 void print_page(FILE *file, Style style, Results results) {
     Measures stages = measures_in(results, "seconds"), counters = counters_to_show(results);
     const char *command = string_at(results.report, "command");
@@ -269,5 +285,6 @@ void print_page(FILE *file, Style style, Results results) {
         fputc('\n', file);
         print_look_notes(file, results);
     }
+    print_port(file, style, results);
     print_gate(file, style, results);
 }

@@ -143,6 +143,7 @@ static cJSON *calibration_as_json(const Ltx2Calibration *result, const Plan *pla
     cJSON_AddNumberToObject(json, "width", (double)report->width);
     cJSON_AddNumberToObject(json, "height", (double)report->height);
     cJSON_AddNumberToObject(json, "num_frames", (double)report->num_frames);
+    add_port_use(json, &result->port);
     cJSON *ranking = cJSON_AddArrayToObject(json, "ranking");
     for (const Ltx2Harm *each = result->ranking; each < result->ranking + result->layers; each++) {
         cJSON *entry = cJSON_CreateObject();
@@ -167,7 +168,7 @@ static void calibrate(const Calibration *calibration, int dense_count, Ltx2Calib
         cancel(error);
     if (!failed(error)) {
         *result = (Ltx2Calibration){layers, dense_count ? dense_count : default_dense_count(layers),
-                                    .sparse_keep = plan->sparsity.keep};
+                                    .sparse_keep = plan->sparsity.keep, .port = report.port};
         rank_layers(result, calibration->harms);
     }
     if (!failed(error) && job->report)

@@ -15,6 +15,7 @@
 #include "pipeline/report.h"
 #include "pipeline/status.h"
 #include "pipeline/timeline.h"
+#include "port/port.h"
 #include "weights/synthetic.h"
 
 #define UNLIMITED (INT64_MAX / 2)
@@ -98,8 +99,10 @@ static void check_room(const Plan *plan, int64_t frames, int64_t needed, const c
                "%" PRId64 "x%" PRId64 " with %" PRId64
                " frames needs %.1f GiB of memory, and %s has %.1f GiB. Make a smaller or shorter clip%s%s",
                plan->job.width, plan->job.height, frames, (double)needed / GIB,
-               device == plan->host ? "this machine" : "the GPU", (double)available / GIB, remedy,
-               device == plan->host ? "" : ", or use --device cpu");
+               device == plan->host ? "this machine"
+               : is_port(device)    ? "the port"
+                                    : "the GPU",
+               (double)available / GIB, remedy, device == plan->host ? "" : ", or use --device cpu");
 }
 
 // On the host, mapped weights are left out: the system can drop them and read them again. A device with memory of its

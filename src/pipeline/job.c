@@ -169,8 +169,6 @@ Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
     job.pipeline = CHOSEN("--pipeline", job.pipeline, "distilled", "one-stage", "two-stage", "two-stage-hq");
     if (job.cfg_form)
         job.cfg_form = CHOSEN("--cfg-form", job.cfg_form, "x0", "velocity");
-    if (job.device)
-        job.device = CHOSEN("--device", job.device, "cpu", "cuda", "emu", "dry");
     job.precision = CHOSEN("--precision", job.precision, "bf16", "f32");
     job.guide_stages = CHOSEN("--guide-stages", job.guide_stages, "both", "1");
     job.encoder = CHOSEN("--encoder", job.encoder, "auto", "h264_nvenc", "libx264");

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "device/cuda.h"
 #include "media/frames_folder.h"
 #include "media/output_file.h"
 #include "model/gemma.h"
+#include "pipeline/devices.h"
 #include "pipeline/job.h"
 #include "pipeline/sparsity.h"
 #include "pipeline/training.h"
@@ -32,6 +32,7 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
     NamedPath paths[PARTS + MAX_PLUGS + LTX2_MAX_IMAGES + 10] = {{"--noise", job->noise},
                                                                  {"--calibration", job->calibration}};
     int count = 2;
+    const NamedPath port = {"--device", plan->port_path};
     for (CheckpointKind part = 0; part < PARTS; part++)
         if (plan->parts.of[part] && !plan->parts.of[part]->synthetic)
             paths[count++] = (NamedPath){plan->parts.flags[part], plan->parts.of[part]->path};
@@ -51,6 +52,7 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
                                  {"--trace", job->trace}};
     for (int i = 0; i < COUNT(outputs); i++) {
         check_collisions(outputs[i], paths, count, error);
+        check_collisions(outputs[i], &port, 1, error);
         check_gemma_folder(plan, outputs[i], error);
         paths[count++] = outputs[i];
     }
@@ -61,6 +63,7 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
     for (int i = 0; i < more_count; i++) {
         check_collisions(more[i], paths, count, error);
         check_collisions(more[i], more, i, error);
+        check_collisions(more[i], &port, 1, error);
         check_gemma_folder(plan, more[i], error);
     }
 }
@@ -151,61 +154,6 @@ static void read_inputs(Plan *plan, Error *error) {
     tokenizer_free(tokenizer);
 }
 
-// On the emulator and the dry device, --kernels sm_75 and the like choose the card. Any other value is for the CPU.
-static int emulated_capability(const Ltx2Job *job) {
-    static const char *const CARDS[] = {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"};
-    for (int i = 0; i < COUNT(CARDS) && job->device && job->kernels; i++)
-        if ((strcmp(job->device, "emu") == 0 || strcmp(job->device, "dry") == 0) && strcmp(job->kernels, CARDS[i]) == 0)
-            return (int)strtol(CARDS[i] + strlen("sm_"), NULL, 10);
-    return 0;
-}
-
-static bool asks_for_hopper(const Ltx2Job *job) {
-    return job->kernels && strcmp(job->kernels, "sm_90a") == 0;
-}
-
-static void offer_hopper(Device *device, Error *error) {
-    if (device->kernels && as_gpu(device)->capability == HOPPER_CAPABILITY)
-        as_gpu(device)->offers_hopper = true;
-    else if (strcmp(device->name, "dry") != 0)
-        refuse(error, "--kernels sm_90a needs --device cuda on an H100 or H200, or --device emu. Leave it out here");
-}
-
-// A job that names the CPU's kernels wants the CPU, and one that names its threads need not be told that it got it.
-static Device *default_device(const Plan *plan) {
-    const Ltx2Job *job = &plan->job;
-    Error why_not = {0};
-    Device *gpu = job->kernels ? NULL : cuda_open(&why_not);
-    if (failed(&why_not) && !job->threads)
-        warn(job, "running on the CPU, since %s. --device cpu does so without this warning", why_not.message);
-    return gpu ? gpu : plan->host;
-}
-
-static Device *dry_device(int capability, Error *error) {
-    Device *dry = dry_open(error);
-    if (dry && capability)
-        dry->narrowest = narrowest_on(capability, capability == 120);
-    return dry;
-}
-
-static Device *open_device(const Plan *plan, Error *error) {
-    const Ltx2Job *job = &plan->job;
-    if (!job->device)
-        return default_device(plan);
-    if (strcmp(job->device, "cpu") == 0)
-        return plan->host;
-    if (strcmp(job->device, "dry") == 0)
-        return dry_device(emulated_capability(job), error);
-    if (strcmp(job->device, "emu") == 0)
-        return emu_open((EmuOptions){.capability = emulated_capability(job), .seed = job->seed}, error);
-    Error why_not = {0};
-    Device *gpu = cuda_open(&why_not);
-    if (!gpu)
-        refuse(error, "--device cuda cannot be used, since %s. Use --device cpu, or emu to run CUDA without a GPU",
-               why_not.message);
-    return gpu;
-}
-
 static bool asks_for_tiles(const Ltx2Job *job) {
     return job->decode_tile.pixels != 0;
 }
@@ -235,15 +183,12 @@ bool plan_open_from(Plan *plan, const Ltx2Job *given, const Recipe *first, Error
     *plan = (Plan){.job = checked_job(given, error)};
     const Ltx2Job *job = &plan->job;
     plan->chapter = chapter_for(job, error);
-    plan->host =
-        failed(error)
-            ? NULL
-            : cpu_open(job->threads, emulated_capability(job) || asks_for_hopper(job) ? NULL : job->kernels, error);
-    plan->device = failed(error) ? NULL : open_device(plan, error);
+    Devices devices = open_devices(job, error);
+    plan->device = devices.device;
+    plan->host = devices.host;
+    plan->port_path = port_path(job);
     if (!plan->device)
         return false;
-    if (asks_for_hopper(job))
-        offer_hopper(plan->device, error);
     plan->meter = meter_open(plan->device);
     plan->job.device = plan->device->name;
     plan->gpu_bytes = strcmp(plan->device->name, "cuda") == 0 ? plan->device->available_bytes(plan->device) : 0;
@@ -287,10 +232,7 @@ void plan_close(Plan *plan) {
     close_loras(&plan->loras);
     close_parts(&plan->parts);
     meter_close(plan->meter);
-    if (plan->device && plan->device != plan->host)
-        plan->device->close(plan->device);
-    if (plan->host)
-        plan->host->close(plan->host);
+    close_devices((Devices){plan->device, plan->host});
 }
 
 Tiling tiling_of(const Ltx2Job *job) {

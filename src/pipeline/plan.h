@@ -15,6 +15,7 @@ typedef struct {
     const Chapter *chapter;
     Recipe recipe;
     Device *device, *host; // the same, if the device is the CPU
+    const char *port_path; // or NULL
     Meter *meter;          // or NULL
     Dtype precision;
     Tiling tiling;

@@ -4,6 +4,7 @@
 #include "media/output_file.h"
 #include "pipeline/offers.h"
 #include "pipeline/sparsity.h"
+#include "port/port.h"
 
 static Ltx2Stage stage_row(const Run *run, Stage stage) {
     static const char *const REASONS[ATTENTION_PATHS] = {
@@ -94,6 +95,8 @@ Ltx2Report report_of(Run *run, double watt_hours) {
             report.kernels[report.kernel_count++] =
                 (Ltx2Kernel){use.name, use.tensor_cores, use.launches, use.why_slow};
     }
+    if (is_port(plan->device))
+        report.port = take_port_use(plan->device);
     if (run->device->computes) {
         finish_digest(&run->record, DIGEST_LATENTS, report.latents_sha256);
         if (!plan->job.skip_frames_digest)
@@ -173,6 +176,24 @@ static void add_offers(cJSON *array, const Ltx2Report *report) {
     }
 }
 
+void add_port_use(cJSON *object, const Ltx2PortUse *use) {
+    if (!use->name[0])
+        return;
+    cJSON *port = cJSON_AddObjectToObject(object, "port");
+    cJSON_AddStringToObject(port, "name", use->name);
+    add_count(port, "moved_bytes", use->moved_bytes);
+    cJSON *ops = cJSON_AddObjectToObject(port, "ops");
+    for (const Ltx2PortOp *op = use->ops; op < use->ops + use->op_count; op++) {
+        cJSON *entry = cJSON_AddObjectToObject(ops, op->name);
+        add_count(entry, "on_port", op->on_port);
+        add_count(entry, "on_reference", op->on_reference);
+        add_count(entry, "flops", op->flops);
+        add_count(entry, "bytes", op->bytes);
+        if (op->why[0])
+            cJSON_AddStringToObject(entry, "why", op->why);
+    }
+}
+
 void add_measured(cJSON *object, const char *name, double value) {
     cJSON_AddItemToObject(object, name, value > 0 ? cJSON_CreateNumber(value) : cJSON_CreateNull());
 }
@@ -201,6 +222,7 @@ cJSON *report_as_json(const Ltx2Report *report) {
     add_counters(cJSON_AddObjectToObject(json, "counters"), &report->counters);
     add_kernels(cJSON_AddObjectToObject(json, "kernels"), report);
     add_offers(cJSON_AddArrayToObject(json, "quantized_attention"), report);
+    add_port_use(json, &report->port);
 
     if (report->sparsity.source) {
         cJSON *sparsity = cJSON_AddObjectToObject(json, "sparsity");

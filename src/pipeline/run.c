@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/timer.h"
+#include "port/port.h"
 
 _Static_assert((int)STAGES == (int)LTX2_STAGES, "the report has a row for each stage");
 
@@ -91,10 +92,11 @@ bool check_finite(Run *run, const float *values, int64_t count, Stage stage, con
     bool finite = true;
     for (int64_t i = 0; values && i < count; i++)
         finite &= isfinite(values[i]) != 0;
-    return finite || fail(run->error,
-                          "stage '%s' produced a NaN or an infinity in %s. A checkpoint may be damaged: compare its "
-                          "SHA-256 with the published one",
-                          stage_name(stage), what);
+    const char *remedy = is_port(run->device)
+                             ? "Test the port with 'ltx2 conformance'. If it passes, run the job with --device cpu"
+                             : "A checkpoint may be damaged: compare its SHA-256 with the published one";
+    return finite ||
+           fail(run->error, "stage '%s' produced a NaN or an infinity in %s. %s", stage_name(stage), what, remedy);
 }
 
 const float *fetch_finite(Run *run, Tensor tensor, const char *what) {

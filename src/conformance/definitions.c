@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "conformance/cases.h"
 #include "kernels/sampling/philox.h"
-#include "ops.h"
 
 static double at(Tensor tensor, int64_t row, int64_t column) {
     return element(tensor, row, column);
@@ -20,15 +20,13 @@ void expect_in(Trial *trial, Tensor before, int64_t m, int64_t n, double want, d
     Tensor out = in_copy(trial, before, trial->result);
     void *address = address_of(out, m, n);
     bool whole = out.dtype == U8 || out.dtype == I8 || out.dtype == I32;
-    double got = out.dtype == U8    ? *(uint8_t *)address
-                 : out.dtype == I8  ? *(int8_t *)address
-                 : out.dtype == I32 ? *(int32_t *)address
-                                    : at(out, m, n);
+    double got = value_at(out, m, n);
     double low = whole ? rint(want - error) : rounded(out.dtype, (float)(want - error));
     double high = whole ? rint(want + error) : rounded(out.dtype, (float)(want + error));
     if (!(got >= low && got <= high))
-        ck_abort_msg("%s: out[%d][%d] is %.9g, not %.9g give or take %.2g", trial->name, (int)m, (int)n, got, want,
-                     error);
+        fail(trial->error, "%s is %.9g%s, and should be %.9g give or take %.2g",
+             name_of(trial, address_of(before, m, n)).text, got,
+             is_unwritten(out, m, n) ? ", as if it had not been written" : "", want, error);
     memcpy(address, address_of(before, m, n), (size_t)dtype_bytes(out.dtype));
 }
 
@@ -383,7 +381,8 @@ static void expect_alarm(Trial *trial, const YuvOp *op) {
         damaged |= !isfinite(at(op->rgb, m, n));
     }
     Tensor alarm = in_copy(trial, op->alarm, trial->result);
-    ck_assert_msg((isnan(at(alarm, 0, 0)) != 0) == damaged, "%s: the alarm is wrong", trial->name);
+    if ((isnan(at(alarm, 0, 0)) != 0) != damaged)
+        fail(trial->error, "the alarm is %g, and `rgb` has %s NaN or infinity", at(alarm, 0, 0), damaged ? "a" : "no");
     if (damaged)
         set_element(alarm, 0, 0, element(op->alarm, 0, 0));
 }
@@ -406,15 +405,16 @@ static void define_yuv(Trial *trial, const YuvOp *op) {
     }
 }
 
-void assert_defined(Trial *trial, const char *result) {
-    trial->result = memcpy(malloc((size_t)trial->bytes), result, (size_t)trial->bytes);
+void check_defined(Trial *trial, const char *result) {
+    trial->result = copy_of(trial, result);
+    if (!trial->result)
+        return;
     switch (trial->op.kind) {
 #define DEFINE(KIND, name, Arguments, tensors)                                                                         \
     case OP_##KIND: define_##name(trial, &trial->op.name); break;
         OP_LIST(DEFINE)
     case OP_KINDS: break;
     }
-    ck_assert_msg(memcmp(trial->result, trial->image, (size_t)trial->bytes) == 0, "%s: wrote outside its output",
-                  trial->name);
+    check_untouched(trial, trial->result);
     free(trial->result);
 }

@@ -1,9 +1,10 @@
 // The cases of quantized attention's ops, and their definitions in float64. Codes are read here by the formats' own
 // rules, and rounded by searching them, not by the kernels' arithmetic.
 #include <math.h>
+#include <stdlib.h>
 
+#include "conformance/draws.h"
 #include "kernels/reference.h"
-#include "ops_draws.h"
 
 // ---- Cases
 
@@ -77,6 +78,7 @@ static QuantizedAttentionOp scores_of(Trial *trial, TileFormat queries, TileForm
     QuantizedAttentionOp op = {.heads = any_heads(trial), .scale = (float)between(trial, 1, 10) / 20};
     op.query_count = size(trial, 20, 129, 150);
     op.key_count = size(trial, 140, 129, 140);
+    op.key_count = trial->suspends ? round_up(op.key_count, KEY_TILE) : op.key_count;
     op.queries = quantized(trial, op.heads, op.query_count, queries).out;
     op.keys = quantized(trial, op.heads, op.key_count, keys).out;
     op.out = blank_tokens(trial, op.heads, op.query_count);
@@ -170,7 +172,8 @@ static void expect_mean_query(const Trial *trial, Codes tile, Steps steps, int64
         double mean = 0;
         for (int row = 0; row < rows; row++)
             mean += steps[row][i] / (double)rows;
-        ck_assert_msg(fabs(int8_in(tile, 0, i) - mean) <= 0.5 + STEP_ERROR, "%s: the mean query", trial->name);
+        if (!(fabs(int8_in(tile, 0, i) - mean) <= 0.5 + STEP_ERROR))
+            fail(trial->error, "code %d of the mean query is %g, and should be %g", i, int8_in(tile, 0, i), mean);
         for (int row = 0; row < rows; row++)
             steps[row][i] -= int8_in(tile, 0, i);
     }
@@ -189,7 +192,8 @@ static void expect_fp4_block(const Trial *trial, Codes tile, Steps steps, int fi
                      ? code_at(tile, first + i) == 0
                      : is_rounding(code_at(tile, first + i), e2m1, E2M1_CODES, wanted[i] / scale, STEP_ERROR / scale);
     if (!right)
-        ck_abort_msg("%s: the FP4 block from code %d on is wrong", trial->name, first);
+        fail(trial->error, "the FP4 block from code %d on is wrong. Its scale is %g, and its largest value %g steps",
+             first, scale, largest);
 }
 
 static void expect_tile(Trial *trial, const QuantizeTilesOp *op, int64_t head, int64_t first) {
@@ -207,18 +211,20 @@ static void expect_tile(Trial *trial, const QuantizeTilesOp *op, int64_t head, i
             largest = fmax(largest, fabs(x));
             steps[row][i] = x / step;
         }
-        if (row < tile.layout.shift_count &&
-            !(fabs(load_element(tile.bytes + tile.layout.shifts, F32, row) - shift) <= F32_ERROR * terms))
-            ck_abort_msg("%s: the shift of row %d is not %g", trial->name, row, shift);
+        double got = row < tile.layout.shift_count ? load_element(tile.bytes + tile.layout.shifts, F32, row) : shift;
+        if (!(fabs(got - shift) <= F32_ERROR * terms))
+            fail(trial->error, "the shift of a tile's row %d is %g, and should be %g", row, got, shift);
     }
-    ck_assert_msg(fabs(step / fmax(largest / 127, 0x1p-50) - 1) <= F32_ERROR, "%s: the step is %g", trial->name, step);
+    if (!(fabs(step / fmax(largest / 127, 0x1p-50) - 1) <= F32_ERROR))
+        fail(trial->error, "a tile's step is %g, and should be %g", step, fmax(largest / 127, 0x1p-50));
 
     if (op->format == FP4_QUERIES)
         expect_mean_query(trial, tile, steps, rows);
     for (int row = 0; row < tile.layout.int8_rows && op->format != FP4_QUERIES; row++)
         for (int i = 0; i < tile.layout.width; i++)
             if (!(fabs(int8_in(tile, row, i) - steps[row][i]) <= 0.5 + STEP_ERROR))
-                ck_abort_msg("%s: INT8 code [%d][%d] is not %g", trial->name, row, i, steps[row][i]);
+                fail(trial->error, "a tile's INT8 code [%d][%d] is %g, and should be %g", row, i, int8_in(tile, row, i),
+                     steps[row][i]);
     for (int block = 0; block < tile.layout.fp4_blocks; block++)
         expect_fp4_block(trial, tile, steps, block * FP4_BLOCK, op->format == FP4_VALUES);
     memset((uint8_t *)tile.bytes, BLANK, tile.layout.step + sizeof(float)); // as expect_in does
@@ -325,14 +331,13 @@ static void expect_query(Trial *trial, const QuantizedAttentionOp *op, const Dec
 }
 
 static void define_quantized_attention(Trial *trial, const QuantizedAttentionOp *op, bool fp4) {
-    static Decoded decoded;
-    ck_assert_int_le(op->key_count, MOST_KEYS);
-    memset(&decoded, 0, sizeof decoded);
-    for (int64_t head = 0; head < op->heads.count; head++) {
-        decode_head(&decoded, op, head, fp4);
+    Decoded *decoded = within_limit(trial, op->key_count, MOST_KEYS) ? allocate(trial->error, sizeof *decoded) : NULL;
+    for (int64_t head = 0; decoded && head < op->heads.count; head++) {
+        decode_head(decoded, op, head, fp4);
         for (int64_t query = 0; query < op->query_count; query++)
-            expect_query(trial, op, &decoded, head, query, fp4);
+            expect_query(trial, op, decoded, head, query, fp4);
     }
+    free(decoded);
 }
 
 void define_int8_attention(Trial *trial, const QuantizedAttentionOp *op) {

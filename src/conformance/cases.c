@@ -1,7 +1,9 @@
 // The table of op cases, and the light ops'. Each draws its sizes, types, layouts and options from the trial's seed.
 //
 // Nothing here draws twice within one initialiser or one call's arguments, whose order C leaves to the compiler.
-#include "ops_draws.h"
+#include <math.h>
+
+#include "conformance/draws.h"
 
 static Op norm(Trial *trial) {
     NormOp op = {.group = coin(trial) ? size(trial, 40, 30, 130) : size(trial, 130, 1030, 1200), .epsilon = 1e-3f};

@@ -1,8 +1,9 @@
-// The cases of sparse attention's three ops, and their definitions in float64. As in ops_definitions.c, nothing here
+// The cases of sparse attention's three ops, and their definitions in float64. As in definitions.c, nothing here
 // shares geometry with a kernel.
 #include <math.h>
+#include <stdlib.h>
 
-#include "ops_draws.h"
+#include "conformance/draws.h"
 
 // The first and the count of the runs that lie within the middle, found the slow way.
 static Interval runs_in(Interval middle, int64_t length) {
@@ -109,7 +110,8 @@ static void choose_by_hand(const ChooseBlocksOp *op, int64_t row, bool kept[MAX_
 
 void define_choose_blocks(Trial *trial, const ChooseBlocksOp *op) {
     Interval blocks = runs_in(op->middle, KEY_BLOCK);
-    ck_assert_int_le(op->blocks, MAX_BLOCKS);
+    if (!within_limit(trial, op->blocks, MAX_BLOCKS))
+        return;
     for (int64_t row = 0; row < op->out.rows; row++) {
         bool kept[MAX_BLOCKS] = {false};
         choose_by_hand(op, row, kept);
@@ -150,8 +152,9 @@ Op draw_sparse_attention(Trial *trial) {
     op.middle = draw_middle(trial, between(trial, 0, 3) == 0, size(trial, 1, 2, 2));
     op.queries = op.middle.first + op.middle.count + between(trial, 0, 9);
     op.keys = op.middle.first + op.middle.count + between(trial, 0, 9);
+    op.keys = trial->suspends ? round_up(op.keys, KEY_TILE) : op.keys;
     op.q = draw_operand(trial, op.queries, op.heads, head_size, op.heads_first);
-    op.k = draw_operand(trial, op.keys, op.heads, head_size, op.heads_first);
+    op.k = draw_operand(trial, op.keys + trial->suspends, op.heads, head_size, op.heads_first);
     op.v = input_like(trial, op.k);
     op.out = output_like(trial, op.q);
 
@@ -218,12 +221,13 @@ static void expect_query(Trial *trial, const SparseAttentionOp *op, const Terms 
 }
 
 void define_sparse_attention(Trial *trial, const SparseAttentionOp *op) {
-    static Terms terms;
-    ck_assert(op->keys <= MOST_KEYS && op->key_means.columns <= MAX_HEAD && !present(op->state));
-    for (int64_t head = 0; head < op->heads; head++)
+    bool fits = within_limit(trial, op->keys, MOST_KEYS) && within_limit(trial, op->key_means.columns, MAX_HEAD);
+    Terms *terms = fits ? allocate(trial->error, sizeof *terms) : NULL;
+    for (int64_t head = 0; terms && head < op->heads; head++)
         for (int64_t query = 0; query < op->queries; query++) {
             if (query % QUERY_GROUP == 0)
-                gather_terms(&terms, op, head, query / QUERY_GROUP);
-            expect_query(trial, op, &terms, head, query);
+                gather_terms(terms, op, head, query / QUERY_GROUP);
+            expect_query(trial, op, terms, head, query);
         }
+    free(terms);
 }

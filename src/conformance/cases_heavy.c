@@ -1,7 +1,7 @@
 // The cases of the linear layer, convolution and both kinds of exact attention.
 //
 // Nothing here draws twice within one initialiser or one call's arguments, whose order C leaves to the compiler.
-#include "ops_draws.h"
+#include "conformance/draws.h"
 
 static Op linear_of(Trial *trial, Grid low, Grid high) {
     Grid shape = grid_size(trial, grid_of(20, 70, 40), low, high);

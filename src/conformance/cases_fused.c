@@ -1,8 +1,8 @@
 // The fused ops' cases, and their definitions in float64. These allow for each rounding on the way; that the roundings
-// are exactly the chain's is shown in chapter_seams.c. An op that rounds once gets no such allowance.
+// are exactly the chain's is shown in tests/chapter_seams.c. An op that rounds once gets no such allowance.
 #include <math.h>
 
-#include "ops_draws.h"
+#include "conformance/draws.h"
 
 // What one rounding to the type may cost, as a share of the value.
 static double step_of(Dtype dtype, bool rounds_once) {

@@ -1,7 +1,7 @@
 // How the op cases draw their sizes and operands.
 #pragma once
 
-#include "ops.h"
+#include "conformance/cases.h"
 
 // From 1 to `most`; in a large trial, from `low` to `high`.
 static inline int64_t size(Trial *trial, int64_t most, int64_t low, int64_t high) {

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "ops_draws.h"
+#include "conformance/draws.h"
 
 static Tensor blank_codes(Trial *trial, int64_t rows, int64_t columns) {
-    int64_t gap = coin(trial) ? 0 : between(trial, 1, 9), lead = between(trial, 0, 3);
+    int64_t gap = any_gap(trial), lead = between(trial, 0, 3);
     return trial->tidy ? blank_tensor(trial, I8, rows, columns, round_up(columns + gap, 16), 0)
                        : blank_tensor(trial, I8, rows, columns, columns + gap, lead);
 }
@@ -39,27 +39,31 @@ static double hadamard(int64_t row, int64_t column, int64_t size) {
     return product;
 }
 
-void rotate_by_matrix(double *rotated, Tensor x, int64_t row, int64_t group) {
-    static double matrix[MAX_ROTATION][MAX_ROTATION];
-    static int64_t size_made;
-    ck_assert(is_rotation_size(group));
-    for (int64_t i = 0; size_made != group && i < group * group; i++)
-        matrix[i / group][i % group] = hadamard(i / group, i % group, group);
-    size_made = group;
-    memset(rotated, 0, (size_t)x.columns * sizeof *rotated);
-    for (int64_t k = 0; k < x.columns; k++) {
-        double value = element(x, row, k), *run = rotated + k / group * group;
-        const double *signs = matrix[k % group];
+static void add_multiple(double *sums, double value, const double *terms, int64_t count) {
 #pragma omp simd
-        for (int64_t i = 0; i < group; i++)
-            run[i] += value * signs[i];
+    for (int64_t i = 0; i < count; i++)
+        sums[i] += value * terms[i];
+}
+
+double *rotated_by_matrix(Tensor x, int64_t group, Error *error) {
+    int64_t count = x.rows * x.columns;
+    double *rotated = allocate(error, (count + group * group) * (int64_t)sizeof *rotated);
+    if (!rotated)
+        return NULL;
+    double *matrix = rotated + count;
+    for (int64_t row = 0; row < group; row++)
+        for (int64_t column = 0; column < group; column++)
+            matrix[row * group + column] = hadamard(row, column, group);
+    FOR_EACH_ELEMENT(m, k, x) {
+        add_multiple(rotated + m * x.columns + k / group * group, element(x, m, k), matrix + k % group * group, group);
     }
+    return rotated;
 }
 
 void define_rotate_quantize(Trial *trial, const RotateQuantizeOp *op) {
-    double *rotated = malloc((size_t)op->x.columns * sizeof *rotated);
-    for (int64_t m = 0; m < op->x.rows; m++) {
-        rotate_by_matrix(rotated, op->x, m, op->group);
+    double *rows = rotated_by_matrix(op->x, op->group, trial->error);
+    for (int64_t m = 0; rows && m < op->x.rows; m++) {
+        const double *rotated = rows + m * op->x.columns;
         double largest = 0;
         for (int64_t k = 0; k < op->x.columns; k++)
             largest = fmax(largest, fabs(rotated[k]));
@@ -68,7 +72,7 @@ void define_rotate_quantize(Trial *trial, const RotateQuantizeOp *op) {
         for (int64_t k = 0; k < op->x.columns; k++)
             expect_in(trial, op->codes, m, k, rotated[k] / scale, F32_ERROR * 127);
     }
-    free(rotated);
+    free(rows);
 }
 
 // ---- The product

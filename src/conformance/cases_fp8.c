@@ -1,7 +1,7 @@
 // The case and the definition of the op that widens FP8 weights.
 #include <math.h>
 
-#include "ops_draws.h"
+#include "conformance/draws.h"
 
 Op draw_widen_fp8(Trial *trial) {
     Tensor like = matrix(trial, 1);

@@ -1,7 +1,7 @@
 // The cases of the ops in ops_guidance.h, and their definitions in float64.
 #include <math.h>
 
-#include "ops_draws.h"
+#include "conformance/draws.h"
 
 Op draw_weighted_sum(Trial *trial) {
     WeightedSumOp op = {.terms = {matrix(trial, 1)}};

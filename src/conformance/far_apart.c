@@ -1,0 +1,41 @@
+#include "conformance/far_apart.h"
+
+// The operands share one span of memory, each with its own lane of every slot.
+enum { LANE_BYTES = 1 << 15, SLOT_BYTES = 8 * LANE_BYTES };
+
+static bool is_spread(Tensor tensor) {
+    return tensor.dtype == BF16 && tensor.rows > 1 && tensor.stride != 0;
+}
+
+Op spread_out(const Trial *trial, Rig rig) {
+    Device *device = rig.device;
+    Op far = op_in_copy(trial, rig.memory);
+    device->upload(device, rig.memory, trial->image, trial->bytes, trial->error);
+    for (int i = 0; i < op_tensor_count(far.kind); i++) {
+        Tensor *tensor = &far.tensors[i], own = trial->op.tensors[i];
+        if (!is_spread(own))
+            continue;
+        tensor->data = (void *)((uintptr_t)rig.memory + IMAGE_BYTES + (uintptr_t)i * LANE_BYTES);
+        tensor->stride = round_up(divide_up(FAR_ELEMENTS, tensor->rows - 1), SLOT_BYTES / 2);
+        for (int64_t m = 0; m < own.rows; m++)
+            device->upload(device, rows_of(*tensor, m, 1).data, address_of(own, m, 0), 2 * own.columns, trial->error);
+        if (far.kind == OP_COPY) // it steps by its loops
+            *(i ? &far.copy.loops[0].x_step : &far.copy.loops[0].out_step) = tensor->stride;
+    }
+    return far;
+}
+
+char *gathered_in(const Trial *trial, Rig rig, const Op *far) {
+    Device *device = rig.device;
+    char *copy = copy_of(trial, trial->image);
+    if (!copy)
+        return NULL;
+    device->download(device, copy, rig.memory, trial->bytes, trial->error);
+    for (int i = 0; i < op_tensor_count(far->kind); i++) {
+        Tensor near = in_copy(trial, trial->op.tensors[i], copy);
+        for (int64_t m = 0; m < near.rows && is_spread(near) && op_writes(far->kind, i); m++)
+            device->download(device, address_of(near, m, 0), rows_of(far->tensors[i], m, 1).data, 2 * near.columns,
+                             trial->error);
+    }
+    return copy;
+}

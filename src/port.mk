@@ -1,0 +1,4 @@
+# What a port is compiled against. `make install` puts these below PREFIX/include/ltx2: see docs/porting.md.
+
+PORT_HEADERS = src/ltx2_port.h $(wildcard src/device/ops*.h) src/base/dtype.h src/base/numbers.h src/base/tensor.h \
+	kernels/elementary.h kernels/elements.h

@@ -1,0 +1,228 @@
+// The conformance test itself: right devices pass, and each check catches the mistake that it is there for.
+#include <stdlib.h>
+
+#include "ltx2.h"
+#include "port_card.h"
+#include "program.h"
+
+typedef struct {
+    Ltx2Verdicts verdicts;
+    Outcome outcome; // the table, and then the error
+} Tested;
+
+static Tested test_device(Ltx2Conformance options) {
+    Tested tested;
+    Ltx2Error error;
+    char *table;
+    options.threads = 1;
+    tested.outcome.status = ltx2_conformance(&options, &tested.verdicts, &table, &error);
+    tested.outcome.output = text("%s%s", table ? table : "", error.message);
+    free(table);
+    return tested;
+}
+
+START_TEST(a_right_device_passes_every_op) {
+    Card card = {.capacity = (int64_t)1 << 34};
+    Ltx2Port port = port_on(&card);
+    const Ltx2Conformance devices[] = {{.port = &port}, {.device = "cpu"}, {.device = "emu"}};
+    Ltx2Conformance options = devices[_i];
+    options.trials = full_run() ? 16 : 4;
+    Tested tested = test_device(options);
+    const char *output = tested.outcome.output, *failure = strstr(output, "first failed");
+    ck_assert_msg(tested.outcome.status == LTX2_OK, "%.1500s", failure ? failure : output);
+    ck_assert_int_eq(tested.verdicts.passed, OP_KINDS);
+}
+END_TEST
+
+// ---- Mistakes
+
+static Tensor out_of(const Op *op) {
+    return op->tensors[0];
+}
+
+static void skips_the_last_column(Card *card, Op *op) {
+    op->map.out.columns = op->map.x.columns = larger(op->map.x.columns - 1, 1);
+    run_rightly(card, op);
+}
+
+static void writes_past_the_end(Card *card, Op *op) {
+    run_rightly(card, op);
+    set_element(out_of(op), out_of(op).rows - 1, out_of(op).columns, 0);
+}
+
+static void clears_the_gaps(Card *card, Op *op) {
+    run_rightly(card, op);
+    if (out_of(op).rows > 1 && out_of(op).stride > out_of(op).columns)
+        set_element(out_of(op), 0, out_of(op).columns, 0);
+}
+
+static void uses_an_input_as_scratch(Card *card, Op *op) {
+    run_rightly(card, op);
+    set_element(op->linear.weight, 0, 0, 7);
+}
+
+static void reads_past_a_row(Card *card, Op *op) {
+    op->linear.x.columns++;
+    op->linear.weight.columns++;
+    run_rightly(card, op);
+}
+
+static void truncates_to_bf16(Card *card, Op *op) {
+    for (int64_t m = 0; m < op->fill.out.rows && op->fill.out.dtype == BF16; m++)
+        for (int64_t n = 0; n < op->fill.out.columns; n++)
+            set_element(op->fill.out, m, n, float_of(bits_of(op->fill.value) & 0xffff0000));
+    if (op->fill.out.dtype != BF16)
+        run_rightly(card, op);
+}
+
+// By less than any definition can see, as another order of a sum would.
+static void nudge_if(bool wanted, Card *card, Op *op) {
+    run_rightly(card, op);
+    if (wanted && out_of(op).dtype == F32)
+        set_element(out_of(op), 0, 0, nextafterf(element(out_of(op), 0, 0), INFINITY));
+}
+
+static void adds_in_any_order(Card *card, Op *op) {
+    nudge_if(card->runs % 2, card, op);
+}
+
+static void adds_by_the_row_count(Card *card, Op *op) {
+    nudge_if(true, card, op); // which is in the first row of each piece
+}
+
+static void adds_a_mask_its_own_way(Card *card, Op *op) {
+    nudge_if(present(op->attention.mask) && op->attention.queries.first == 0 &&
+                 !attention_part(&op->attention).suspends,
+             card, op);
+}
+
+static void forgets_the_earlier_keys(Card *card, Op *op) {
+    if (attention_part(&op->attention).resumes)
+        run_rightly(card, &(Op){OP_FILL, .fill = {op->attention.state, 0}});
+    run_rightly(card, op);
+}
+
+static void swap_largest_and_sum(Tensor state) {
+    for (int64_t m = 0, at = state.columns - STATE_EXTRA; m < state.rows; m++) {
+        float largest = element(state, m, at);
+        set_element(state, m, at, element(state, m, at + 1));
+        set_element(state, m, at + 1, largest);
+    }
+}
+
+static void has_its_own_state(Card *card, Op *op) {
+    if (attention_part(&op->attention).resumes)
+        swap_largest_and_sum(op->attention.state);
+    run_rightly(card, op);
+    if (attention_part(&op->attention).suspends)
+        swap_largest_and_sum(op->attention.state);
+}
+
+static void ignores_the_state(Card *card, Op *op) {
+    op->int8_attention.state = NO_TENSOR;
+    run_rightly(card, op);
+}
+
+static void indexes_in_32_bits(Card *card, Op *op) {
+    Tensor x = op->map.x;
+    for (int64_t m = 0; m < x.rows; m++) {
+        Op row = *op;
+        row.map.out = rows_of(op->map.out, m, 1);
+        row.map.x = rows_of(shifted(x, (uint32_t)(m * x.stride)), 0, 1);
+        run_rightly(card, &row);
+    }
+}
+
+static void swallows_nans(Card *card, Op *op) {
+    run_rightly(card, op);
+    for (int64_t m = 0; m < out_of(op).rows; m++)
+        for (int64_t n = 0; n < out_of(op).columns; n++)
+            set_element(out_of(op), m, n, fmaxf(element(out_of(op), m, n), -BF16_MAX));
+}
+
+static const struct {
+    const char *op;
+    void (*kernel)(Card *card, Op *op);
+    const char *words;
+} MISTAKES[] = {
+    {"map", skips_the_last_column, "\"definition\"|out[0][|, and should be "},
+    {"map", writes_past_the_end, "byte 1 after the end of out was written"},
+    {"map", clears_the_gaps, "the gap after row 0 of out was written"},
+    {"linear", uses_an_input_as_scratch, "tensors[2][0][0] was written"},
+    {"linear", reads_past_a_row, "\"definition\"|nan"},
+    {"fill", truncates_to_bf16, "\"definition\"|out bf16"},
+    {"gated_linear", adds_in_any_order, "\"repeat\"|should be exactly"},
+    {"gated_linear", adds_by_the_row_count, "\"pieces\""},
+    {"int8_linear", adds_by_the_row_count, "\"exact\""},
+    {"attention", adds_a_mask_its_own_way, "\"mask of zeros\""},
+    {"attention", forgets_the_earlier_keys, "\"pieces\""},
+    {"attention", has_its_own_state, "\"state\""},
+    {"int8_attention", ignores_the_state, "\"state\""},
+    {"map", indexes_in_32_bits, "\"far rows\""},
+    {"map", swallows_nans, "\"NaN\"|should be a NaN"},
+};
+
+START_TEST(a_mistake_is_caught_and_can_be_rerun) {
+    Card card = {.kernel = MISTAKES[_i].kernel, .capacity = (int64_t)1 << 34};
+    Ltx2Port port = port_on(&card);
+    Tested tested = test_device((Ltx2Conformance){.port = &port, .op = MISTAKES[_i].op, .trials = 8});
+    assert_outcome(tested.outcome, LTX2_FAILED, text("FAILED|%s", MISTAKES[_i].words));
+    ck_assert(tested.verdicts.failed == 1 && tested.verdicts.passed == 0);
+
+    int trial = (int)strtol(strstr(tested.outcome.output, ".trial = ") + strlen(".trial = "), NULL, 10);
+    tested = test_device((Ltx2Conformance){.port = &port, .op = MISTAKES[_i].op, .trial = trial});
+    assert_outcome(tested.outcome, LTX2_FAILED, MISTAKES[_i].words);
+}
+END_TEST
+
+// ---- Declining
+
+static Ltx2Outcome take_only_dense_f32(Card *card, const Op *op) {
+    for (int i = 0; i < op_tensor_count(op->kind); i++)
+        if (present(op->tensors[i]) && (op->tensors[i].dtype != F32 || op->tensors[i].stride != op->tensors[i].columns))
+            return ltx2_decline("not dense f32");
+    return op->kind == OP_LINEAR ? ltx2_done() : ltx2_decline("not linear");
+}
+
+static Ltx2Outcome decline_too_late(Card *card, const Op *op) {
+    set_element(out_of(op), 0, 0, 9);
+    return ltx2_decline("on second thoughts");
+}
+
+static Ltx2Outcome fail_always(Card *card, const Op *op) {
+    return ltx2_fail("no such kernel");
+}
+
+START_TEST(a_decline_is_not_a_pass) {
+    Card card = {.judge = take_only_dense_f32};
+    Ltx2Port all = port_on_host(&card), port = {LTX2_PORT_START, .name = "two", .state = &card};
+    port.open = all.open, port.close = all.close, port.linear = all.linear, port.map = all.map;
+    Tested tested = test_device((Ltx2Conformance){.port = &port, .trials = 4});
+    assert_outcome(tested.outcome, LTX2_OK, "not dense f32|not linear");
+    ck_assert_mem_eq(&tested.verdicts, (&(Ltx2Verdicts){1, 0, 1, OP_KINDS - 2}), sizeof tested.verdicts);
+
+    Ltx2Conformance map = {.port = &port, .op = "map", .trials = 4};
+    assert_outcome(test_device(map).outcome, LTX2_FAILED, "nothing was tested: the port two declined every trial");
+    card.judge = decline_too_late;
+    assert_outcome(test_device(map).outcome, LTX2_FAILED, "out[0][0] was written");
+    card.judge = fail_always;
+    assert_outcome(test_device(map).outcome, LTX2_FAILED, "the port two failed in map: no such kernel");
+}
+END_TEST
+
+static bool cancel_at_once(const Ltx2Progress *progress, void *context) {
+    return false;
+}
+
+START_TEST(a_cancelled_test_writes_nothing) {
+    Ltx2Conformance options = {.device = "cpu", .report = scratch_path("r.json"), .on_progress = cancel_at_once};
+    ck_assert(test_device(options).outcome.status == LTX2_CANCELLED && !file_exists(options.report));
+}
+END_TEST
+
+SUITE(conformance) {
+    add_test(suite, a_right_device_passes_every_op, full_run() ? 3 : 1);
+    add_test(suite, a_mistake_is_caught_and_can_be_rerun, COUNT(MISTAKES));
+    add_test(suite, a_decline_is_not_a_pass, 1);
+    add_test(suite, a_cancelled_test_writes_nothing, 1);
+}
