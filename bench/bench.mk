@@ -62,6 +62,6 @@ roofline: $(BUILD)/ltx2-roofline ## model the least time of each chapter on an H
 	$<
 
 run-tests: $(BUILD)/ltx2-roofline
-$(BUILD)/ltx2-roofline: $(BUILD)/bench/roofline.o $$(LIBRARY)
+$(BUILD)/ltx2-roofline: $(BUILD)/bench/roofline.o $(BUILD)/bench/floor.o $(BUILD)/reproduce/jobs.o $$(LIBRARY)
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
