@@ -1,0 +1,129 @@
+// Finished rounds, as JSON. They are taken up again only by the same program, for the same job, files, card and cap.
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "pipeline/report.h"
+#include "reproduce/timings.h"
+#include "weights/config.h"
+
+// ---- What the times depend on
+
+static Phrase stamp_of(const char *path) {
+    struct stat status = {0};
+    stat(path, &status);
+    return phrase("%lld %lld", (long long)status.st_size, (long long)status.st_mtime);
+}
+
+void note_setup(Timings *timings, WriteUp write_up, const Plan *plan) {
+    char setup[4096] = "";
+    APPEND(setup, "%s; %s; %s; %s %s %d; %s %s %g", stamp_of("/proc/self/exe").text, timings->jobs[write_up].text,
+           plan->encoder.reason, timings->device, plan->job.kernels ? plan->job.kernels : "", plan->job.threads,
+           timings->board.name, timings->board.driver, timings->board.power_cap_watts);
+    for (CheckpointKind part = 0; part < PARTS; part++)
+        if (plan->parts.of[part])
+            APPEND(setup, "; %s", stamp_of(plan->parts.of[part]->path).text);
+
+    unsigned char digest[32] = {0};
+    EVP_Digest(setup, strlen(setup), digest, NULL, EVP_sha256(), NULL);
+    timings->setups[write_up][0] = '\0';
+    for (int i = 0; i < COUNT(digest); i++)
+        APPEND(timings->setups[write_up], "%02x", digest[i]);
+}
+
+// ---- Writing
+
+static void add_phrase(cJSON *object, const char *name, const Phrase *text) {
+    cJSON_AddItemToObject(object, name, text->text[0] ? cJSON_CreateString(text->text) : cJSON_CreateNull());
+}
+
+static void add_runs(cJSON *versions, Version version, const Runs *runs) {
+    cJSON *entry = cJSON_AddObjectToObject(versions, VERSION_SETTINGS[version].name);
+    add_phrase(entry, "sha256", &runs->digests);
+    add_phrase(entry, "without_fp4", &runs->no_fp4);
+    add_phrase(entry, "without_nvenc", &runs->no_nvenc);
+    add_phrase(entry, "cannot_run", &runs->why_not);
+    cJSON *rounds = cJSON_AddArrayToObject(entry, "rounds");
+    for (int i = 0; i < runs->count; i++) {
+        cJSON *round = cJSON_CreateObject();
+        for (Measure measure = 0; measure < MEASURES; measure++)
+            add_measured(round, measure_name(measure), runs->rounds[i].of[measure]);
+        cJSON_AddItemToArray(rounds, round);
+    }
+}
+
+cJSON *timings_as_json(const Timings *timings) {
+    cJSON *json = cJSON_CreateObject();
+    cJSON_AddStringToObject(json, "device", timings->device);
+    cJSON_AddBoolToObject(json, "rehearsal", timings->is_rehearsal);
+    cJSON_AddStringToObject(json, "gpu", timings->board.name);
+    cJSON_AddStringToObject(json, "driver", timings->board.driver);
+    add_measured(json, "power_cap_watts", timings->board.power_cap_watts);
+    for (WriteUp write_up = 0; write_up < WRITE_UPS; write_up++) {
+        cJSON *job = cJSON_AddObjectToObject(json, phrase("%c", letter_of(write_up)).text);
+        cJSON_AddStringToObject(job, "job", timings->jobs[write_up].text);
+        cJSON_AddStringToObject(job, "setup", timings->setups[write_up]);
+        cJSON *versions = cJSON_AddObjectToObject(job, "versions");
+        FOR_EACH_VERSION(version, write_up) {
+            add_runs(versions, version, &timings->of[version]);
+        }
+    }
+    return json;
+}
+
+void save_progress(const Timings *timings, const char *path, Error *error) {
+    if (failed(error))
+        return;
+    OutputFile file = write_json(timings_as_json(timings), path, error);
+    output_end(&file, error);
+}
+
+// ---- Reading
+
+char *read_small_file(const char *path) {
+    enum { MOST_BYTES = 1 << 20 };
+    FILE *file = fopen(path, "r");
+    char *text = file ? calloc(MOST_BYTES + 1, 1) : NULL;
+    if (text && (fread(text, 1, MOST_BYTES, file) == MOST_BYTES || ferror(file))) {
+        free(text);
+        text = NULL;
+    }
+    if (file)
+        fclose(file);
+    return text;
+}
+
+// Why a version could not run is not taken up: the card may have room by now.
+static int take_up_runs(Runs *runs, const cJSON *entry) {
+    const cJSON *rounds = json_at(entry, "rounds");
+    for (const cJSON *round = rounds ? rounds->child : NULL;
+         round && runs->count < LTX2_MAX_ROUNDS && number_at(round, "seconds") > 0; round = round->next, runs->count++)
+        for (Measure measure = 0; measure < MEASURES; measure++)
+            runs->rounds[runs->count].of[measure] = number_at(round, "%s", measure_name(measure));
+    runs->digests = phrase("%s", string_at(entry, "sha256"));
+    runs->no_fp4 = phrase("%s", string_at(entry, "without_fp4"));
+    runs->no_nvenc = phrase("%s", string_at(entry, "without_nvenc"));
+    return runs->count;
+}
+
+void load_progress(Timings *timings, WriteUp write_up, const Session *session, Error *error) {
+    char *text = read_small_file(session->progress), letter = letter_of(write_up);
+    if (!text)
+        return;
+    cJSON *json = cJSON_Parse(text);
+    int runs = 0;
+    if (!json) {
+        refuse(error, "%s is damaged. FRESH=1 starts again without it", session->progress);
+    } else if (strcmp(string_at(json, "%c.setup", letter), timings->setups[write_up]) != 0) {
+        fprintf(session->log, "%c starts afresh: its saved rounds are of another build, job, card or cap.\n", letter);
+    } else {
+        FOR_EACH_VERSION(version, write_up) {
+            Phrase key = phrase("%c.versions.%s", letter, VERSION_SETTINGS[version].name);
+            runs += take_up_runs(&timings->of[version], json_at(json, key.text));
+        }
+    }
+    if (runs > 0)
+        fprintf(session->log, "%c has %d saved runs in %s. FRESH=1 drops them.\n", letter, runs, session->progress);
+    cJSON_Delete(json);
+    free(text);
+}
