@@ -7,10 +7,13 @@ reproduce: ## print each claim of the two write-ups beside ours and, with a GPU,
 	$(INSTALL_PACKAGES)
 	$(MAKE) run-reproduce
 
+# Prerequisites with $$ are expanded a second time, once the other .mk files have been read.
+.SECONDEXPANSION:
+
 # The shell reads the values from its environment, so that a folder may have any name.
 reproduce_flag = $(if $(value $(1)),$(2) "$$$(1)")
 REHEARSES = $(filter cpu emu,$(DEVICE))
-run-reproduce: $(BUILD)/ltx2-reproduce $(if $(REHEARSES),$(MOCK_DRIVER))
+run-reproduce: $(BUILD)/ltx2-reproduce $(if $(REHEARSES),$$(MOCK_DRIVER))
 	$< --out $(BUILD)/reproduce $(if $(REHEARSES),--mock-driver $(BUILD)/tests/mock) $(if $(filter-out 0,$(FRESH)),--fresh) \
 		$(call reproduce_flag,DEVICE,--device) $(call reproduce_flag,MODEL,--model) \
 		$(call reproduce_flag,MODEL_A,--model-a) $(call reproduce_flag,MODEL_B,--model-b) \
@@ -20,8 +23,6 @@ run-reproduce: $(BUILD)/ltx2-reproduce $(if $(REHEARSES),$(MOCK_DRIVER))
 reproduce-page: $(BUILD)/ltx2-reproduce ## make the table in docs/reproduce.md afresh
 	$< --device dry --out $(BUILD)/reproduce --page docs/reproduce.md >/dev/null
 
-# Expanded a second time because the library may grow after this file is read.
-.SECONDEXPANSION:
 $(BUILD)/ltx2-reproduce: $(BUILD)/reproduce/main.o $(BUILD)/src/cli/monitor.o $(REPRODUCE_PARTS) $$(LIBRARY) $(BUILD)/members
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LIBS)
