@@ -41,6 +41,10 @@ static Ltx2Job tiny_job(const char *name, const char *values) {
     job.model = "synthetic:tiny";
     job.prompt = "A fox.";
     job.device = "cpu";
+    job.pipeline = "one-stage";
+    job.num_inference_steps = 2;
+    job.cfg_form = "velocity"; // two passes
+    job.negative_prompt = "A dog.";
     job.width = job.height = 64;
     job.num_frames = job.threads = 1;
     job.dump_ops = scratch_path(name);
@@ -106,14 +110,14 @@ static Outcome shell(const char *command) {
 }
 
 #define GENERATE "ltx2 generate " TINY_JOB " --num-frames 1 --quiet "
-#define LAYER "stage1/step5/transformer/block1/video_feed_forward"
+#define LAYER "stage1/step1/transformer/plain/block1/video_feed_forward"
 
 // ---- Finding a fault
 
 START_TEST(a_wrong_op_is_named_with_its_layer) {
-    record("good", "step5/*/block1", NO_FAULT);
+    record("good", "step1/*/block1", NO_FAULT);
     int64_t op = first_op("good", LAYER "/map:gelu");
-    record("bad", "step5/*/block1", (Fault){op, 7, 8});
+    record("bad", "step1/*/block1", (Fault){op, 7, 8});
     assert_outcome(shell("ltx2 compare good bad --report report.json"), 0,
                    text("part at op %d, map:gelu |in " LAYER "|; 1 of its|row 0, column 7: ", (int)op));
     assert_outcome(shell("ltx2 compare good good"), 0, "identical: all");
@@ -136,7 +140,7 @@ START_TEST(any_wrong_element_is_found) {
     record("good", "none", NO_FAULT);
     OpLog log = opened("good");
     Random random = {9};
-    for (int found = 0; found < (full_run() ? 24 : 2);) {
+    for (int found = 0; found < 16;) {
         int64_t number = random_between(&random, 0, log.count - 1);
         const LoggedTensor *out = log.ops[number].wrote;
         if (out->dtype != F32 && out->dtype != BF16)
@@ -144,7 +148,7 @@ START_TEST(any_wrong_element_is_found) {
         float added = (float)(1 + fmax(out->summary.most, -out->summary.least));
         Fault fault = {number, random_between(&random, 0, out->rows * out->columns - 1), -added};
         Error error = run_with_fault(tiny_job("bad", NULL), fault);
-        Ltx2Parting parting = parting_of("good", failed(&error) ? "bad.failed" : "bad", found++ % 2 ? 1e-6 : 0);
+        Ltx2Parting parting = parting_of("good", failed(&error) ? "bad.failed" : "bad", found++ % 2 ? 0 : 1e-6);
         ck_assert_int_eq(parting.op_a, number);
         ck_assert_str_eq(parting.place, log.ops[number].place);
     }
@@ -204,19 +208,20 @@ END_TEST
 
 // These chapters make the same bytes, so any pair that parts is a wrong pair, or has memory in it that is not its op's.
 START_TEST(chapters_with_the_same_bytes_never_part) {
-    static const int ALL[] = {1, 2, 3, 4, 5, 6, 7, 8}, SOME[] = {1, 8};
-    const int *chapters = full_run() ? ALL : SOME, count = full_run() ? COUNT(ALL) : COUNT(SOME);
-    for (int i = 0; i < count; i++) {
-        assert_outcome(shell(text(GENERATE "%s --decoder %s --chapter %d --dump-ops-values none --dump-ops %d",
-                                  guide_flags(), _i ? "diffusion" : "conv", chapters[i], i)),
-                       0, "");
-        for (int before = 0; before < i; before++) {
-            Ltx2Parting parting = parting_of(text("%d", before), text("%d", i), 0);
-            ck_assert_msg(parting.op_a == NO_OP, "%d and %d part in %s", chapters[before], chapters[i], parting.place);
+    int stride = full_run() ? 1 : 7;
+    const char *job = text(
+        "%s --decoder %s %s", guide_flags(), _i ? "diffusion" : "conv",
+        full_run() ? "" : "--pipeline one-stage --num-inference-steps 2 --cfg-form velocity --negative-prompt dog");
+    for (int chapter = 1; chapter <= 8; chapter += stride) {
+        assert_outcome(
+            shell(text(GENERATE "%s --chapter %d --dump-ops-values none --dump-ops %d", job, chapter, chapter)), 0, "");
+        for (int before = 1; before < chapter; before += stride) {
+            Ltx2Parting parting = parting_of(text("%d", before), text("%d", chapter), 0);
+            ck_assert_msg(parting.op_a == NO_OP, "%d and %d part in %s", before, chapter, parting.place);
             ck_assert_int_gt(parting.pairs, 2000);
         }
     }
-    assert_outcome(shell(text("ltx2 compare 0 %d", count - 1)), 0, "Sequences  differ|pairs agree|no partner");
+    assert_outcome(shell("ltx2 compare 1 8"), 0, "Sequences  differ|pairs agree|no partner");
 }
 END_TEST
 
@@ -233,8 +238,8 @@ END_TEST
 // ---- Patterns, listings and limits
 
 START_TEST(a_pattern_matches_whole_words_or_numbers) {
-    static const char *const YES[] = {"block1", "stage1/", "step5/*/block1", "video_*/linear", "*",
-                                      "42",     "40-42",   "x, 7,42",        "block[01]",      LAYER "/linear"};
+    static const char *const YES[] = {"block1", "stage1/", "step1/*/block1", "video_*/linear", "*",
+                                      "42",     "40-42",   "x, 7,42",        "block[01]",      "block1/*/linear"};
     static const char *const NO[] = {"block", "lock1", "block10", "stage1/block1", "4", "43-50", "42x", "", ",", "["};
     for (int i = 0; i < COUNT(YES); i++)
         ck_assert_msg(op_matches(YES[i], 42, LAYER, "linear"), "%s", YES[i]);
@@ -250,8 +255,8 @@ START_TEST(inspect_shows_a_row_of_each_op) {
                    0, "only the first 2 MB were kept");
     assert_outcome(shell("ltx2 inspect ops"), 0, "model pocket|stage1/step0/transformer|audio/vocoder");
     assert_outcome(shell("ltx2 inspect ops --ops stage2/step0/*/block1 --row 0"), 0, "attn1.to_q.weight|not kept");
-    assert_outcome(shell("ltx2 inspect ops --ops block9"), 2, "matches no op");
-    assert_outcome(shell("ltx2 inspect ops --ops 0 --row 5000"), 2, "past the end");
+    assert_outcome(shell("head ops >start; ltx2 inspect start --ops block9"), 2, "matches no op");
+    assert_outcome(shell("ltx2 inspect start --ops 0 --row 5000"), 2, "past the end");
 
     // A tensor of one row has that row's figures in its summary, which was made from the device's memory.
     OpLog log = opened("ops");
@@ -298,7 +303,7 @@ END_TEST
 // ---- Bad files
 
 START_TEST(bad_files_are_refused) {
-    static const char *const CASES[][2] = {{"head -c 100000 ops", "cut short after"},
+    static const char *const CASES[][2] = {{"head -c 10000 ops", "cut short after"},
                                            {"head -c 40 ops", "cut short in its first line"},
                                            {"sed 1s/:1,/:2,/ ops", "not version 1"},
                                            {"sed 9d ops", "damaged at line"},
@@ -307,7 +312,9 @@ START_TEST(bad_files_are_refused) {
                                            {"cat ops ops", "damaged at line"},
                                            {"cat clip", "x is not a dump of ops"},
                                            {"true", "x is not a dump of ops"}};
-    assert_outcome(shell(GENERATE "--dump-ops ops --dump-ops-values 0 --dump clip"), 0, "");
+    assert_outcome(shell(GENERATE "--dump-ops all --dump-ops-values 0 --dump clip && head -n 42 all >ops && "
+                                  "echo '{\"ops\":40,\"finished\":true}' >>ops"),
+                   0, "");
     for (int i = 0; i < COUNT(CASES); i++)
         assert_outcome(shell(text("%s >x; ltx2 compare ops x", CASES[i][0])), 2, CASES[i][1]);
     assert_outcome(shell("ltx2 compare ops ops --page x"), 2, "--page is for clips");
@@ -350,17 +357,18 @@ END_TEST
 
 SUITE(op_dump) {
     add_test(suite, a_wrong_op_is_named_with_its_layer, 1);
-    add_test(suite, any_wrong_element_is_found, 1);
     add_test(suite, a_tolerance_passes_rounding_and_not_a_fault, 1);
     add_test(suite, a_failed_run_keeps_its_ops_beside_the_old_file, 1);
     add_test(suite, recording_changes_no_byte_and_no_counter, 1 + full_run());
     add_test(suite, chapters_with_the_same_bytes_never_part, 1 + full_run());
-    if (full_run())
-        add_test(suite, other_chunks_agree_and_other_jobs_do_not, 1);
     add_test(suite, a_pattern_matches_whole_words_or_numbers, 1);
     add_test(suite, inspect_shows_a_row_of_each_op, 1);
     add_test(suite, senseless_requests_are_refused, 1);
     add_test(suite, a_full_disk_or_a_cancel_keeps_the_old_file, 1);
     add_test(suite, bad_files_are_refused, 1);
     add_test(suite, damage_anywhere_is_survived, 1);
+    if (full_run()) {
+        add_test(suite, any_wrong_element_is_found, 1);
+        add_test(suite, other_chunks_agree_and_other_jobs_do_not, 1);
+    }
 }

@@ -71,7 +71,7 @@ static Summary summary_of(Tensor tensor) {
     fetcher->error = &error;
     fetcher->digest = EVP_MD_CTX_new();
     Written written[MAX_WRITTEN];
-    op_written(&(Op){OP_FILL, .fill = {tensor}}, written);
+    op_written(&(Op){OP_FILL, .fill = {.out = tensor}}, written);
     Summary summary = summarise(fetcher, written);
     ASSERT_OK(&error);
     EVP_MD_CTX_free(fetcher->digest);

@@ -7,8 +7,6 @@
 void deliver_patches(const Decoding *decoding, Tensor patches, Grid margin) {
     Stream *stream = decoding->stream;
     const DecoderSeam *seam = &decoding->seams->decoder;
-    OpPlace in_flow = stream->place;
-    mark_place(stream, AT_PART, "frames");
     Scope scope = begin_scope(stream);
     Grid clip = clip_grid(decoding->latent.grid);
     Grid pixels = grid_of(1, patches.grid.height * PATCH_SIDE, patches.grid.width * PATCH_SIDE);
@@ -20,12 +18,14 @@ void deliver_patches(const Decoding *decoding, Tensor patches, Grid margin) {
     for (int64_t i = 0; i < patches.grid.frames && healthy(stream); i++) {
         blend.tile = frames_of(patches, i, 1);
         seam->blend_patches(stream, blend);
+        OpPlace in_flow = stream->place;
+        mark_place(stream, AT_PART, "frames");
         Tensor frame = seam->take_frame(stream, blend.out, margin, grid_of(1, clip.height, clip.width));
         decoding->sink->take(decoding->sink, frame);
         discard(stream, frame);
+        stream->place = in_flow;
     }
     end_scope(stream, scope);
-    stream->place = in_flow;
 }
 
 // Any length gives the same bytes, so this is a matter of memory and speed. One 1080p frame keeps the released decoders

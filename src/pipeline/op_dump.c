@@ -271,6 +271,8 @@ OutputFile op_dump_close(OpDump *dump, Error *error) {
         keep_failed_run(dump, error);
     if (failed(&dump->unwritten))
         fail(error, "%s", dump->unwritten.message);
+    if (!failed(error) && dump->first_nan[0])
+        warn(dump->job, "the clip is finite, but not every op's result is.%s", dump->first_nan);
     if (!failed(error) && dump->wanted > dump->room && dump->job->dump_ops_values)
         warn(dump->job,
              "the ops of --dump-ops-values have %" PRId64 " MB of values, and only the first %" PRId64
