@@ -152,6 +152,7 @@ static void check_far_apart(Trial *trial, Rig rig, const Rung *rung) {
     if (why_declined(as_gpu(rig.device), rung, &far)) // it knows its limit
         return;
     rig.device->launch(rig.device, &far, trial->error);
+    as_gpu(rig.device)->forced = NULL;
     char *got = gathered_in(trial, rig, &far);
     assert_defined(trial, got);
     free(got);

@@ -1,5 +1,7 @@
 #include "conformance/far_apart.h"
 
+#include "port/port.h"
+
 // The operands share one span of memory, each with its own lane of every slot.
 enum { LANE_BYTES = 1 << 15, SLOT_BYTES = 8 * LANE_BYTES };
 
@@ -25,17 +27,28 @@ Op spread_out(const Trial *trial, Rig rig) {
     return far;
 }
 
+static void copy_back(Device *device, Tensor near, Tensor far, Error *error) {
+    CopyOp op = {near, far, 2, {{near.rows, near.stride, far.stride}, {near.columns, 1, 1}}};
+    device->launch(device, &(Op){OP_COPY, .copy = op}, error);
+}
+
+static void download_rows(Device *device, Tensor near, Tensor far, Error *error) {
+    for (int64_t m = 0; m < near.rows; m++)
+        device->download(device, address_of(near, m, 0), rows_of(far, m, 1).data, 2 * near.columns, error);
+}
+
+// A port may have no copy op, and the emulator takes long over each download.
 char *gathered_in(const Trial *trial, Rig rig, const Op *far) {
     Device *device = rig.device;
     char *copy = copy_of(trial, trial->image);
     if (!copy)
         return NULL;
+    for (int i = 0; i < op_tensor_count(far->kind) && !is_port(device); i++)
+        if (op_writes(far->kind, i) && is_spread(trial->op.tensors[i]))
+            copy_back(device, in_copy(trial, trial->op.tensors[i], rig.memory), far->tensors[i], trial->error);
     device->download(device, copy, rig.memory, trial->bytes, trial->error);
-    for (int i = 0; i < op_tensor_count(far->kind); i++) {
-        Tensor near = in_copy(trial, trial->op.tensors[i], copy);
-        for (int64_t m = 0; m < near.rows && is_spread(near) && op_writes(far->kind, i); m++)
-            device->download(device, address_of(near, m, 0), rows_of(far->tensors[i], m, 1).data, 2 * near.columns,
-                             trial->error);
-    }
+    for (int i = 0; i < op_tensor_count(far->kind) && is_port(device); i++)
+        if (op_writes(far->kind, i) && is_spread(trial->op.tensors[i]))
+            download_rows(device, in_copy(trial, trial->op.tensors[i], copy), far->tensors[i], trial->error);
     return copy;
 }
