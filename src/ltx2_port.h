@@ -62,6 +62,7 @@ typedef struct Ltx2Port {
     void (*spare[8])(void); // NULL; room for later calls
 
     // A member for each op of OP_LIST, such as `linear`. The operands' shapes agree, and `op` is gone on return.
+    // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a type
 #define LTX2_PORT_OP(KIND, name, Arguments, tensors) Ltx2Outcome (*name)(void *state, const Arguments *op);
     OP_LIST(LTX2_PORT_OP)
 #undef LTX2_PORT_OP

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "ops.h"
+#include "port/mirror.h"
 #include "port_card.h"
 #include "program.h"
 #include "weights/config.h"
@@ -61,6 +62,27 @@ START_TEST(the_reference_stands_in_for_any_op) {
 }
 END_TEST
 
+START_TEST(a_full_mirror_gives_its_pages_back) {
+    Error error = {0};
+    int64_t bytes = 2 * (int64_t)GIB;
+    Device *device = cpu_open(1, NULL, &error), *host = cpu_open(1, NULL, &error);
+    Mirror mirror = {device,
+                     host,
+                     device->reserve(device, bytes, &error),
+                     host->reserve(host, bytes, &error),
+                     bytes,
+                     .resident_bytes = (int64_t)GIB - 4};
+    Tensor out = tensor_at(mirror.block, F32, 1, 1);
+    for (int value = 1; value <= 2; value++) {
+        run_in_mirror(&mirror, &(Op){OP_FILL, .fill = {out, (float)value}}, &error);
+        ASSERT_OK(&error);
+        ck_assert(element(out, 0, 0) == (float)value && load_element(mirror.copy, F32, 0) == (value == 1 ? 1 : 0));
+    }
+    device->close(device);
+    host->close(host);
+}
+END_TEST
+
 // So that results pass both ways all the time, attention's state among them.
 static Ltx2Outcome take_by_chance(Card *card, const Op *op) {
     uint64_t draw = scramble((uint64_t)card->offers) % 4;
@@ -78,7 +100,7 @@ START_TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call) {
     Ltx2Port port = JOBS[_i].on_host ? port_on_host(&card) : port_on(&card);
     port.rope = NULL;
     Ltx2Image guide = {put_picture("guide.png", 1), .frame = 8, .strength = 0.7};
-    static Ltx2Report reports[2];
+    static Ltx2Report on_cpu, shared;
     for (int i = 0; i < 2; i++) {
         Ltx2Job job = tiny_job(i ? &port : NULL);
         job.chapter = JOBS[_i].chapter;
@@ -89,9 +111,9 @@ START_TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call) {
         job.guide_attention = 0.5;
         job.trace = _i % 2 ? NULL : scratch_path("trace.json");
         Ltx2Error error;
-        ck_assert_msg(ltx2_generate(&job, &reports[i], &error) == LTX2_OK, "%s", error.message);
+        ck_assert_msg(ltx2_generate(&job, i ? &shared : &on_cpu, &error) == LTX2_OK, "%s", error.message);
     }
-    const Ltx2Report *cpu = &reports[0], *report = &reports[1];
+    const Ltx2Report *cpu = &on_cpu, *report = &shared;
     ck_assert_str_eq(report->latents_sha256, cpu->latents_sha256);
     ck_assert_str_eq(report->frames_sha256, cpu->frames_sha256);
     ck_assert_str_eq(report->audio_sha256, cpu->audio_sha256);
@@ -242,6 +264,15 @@ START_TEST(what_version_1_declares_is_unchanged) {
 }
 END_TEST
 
+START_TEST(the_guide_lists_every_op) {
+    char *guide = read_file("docs/porting.md", NULL);
+    for (OpKind kind = 0; kind < OP_KINDS; kind++)
+        ck_assert_msg(strstr(strstr(guide, "## From one op to all"), text(" `%s`", op_name(kind))),
+                      "docs/porting.md lacks %s", op_name(kind));
+    free(guide);
+}
+END_TEST
+
 // ---- From a file, through the program
 
 START_TEST(the_example_runs_from_its_file) {
@@ -352,12 +383,14 @@ END_TEST
 SUITE(port) {
     add_test(suite, the_reference_stands_in_for_any_op, 1);
     add_test(suite, a_shared_job_has_the_cpus_bytes_and_counts_every_call, full_run() ? COUNT(JOBS) : 3);
+    add_test(suite, a_full_mirror_gives_its_pages_back, 1);
     add_test(suite, many_reasons_are_cut_short, 1);
     add_test(suite, a_failed_call_ends_the_job, 5);
     add_test(suite, a_broken_port_is_named, 1);
     add_test(suite, an_ill_made_port_is_refused, 1);
     add_test(suite, a_port_may_know_fewer_ops_or_more, 2);
     add_test(suite, what_version_1_declares_is_unchanged, 1);
+    add_test(suite, the_guide_lists_every_op, 1);
     add_test(suite, the_example_runs_from_its_file, 1);
     add_test(suite, the_ladder_and_the_calibration_count_too, full_run() ? 2 : 1);
     add_test(suite, a_file_that_is_no_port_is_refused, 1);

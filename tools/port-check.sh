@@ -55,6 +55,23 @@ awk -v all="$launches" '$1 == "multiply_add" { own = $2 } /^The port mine ran/ {
     fail "the counts do not add up to the CPU's $launches launches: $(cat log)"
 echo "passed   its clip is the CPU's, and every call is counted"
 
+cat >main.c <<'END'
+#include <ltx2.h>
+#include <ltx2_port.h>
+int main(void) {
+    Ltx2Job job = ltx2_default_job();
+    job.prompt = "a red ball bouncing", job.num_frames = 9, job.decoder = "conv", job.dump = "linked.safetensors";
+    job.port = &ltx2_port;
+    Ltx2Report report;
+    return ltx2_generate(&job, &report, NULL) != LTX2_OK || strcmp(report.port.name, "mine") != 0;
+}
+END
+# The shell must read pkg-config's words a second time for a space in a path to survive.
+eval "cc -std=c11 -O2 -ffp-contract=off main.c mine.c $(pkg-config --cflags --libs ltx2 ltx2-port) -o linked"
+./linked || fail "the port does not run when it is linked into a program"
+cmp cpu.safetensors linked.safetensors || fail "the linked port's clip is not the CPU's"
+echo "passed   so is its clip through the library"
+
 printf '#include <ltx2_port.h>\n' >header.cpp
 eval "c++ -std=c++17 -Wall -Werror -fsyntax-only $(pkg-config --cflags ltx2-port) header.cpp" ||
     fail "the headers are not C++"

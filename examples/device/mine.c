@@ -18,7 +18,8 @@ static void *on_card(const Card *card, const void *address) {
 }
 
 static Tensor seen_by(const Card *card, Tensor tensor) {
-    tensor.data = present(tensor) ? on_card(card, tensor.data) : NULL;
+    if (present(tensor))
+        tensor.data = on_card(card, tensor.data);
     return tensor;
 }
 
@@ -70,6 +71,16 @@ static Ltx2Outcome multiply_add(void *state, const MultiplyAddOp *op) {
 }
 
 const Ltx2Port ltx2_port = {
-    LTX2_PORT_START,    .name = "mine",   .open = open_card,    .close = close_card,
-    .reserve = reserve, .upload = upload, .download = download, .multiply_add = multiply_add,
+    LTX2_PORT_START,
+    .name = "mine",
+    .open = open_card,
+    .close = close_card,
+
+    // A device that works on the host's memory leaves these out.
+    .reserve = reserve,
+    .upload = upload,
+    .download = download,
+
+    // A member for each op that it has, named as in OP_LIST.
+    .multiply_add = multiply_add,
 };

@@ -20,6 +20,7 @@ typedef struct {
     int seed;
     Trial trial;
     char *result;         // of the op as it was drawn
+    bool is_exact;        // it is right, and the reference's to the bit
     const char *declined; // why, if a port declined a launch of this check's
 } Exam;
 
@@ -83,6 +84,9 @@ static bool is_as_defined(Exam *exam) {
         check_defined(&exam->trial, exam->result);
     else if (!failed(exam->trial.error)) // the reference will get the operands next
         check_untouched(&exam->trial, exam->result);
+    char *want = result_on(exam, exam->bench->reference, &exam->trial);
+    exam->is_exact = goes_on(exam) && memcmp(want, exam->result, (size_t)exam->trial.bytes) == 0;
+    free(want);
     return true;
 }
 
@@ -280,13 +284,6 @@ static void note_failure(Score *score, const Exam *exam, const char *check, int 
     }
 }
 
-static void count_exact_result(Exam *exam, Score *score) {
-    char *want = result_on(exam, exam->bench->reference, &exam->trial);
-    score->results++;
-    score->exact_results += want && memcmp(want, exam->result, (size_t)exam->trial.bytes) == 0;
-    free(want);
-}
-
 // Tensor cores round the softmax's weights to the values' type.
 static bool may_round_weights(const Op *op) {
     return op->tensors[op->kind == OP_INT8_ATTENTION ? 1 : 3].dtype == BF16;
@@ -312,9 +309,9 @@ void run_checks(Bench *bench, const OpCase *op_case, int number, Score *score, E
         }
         if (i == 0 && !goes_on(&exam))
             break; // the other checks need its result
-        if (i == 0)
-            count_exact_result(&exam, score);
+        score->results += i == 0;
     }
+    score->exact_results += exam.is_exact;
     if (!bench->rig.memory)
         fail(error, "%s", wrong.message);
     free(exam.result);
