@@ -7,46 +7,40 @@
 #include "chapters/01-eager/eager.h"
 
 static const Chapter CHAPTERS[] = {
-    {1, "eager", eager},
-    {2, "sigma-sync", sigma_sync},
-    {3, "prompt-mask", prompt_mask},
-    {4, "split-attention", split_attention},
-    {5, "fused-decode", fused_decode},
-    {6, "nvenc", nvenc},
-    {7, "no-copies", no_copies},
-    {8, "graph-replay", graph_replay},
-    {9, "whole-frame", whole_frame},
-    {10, "int8-weights", int8_weights},
-    {11, "int8-attention", int8_attention},
-    {12, "fp4-attention", fp4_attention},
-    {13, "sparse-attention", sparse_attention},
+    {1, SAME_BYTES, "eager", eager},
+    {2, SAME_BYTES, "sigma-sync", sigma_sync},
+    {3, SAME_BYTES, "prompt-mask", prompt_mask},
+    {4, SAME_BYTES, "split-attention", split_attention},
+    {5, SAME_BYTES, "fused-decode", fused_decode},
+    {6, SAME_BYTES, "nvenc", nvenc},
+    {7, SAME_BYTES, "no-copies", no_copies},
+    {8, SAME_BYTES, "graph-replay", graph_replay},
+    {9, CLOSER_TO_EXACT, "whole-frame", whole_frame},
+    {10, ANOTHER_LOOK, "int8-weights", int8_weights},
+    {11, ANOTHER_LOOK, "int8-attention", int8_attention},
+    {12, ANOTHER_LOOK, "fp4-attention", fp4_attention},
+    {13, ANOTHER_LOOK, "sparse-attention", sparse_attention},
 };
-
-// The chapters after this one trade the picture for speed, which is for the user to choose.
-enum { LAST_FAITHFUL_CHAPTER = 9 };
-
-static const Chapter *default_chapter(void) {
-    const Chapter *chapter = last_chapter();
-    while (chapter->number > LAST_FAITHFUL_CHAPTER)
-        chapter--;
-    return chapter;
-}
 
 const Chapter *last_chapter(void) {
     return &CHAPTERS[COUNT(CHAPTERS) - 1];
 }
 
-Promise promise_of(const Chapter *chapter) {
-    if (chapter->number == LAST_FAITHFUL_CHAPTER)
-        return CLOSER_TO_EXACT;
-    return chapter->number < LAST_FAITHFUL_CHAPTER ? SAME_BYTES : ANOTHER_LOOK;
+// A chapter builds on all those before it, so what holds for a clip is the weakest of their promises.
+static const Chapter *last_before(Promise weaker) {
+    const Chapter *chapter = CHAPTERS;
+    while (chapter < last_chapter() && chapter[1].promise < weaker)
+        chapter++;
+    return chapter;
 }
 
 const Chapter *last_exact_chapter(void) {
-    const Chapter *chapter = last_chapter();
-    while (promise_of(chapter) != SAME_BYTES)
-        chapter--;
-    return chapter;
+    return last_before(CLOSER_TO_EXACT);
+}
+
+// To trade the picture for speed is for the user to choose.
+static const Chapter *default_chapter(void) {
+    return last_before(ANOTHER_LOOK);
 }
 
 const Chapter *find_chapter(const char *text, Error *error) {

@@ -3,8 +3,12 @@
 
 #include "pipeline/recipe.h"
 
+// What a chapter claims of its clip, beside that of the chapter before it. The ladder's gate holds it to this.
+typedef enum { SAME_BYTES, CLOSER_TO_EXACT, ANOTHER_LOOK } Promise;
+
 typedef struct {
     int number;
+    Promise promise;
     const char *name;
     void (*apply)(Recipe *recipe);
 } Chapter;
@@ -26,10 +30,6 @@ void sparse_attention(Recipe *recipe);
 const Chapter *find_chapter(const char *text, Error *error);
 
 const Chapter *last_chapter(void);
-
-// What a chapter claims of its clip, beside that of the chapter before it. The ladder's gate holds it to this.
-typedef enum { SAME_BYTES, CLOSER_TO_EXACT, ANOTHER_LOOK } Promise;
-Promise promise_of(const Chapter *chapter);
 const Chapter *last_exact_chapter(void); // that still makes the bytes of chapter 1
 
 // The chapters up to `last`, plus those in `with` and less those in `without`. Each list ends in NULL, or is NULL.

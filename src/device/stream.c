@@ -236,8 +236,8 @@ void launch(Stream *stream, Op op) {
         return;
     if (!op_is_well_formed(&op)) {
         refuse(stream->error,
-               "the model's parts do not fit together: a %s op got tensors of sizes that disagree. "
-               "Use unedited files from one release",
+               "the model's parts do not fit together: the op %s got tensors of sizes that disagree. "
+               "Use unedited files from one release. If the call is yours, src/device/op_shapes.c has the rules",
                op_name(op.kind));
         return;
     }

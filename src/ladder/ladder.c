@@ -46,7 +46,7 @@ static bool has_tiles(const Recipe *recipe) {
 }
 
 static Contender contender_for(const Chapter *chapter, const Ltx2Job *job, Error *error) {
-    Contender contender = {chapter, .promise = promise_of(chapter),
+    Contender contender = {chapter, .promise = chapter->promise,
                            .look = {.reference_error = NAN, .decoder_error = NAN}};
     snprintf(contender.label, sizeof contender.label, "%d %s", chapter->number, chapter->name);
     contender.recipe = recipe_for(chapter, job->with, job->without, error);
@@ -63,7 +63,7 @@ static void list_contenders(Ladder *ladder, Error *error) {
         chapters ? parse_range(chapters, error) : (Range){find_chapter("1", error), find_chapter(job->chapter, error)};
     if (failed(error))
         return;
-    const Chapter *first_to_run = promise_of(range.first) == SAME_BYTES ? range.first : range.first - 1;
+    const Chapter *first_to_run = range.first->promise == SAME_BYTES ? range.first : range.first - 1;
     ladder->first_to_run = allocate(error, (range.last - first_to_run + 1) * (int64_t)sizeof(Contender));
     if (!ladder->first_to_run)
         return;

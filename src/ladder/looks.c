@@ -19,7 +19,10 @@ bool needs_take(const Ladder *ladder, const Contender *contender) {
 }
 
 bool changes_look(const Ladder *ladder) {
-    return needs_take(ladder, &ladder->contenders[ladder->count - 1]);
+    for (int i = 0; i < ladder->count; i++)
+        if (needs_take(ladder, &ladder->contenders[i]))
+            return true;
+    return false;
 }
 
 int reference_runs(const Ladder *ladder) {
@@ -52,8 +55,7 @@ static void make_reference(Ladder *ladder, const Contender *contender, Footage *
     plan.job.precision = "f32";
     plan.precision = F32;
     for (const Chapter *chapter = last_exact_chapter();
-         chapter <= last_chapter() && promise_of(chapter) != ANOTHER_LOOK && !take->source && !failed(error);
-         chapter++) {
+         chapter <= last_chapter() && chapter->promise != ANOTHER_LOOK && !take->source && !failed(error); chapter++) {
         plan.chapter = chapter;
         plan.recipe = recipe_for(chapter, NULL, NULL, error);
         try_untiled(plan, AS_PLANNED, take, &refusal, error);

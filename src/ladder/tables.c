@@ -170,9 +170,16 @@ static Phrase look_cell(const Table *table, int row, int column) {
     }
 }
 
+// A chapter that keeps the bytes has none, even if it follows one that does not.
+static bool has_figures_of_look(const cJSON *entry) {
+    return json_at(entry, "psnr") || json_at(entry, "reference_psnr");
+}
+
 void print_looks(FILE *file, Style style, Results results) {
     for (; results.count > 1 && !json_at(entry_at(results, 0), "reference_psnr"); results.count--)
         results.first++;
+    while (results.count > 1 && !has_figures_of_look(entry_at(results, results.count - 1)))
+        results.count--;
     print_table(file, style, (Table){results, results.count, LOOK_COLUMNS, look_cell, .left_aligned = 1 << WHOSE});
 }
 

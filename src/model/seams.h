@@ -2,6 +2,7 @@
 // through these; chapters/01-eager fills them in the plain way. pipeline/recipe.h adds the pipeline's own.
 #pragma once
 
+#include <assert.h>
 #include <math.h>
 
 #include "model/layers.h"
@@ -44,7 +45,7 @@ typedef struct {
 // Queues something that stands in for the exact op, or counts why it cannot and returns false.
 typedef bool (*AttentionKernel)(Stream *stream, const AttentionOp *op, const VideoAttention *call);
 
-enum { MAX_OFFERED_KERNELS = 3 };
+enum { MAX_OFFERED_KERNELS = 8 }; // with room for a reader's own
 typedef struct {
     int count;
     AttentionKernel offered[MAX_OFFERED_KERNELS]; // the last is asked first
@@ -69,6 +70,7 @@ struct VideoAttention {
 };
 
 static inline void offer_kernel(KernelSeam *seam, AttentionKernel kernel) {
+    assert(seam->count < MAX_OFFERED_KERNELS);
     seam->offered[seam->count++] = kernel;
 }
 
