@@ -83,7 +83,7 @@ static const struct {
     {STORE_BEFORE_THE_START, "in reverse: a store out of bounds"},
     {STORE_PAST_SHARED_MEMORY, "thread (127, 0, 0): an access out of bounds"},
     {MISALIGNED_LOAD, "a misaligned access"},
-    {BARRIER_NOT_FOR_ALL, "64 threads wait at a barrier and 0 for their warp or a signal, but 64 have exited"},
+    {BARRIER_NOT_FOR_ALL, "64 threads wait at a barrier, but 64 have exited without reaching it"},
     {SHUFFLE_NOT_FOR_ALL, "4 threads wait at a barrier and 124 for their warp"},
 };
 

@@ -9,7 +9,8 @@ enum { EMU_POISON = 0xff, EMU_MAX_SHARED_BYTES = 227 << 10 };
 typedef struct {
     int capability;
     bool checks_only;
-    uint64_t random; // decides the order of blocks and threads
+    uint64_t random;          // decides the order of blocks and threads
+    int64_t blocks, barriers; // run, and passed by a whole block, since it was switched on
     cudaError_t last_error;
     bool faulted;
     char message[512];

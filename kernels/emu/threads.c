@@ -159,6 +159,7 @@ void emu_barrier(void) {
     Thread *self = current;
     if (++at_barrier == thread_count) {
         at_barrier = 0;
+        emu_card.barriers++;
         current = NULL; // the last to come gets no head start
         ready_count = push_block(ready);
     }
@@ -238,6 +239,7 @@ static uint3 index_at(uint3 size, uint64_t number) {
 }
 
 static void run_block(void) {
+    emu_card.blocks++;
     memset(emu_shared_memory, EMU_POISON, kernel->shared_bytes);
     for (int warp = 0; warp * EMU_LANES < thread_count; warp++)
         warps[warp].arrived = 0;
@@ -246,7 +248,11 @@ static void run_block(void) {
     unstarted_count = push_block(unstarted);
     wait_at(&host);
     bool copies_outlive_it = emu_abandon_boxes() > 0;
-    if (exited < thread_count)
+    if (at_barrier > 0 && at_barrier + exited == thread_count)
+        emu_fail(cudaErrorLaunchFailure,
+                 "in %s, block (%u, %u, %u): %d threads wait at a barrier, but %d have exited without reaching it",
+                 kernel->name, blockIdx.x, blockIdx.y, blockIdx.z, at_barrier, exited);
+    else if (exited < thread_count)
         emu_fail(
             cudaErrorLaunchFailure,
             "in %s, block (%u, %u, %u): %d threads wait at a barrier and %d for their warp or a signal, but %d have "
