@@ -1,0 +1,65 @@
+# shellcheck shell=sh
+# Lab 4: each answer is read off the ops that a job launches.
+
+# list_ops PATTERN FLAG...: writes the place, name, shape and type of each to $SCRATCH/ops. Fails if the job does.
+list_ops() {
+    pattern=$1
+    shift
+    build/ltx2 generate --width 64 --height 64 "$@" --device cpu --quiet \
+        --dump-ops "$SCRATCH/dump" --dump-ops-values none 2>"$SCRATCH/log" || return
+    build/ltx2 inspect "$SCRATCH/dump" --ops "$pattern" |
+        awk '/^[a-z]/ { place = $1 } $1 ~ /^[0-9]+$/ { print place, $2, $3, $4 }' >"$SCRATCH/ops"
+}
+
+GUIDED="--pipeline one-stage --num-inference-steps 2 --video-stg-blocks 1 --audio-stg-blocks 1"
+
+# Wrong: decoder; audio
+exercise_1() {
+    need_answer "the name of the part"
+    list_ops '*' --prompt "a red ball bouncing" --num-frames 1
+    awk '$2 == "convolution" && $4 == "F32" { split($1, place, "/"); print place[1], place[2] }' "$SCRATCH/ops" |
+        sort -u >"$SCRATCH/parts"
+    while read -r stage part; do
+        case $ANSWER in *"$part"*) right "In the $stage stage, that part works in f32 whatever the precision." ;; esac
+    done <"$SCRATCH/parts"
+    [ "${ANSWER#the }" != "$(sed -n '1s/ .*//p' "$SCRATCH/parts")" ] ||
+        wrong "That is the stage, but some of its convolutions are in bf16. Which part of it?"
+    wrong "List the ops of $FOLDER/pocket.ops. Where are the convolutions whose type is F32?"
+}
+
+# Wrong: 98; 83; 25
+exercise_2() {
+    need_count "the number of calls"
+    # shellcheck disable=SC2086
+    list_ops '*' --prompt "a red ball bouncing" --num-frames 1 $GUIDED
+    calls=$(grep -c ' attention [0-9]*x64 ' "$SCRATCH/ops")
+    [ "$NUMBER" -ne $((calls - 1)) ] || wrong "Nearly. How many prompts does this job read?"
+    [ "$NUMBER" -ge "$calls" ] || wrong "Too few. How many passes does a guided step make?"
+    [ "$NUMBER" -le "$calls" ] || wrong "Too many. Two of the passes leave something out."
+    right "It is $calls."
+}
+
+# count_copies FLAG...: sets COPIES, for the first block of the lab's guided job.
+count_copies() {
+    # shellcheck disable=SC2086
+    list_ops 'stage1/step0/*/block0' --model synthetic:tiny --prompt fox --num-frames 9 --image pocket/guide.png 8 1 0 \
+        $GUIDED "$@" || wrong "The job is refused: $(cat "$SCRATCH/log")"
+    COPIES=$(awk '$2 == "copy" || $2 == "gather" { n++ } END { print n + 0 }' "$SCRATCH/ops")
+}
+
+# Wrong: --max-batch-size 4 --precision f32; --chapter 6 --seed 1
+exercise_3() {
+    need_answer "two flags, each with its value,"
+    set -f
+    # shellcheck disable=SC2046
+    set -- $(printf %s "$ANSWER" | tr '=,' '  ')
+    case $#,${1:-},${3:-} in 4,--*,--*) ;; *) cannot_tell "give two flags, each with one value, as in --seed 1 --precision f32." ;; esac
+    count_copies "$@"
+    together=$COPIES
+    [ "$together" -gt 0 ] || wrong "With those, the first block still has no copy. Where does sublayers.c call copy_into, and when?"
+    count_copies "$1" "$2"
+    [ "$COPIES" = 0 ] || wrong "$1 $2 brings copies back by itself. Find two that do so only together."
+    count_copies "$3" "$4"
+    [ "$COPIES" = 0 ] || wrong "$3 $4 brings copies back by itself. Find two that do so only together."
+    right "Neither does alone, and together they leave $together in the first block."
+}

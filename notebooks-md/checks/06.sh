@@ -1,0 +1,44 @@
+# shellcheck shell=sh
+# Lab 6: the student's rung is built, and run on the emulator beside the reference.
+
+build_rung() {
+    need_file "$FOLDER/copy/kernels/linear/4_tiles.cu" "The lab's first commands write it."
+    notebooks-md/copy 06 build/try-linear >"$SCRATCH/log" 2>&1 || wrong "The copy does not build:
+$(cat "$SCRATCH/log")"
+}
+
+# try ROWS INPUTS OUTPUTS SEED: sets VERDICT to try-linear's last words.
+try() {
+    status=0
+    "$FOLDER/copy/build/try-linear" linear/tiles "$@" >"$SCRATCH/output" 2>&1 || status=$?
+    VERDICT=$(grep -v '^[-x?]*$' "$SCRATCH/output") || VERDICT="it stopped with status $status"
+    return $status
+}
+
+# must_be_right HINT: for when only the larger sizes fail.
+must_be_right() {
+    for seed in 1 2 3; do
+        try 20 13 37 $seed || wrong "The lab's last trial, 20 13 37 $seed, fails: $VERDICT"
+        for sizes in "16 32 16" "37 100 21" "1 17 1"; do
+            # shellcheck disable=SC2086
+            try $sizes $seed || wrong "Some sizes still give this: $VERDICT. $1"
+        done
+    done
+    [ "${VERDICT##* }" != 0 ] || wrong "It has no barrier, so its threads share nothing. That is rung 1 again."
+}
+
+exercise_1() {
+    build_rung
+    must_be_right "What may a quick thread do while a slow one is still adding?"
+    right "It gives the reference's bytes on every size and order tried."
+}
+
+exercise_2() {
+    build_rung
+    must_be_right "Could a thread store into a tile that another is still reading?"
+    try 16 256 16 1 || wrong "With 256 inputs it gives this: $VERDICT"
+    barriers=${VERDICT##* }
+    holds "$barriers <= 256 / 16 + 1" ||
+        wrong "It is right, but passes $barriers barriers in 16 steps. What is the second of each step protecting?"
+    right "It passes $barriers barriers for 256 inputs, and still gives the reference's bytes."
+}
