@@ -3,7 +3,7 @@
 
 build_rung() {
     need_file "$FOLDER/copy/kernels/linear/4_tiles.cu" "The lab's first commands write it."
-    notebooks-md/copy 06 build/try-linear >"$SCRATCH/log" 2>&1 || wrong "The copy does not build:
+    notebooks-md/copy 06 build/try-linear build/ltx2 >"$SCRATCH/log" 2>&1 || wrong "The copy does not build:
 $(cat "$SCRATCH/log")"
 }
 
@@ -21,10 +21,14 @@ must_be_right() {
         try 20 13 37 $seed || wrong "The lab's last trial, 20 13 37 $seed, fails: $VERDICT"
         for sizes in "16 32 16" "37 100 21" "1 17 1"; do
             # shellcheck disable=SC2086
-            try $sizes $seed || wrong "Some sizes still give this: $VERDICT. $1"
+            try $sizes $seed && continue
+            case $VERDICT in *"out of bounds"*) wrong "$VERDICT. Does the launch ask for all the shared memory that is used?" ;; esac
+            wrong "Some sizes still give this: $VERDICT. $1"
         done
     done
     [ "${VERDICT##* }" != 0 ] || wrong "It has no barrier, so its threads share nothing. That is rung 1 again."
+    "$FOLDER/copy/build/ltx2" conformance --device emu --op linear --quiet 2>"$SCRATCH/log" ||
+        wrong "The lab's sizes are right, but not all others: $(cat "$SCRATCH/log")"
 }
 
 exercise_1() {
