@@ -80,7 +80,7 @@ Plan plan_for_version(const Plan *shared, Version version, Error *error) {
     Plan plan = *shared;
     plan.chapter = find_chapter(settings->chapter, error);
     plan.recipe = recipe_for(plan.chapter, settings->with, settings->without, error);
-    plan.job.skip_frames_digest = promise_of(plan.chapter) != SAME_BYTES || settings->is_traced;
+    plan.job.skip_frames_digest = plan.chapter->promise != SAME_BYTES || settings->is_traced;
     return plan;
 }
 
