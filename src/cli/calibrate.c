@@ -18,13 +18,8 @@ int calibrate_command(char **arguments) {
     Options options;
     if (!parse_options(arguments, FOR_CALIBRATE, &options))
         return EXIT_BAD_INPUT;
-    if (options.help) {
-        puts("usage: ltx2 calibrate --model M --prompt TEXT [--report FILE] [FLAGS...]\n\n"
-             "Ranks the layers by the harm that sparse attention does them in one job, and picks those to keep dense.\n"
-             "It makes no clip. generate takes its report as --calibration FILE.");
-        print_options(FOR_CALIBRATE);
-        return EXIT_DONE;
-    }
+    if (options.help)
+        return print_help(FOR_CALIBRATE);
 
     Ltx2Calibration result;
     Ltx2Error error;

@@ -53,6 +53,11 @@ typedef enum { FOR_GENERATE, FOR_LADDER, FOR_COMPARE, FOR_CALIBRATE, FOR_CONFORM
 bool parse_options(char **arguments, Command command, Options *options);
 void print_options(Command command);
 
+// ---- help.c
+
+void print_overview(FILE *file);
+int print_help(Command command); // returns EXIT_DONE
+
 // ---- monitor.c
 
 // Sets the job's callbacks: warnings, a progress bar if standard error is a terminal, and a clean stop on Ctrl-C.

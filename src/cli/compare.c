@@ -5,14 +5,8 @@ int compare_command(char **arguments) {
     Options options;
     if (!parse_options(arguments, FOR_COMPARE, &options))
         return EXIT_BAD_INPUT;
-    if (options.help) {
-        puts("usage: ltx2 compare A B [FLAGS...]\n\n"
-             "Gives each frame's PSNR and SSIM, the error at a loop's seam, and the sound's SNR.\n"
-             "A run is the file of --dump, the MP4 of --output-path, or the folder of --frames-dir.\n"
-             "For two files of --dump-ops, it names the first op and layer at which the runs part.");
-        print_options(FOR_COMPARE);
-        return EXIT_DONE;
-    }
+    if (options.help)
+        return print_help(FOR_COMPARE);
 
     char *table;
     Ltx2Error error;

@@ -5,17 +5,6 @@
 
 #include "cli/cli.h"
 
-static const char HELP[] =
-    "usage: ltx2 conformance --device D [--op NAME] [--report FILE] [FLAGS...]\n\n"
-    "Tests a device op by op: against the definitions in float64, for stray reads and writes, and for the equalities "
-    "of\n"
-    "bytes that the chapters rely on. What a port declines or lacks is counted apart. docs/porting.md says more.\n"
-    "The exit status is 1 if an op failed or none passed.\n\n"
-    "Examples\n"
-    "  ltx2 conformance --device ./libmine.so\n"
-    "  ltx2 conformance --device ./libmine.so --op linear --trial 7\n"
-    "  ltx2 conformance --device emu --kernels sm_75 --op attention --report attention.json";
-
 // A new kernel is as likely to crash as to be wrong, so the words for that are kept ready.
 static char last_words[8192];
 
@@ -44,11 +33,8 @@ int conformance_command(char **arguments) {
     Options options;
     if (!parse_options(arguments, FOR_CONFORMANCE, &options))
         return EXIT_BAD_INPUT;
-    if (options.help) {
-        puts(HELP);
-        print_options(FOR_CONFORMANCE);
-        return EXIT_DONE;
-    }
+    if (options.help)
+        return print_help(FOR_CONFORMANCE);
 
     char *table;
     Ltx2Error error;

@@ -5,11 +5,8 @@ int generate_command(char **arguments) {
     Options options;
     if (!parse_options(arguments, FOR_GENERATE, &options))
         return EXIT_BAD_INPUT;
-    if (options.help) {
-        puts("usage: ltx2 generate [--model FOLDER] --prompt TEXT --output-path clip.mp4 [FLAGS...]");
-        print_options(FOR_GENERATE);
-        return EXIT_DONE;
-    }
+    if (options.help)
+        return print_help(FOR_GENERATE);
 
     Ltx2Report report;
     Ltx2Error error;

@@ -46,13 +46,8 @@ int inspect_command(char **arguments) {
     Options options;
     if (!parse_options(arguments, FOR_INSPECT, &options))
         return EXIT_BAD_INPUT;
-    if (options.help) {
-        puts("usage: ltx2 inspect FILE... [FLAGS...]\n\n"
-             "Says what each .safetensors checkpoint or Gemma folder is, from its header, or what a file of\n"
-             "--dump-ops holds.");
-        print_options(FOR_INSPECT);
-        return EXIT_DONE;
-    }
+    if (options.help)
+        return print_help(FOR_INSPECT);
     if (options.file_count == 0)
         return complain("inspect needs a file. Name a .safetensors checkpoint, a Gemma folder or a file of --dump-ops");
     bool wants_ops = options.listing.ops || options.listing.row.given || options.listing.columns;

@@ -5,13 +5,8 @@ int ladder_command(char **arguments) {
     Options options;
     if (!parse_options(arguments, FOR_LADDER, &options))
         return EXIT_BAD_INPUT;
-    if (options.help) {
-        puts("usage: ltx2 ladder --model M --prompt TEXT [--chapters A-B] [FLAGS...]\n\n"
-             "Runs one job through each chapter, and times them. Chapters 1 to 8 must make identical bytes;\n"
-             "for each later one it shows how far the clip has moved.");
-        print_options(FOR_LADDER);
-        return EXIT_DONE;
-    }
+    if (options.help)
+        return print_help(FOR_LADDER);
 
     char *table;
     Ltx2Error error;
