@@ -50,6 +50,7 @@ use "$work/from the archive" "from the archive, into a folder with spaces in its
 git clone --quiet -c advice.detachedHead=false "file://$checkout" "$work/clone"
 install_and_delete "$work/clone" "$work/from-git"
 use "$work/from-git" "from a git URL"
+tools/port-check.sh "$work/from-git"
 
 "$MAKE" install PREFIX="$work/packaged" DESTDIR="$work/staged" >/dev/null
 [ ! -e "$work/packaged" ] || fail "make install wrote outside DESTDIR"

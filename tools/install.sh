@@ -99,6 +99,7 @@ install_all() {
     done
     stage 644 "$pocket" pocket/weights/*.safetensors
     stage 644 "$prefix/share/doc/ltx2" NOTICE.md examples/clip.c
+    stage 644 "$prefix/share/doc/ltx2/device" examples/device/Makefile examples/device/mine.c
     while IFS= read -r file; do mv -f "$file.new" "$file"; done <"$work/staged"
 
     echo "Installed ltx2 $VERSION in $root$prefix"

@@ -33,6 +33,7 @@ test    !xz            xz-utils           xz                   xz             xz
 labs    !jq            jq                 jq                   jq             jq
 arm     !aarch64-linux-gnu-g++ g++-aarch64-linux-gnu -           -              -
 arm     !qemu-aarch64  qemu-user          -                    -              -
+cache   !ccache        ccache             ccache               ccache         ccache
 root    !debootstrap   debootstrap        debootstrap          debootstrap    -
 lint    !clang-format  clang-format       clang-tools-extra    clang          clang-format
 lint    !clang-tidy    clang-tidy         clang-tools-extra    clang          llvm
