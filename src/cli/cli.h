@@ -55,7 +55,7 @@ void print_options(Command command);
 
 // ---- help.c
 
-void print_overview(FILE *file);
+void print_commands(FILE *file);
 int print_help(Command command); // returns EXIT_DONE
 
 // ---- monitor.c

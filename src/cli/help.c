@@ -87,7 +87,7 @@ static const struct {
 };
 // clang-format on
 
-void print_overview(FILE *file) {
+void print_commands(FILE *file) {
     fputs(OVERVIEW, file);
 }
 

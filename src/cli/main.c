@@ -7,14 +7,11 @@
 
 #include "cli/cli.h"
 
-static const char USAGE[] = "usage: ltx2 generate FLAGS...   make a clip with sound from a prompt\n"
-                            "       ltx2 ladder FLAGS...     check what each chapter does to the clip, and time them\n"
-                            "       ltx2 compare A B         show how far one clip is from another\n"
-                            "       ltx2 calibrate FLAGS...  find the layers that sparse attention should leave dense\n"
-                            "       ltx2 conformance FLAGS   test a device op by op\n"
-                            "       ltx2 inspect FILE...     say what a checkpoint is\n"
-                            "\n"
-                            "--help after a command lists its flags.\n";
+static const struct {
+    const char *name;
+    int (*run)(char **arguments);
+} COMMANDS[] = {{"generate", generate_command},   {"ladder", ladder_command},           {"compare", compare_command},
+                {"calibrate", calibrate_command}, {"conformance", conformance_command}, {"inspect", inspect_command}};
 
 void print_safely(FILE *file, const char *text) {
     for (; *text; text++)
@@ -61,30 +58,23 @@ int main(int count, char **arguments) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     if (count < 2) {
-        fputs(USAGE, stderr);
+        print_commands(stderr);
         return EXIT_BAD_INPUT;
     }
-    const char *command = arguments[1];
-    if (strcmp(command, "generate") == 0)
-        return generate_command(arguments + 2);
-    if (strcmp(command, "ladder") == 0)
-        return ladder_command(arguments + 2);
-    if (strcmp(command, "compare") == 0)
-        return compare_command(arguments + 2);
-    if (strcmp(command, "calibrate") == 0)
-        return calibrate_command(arguments + 2);
-    if (strcmp(command, "conformance") == 0)
-        return conformance_command(arguments + 2);
-    if (strcmp(command, "inspect") == 0)
-        return inspect_command(arguments + 2);
-    if (strcmp(command, "--version") == 0) {
+    if (strcmp(arguments[1], "--version") == 0) {
         puts("ltx2 " LTX2_VERSION);
         return EXIT_DONE;
     }
-    if (!asks_for_help(command) && strcmp(command, "help") != 0)
-        return complain("there is no command '%s'. Start with 'generate', 'ladder', 'compare', 'calibrate', "
-                        "'conformance' or 'inspect'",
-                        command);
-    fputs(USAGE, stdout);
-    return EXIT_DONE;
+    bool helps = asks_for_help(arguments[1]) || strcmp(arguments[1], "help") == 0;
+    const char *name = arguments[helps ? 2 : 1];
+    if (!name) {
+        print_commands(stdout);
+        return EXIT_DONE;
+    }
+    for (size_t i = 0; i < sizeof COMMANDS / sizeof *COMMANDS; i++)
+        if (strcmp(name, COMMANDS[i].name) == 0)
+            return COMMANDS[i].run(helps ? (char *[]){"--help", NULL} : arguments + 2);
+    return complain("there is no command '%s'. Start with 'generate', 'ladder', 'compare', 'calibrate', "
+                    "'conformance' or 'inspect'",
+                    name);
 }
