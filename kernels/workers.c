@@ -118,7 +118,7 @@ static bool start_team(Workers *workers, int threads) {
     if (!workers->team) {
         workers->team = aligned_alloc(_Alignof(Team), sizeof(Team) + (size_t)workers->threads * sizeof(Member));
         if (!workers->team)
-            return fail(workers->error, "out of memory");
+            return out_of_memory(workers->error);
         workers->team->started = 1;
         workers->team->members[0] = (Member){.team = workers->team};
     }
@@ -127,8 +127,10 @@ static bool start_team(Workers *workers, int threads) {
         *member = (Member){.team = team, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
         int problem = pthread_create(&member->thread, NULL, help, member);
         if (problem)
-            return fail(workers->error, "cannot start more than %d threads: %s. Ask for fewer with --threads",
-                        team->started, strerror(problem));
+            return fail(
+                workers->error,
+                "out of memory or threads: cannot start more than %d threads (%s). Ask for fewer with --threads",
+                team->started, strerror(problem));
     }
     return true;
 }
@@ -150,7 +152,9 @@ static bool make_scratch(Workers *workers, int64_t floats) {
     free(workers->scratch);
     workers->scratch = aligned_alloc(LINE_FLOATS * sizeof(float), bytes);
     workers->scratch_floats = workers->scratch ? floats : 0;
-    return workers->scratch || fail(workers->error, "out of memory: a kernel needs %.1f MiB", (double)bytes / MIB);
+    return workers->scratch ||
+           fail(workers->error, "out of memory: a kernel needs %.1f MiB more. Close other programs or lower --threads",
+                (double)bytes / MIB);
 }
 
 int threads_for(const Workers *workers, int64_t work) {

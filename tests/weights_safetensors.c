@@ -101,7 +101,8 @@ END_TEST
 START_TEST(a_write_that_fails_says_why) {
     Error error = {0};
     ck_assert(!safetensors_write(scratch_path("absent/a"), SAMPLES, 1, NULL, &error));
-    ck_assert_str_eq(error.message, text("cannot write %s: No such file or directory", scratch_path("absent/a")));
+    ck_assert_str_eq(error.message,
+                     text("cannot write %s: No such file or directory. Choose another path", scratch_path("absent/a")));
 }
 END_TEST
 

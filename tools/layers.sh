@@ -26,6 +26,8 @@ function complain(rule) {
         complain("the command line may use only ltx2.h and its own headers")
     else if (used in level && level[used] > level[layer])
         complain(layer " may use only the layers beneath it")
+    else if ($4 == "kernels/workers.h") # which are only threads
+        next
     else if (used == "kernels" && layer != "device" && layer != "conformance" && $1 != "src/ltx2_port.h")
         complain("only a device, or the test of one, may call kernels")
     else if (used == "chapters" && layer != "pipeline")

@@ -29,7 +29,9 @@ static void *consume_frames(void *context) {
 bool queue_start(FrameQueue *queue, FrameConsumer *consume, Run *run, Error *error) {
     *queue = (FrameQueue){consume, run, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     int result = pthread_create(&queue->thread, NULL, consume_frames, queue);
-    return result == 0 || fail(error, "cannot start the encoder's thread: %s. Close other programs, or lower --threads",
+    return result == 0 || fail(error,
+                               "out of memory or threads: cannot start the encoder's thread (%s). Close other "
+                               "programs, or lower --threads",
                                strerror(result));
 }
 

@@ -22,6 +22,18 @@ bool refuse(Error *error, const char *format, ...) PRINTF_LIKE(2);
 
 void cancel(Error *error);
 
+// For an allocation that another library made for us. Returns false.
+bool out_of_memory(Error *error);
+
+// Call it before a message about a call that set errno. If that call lacked memory, the file is not to blame.
+void blame_memory_first(Error *error);
+
+// For a call that set errno. The remedy follows from the cause. Returns false.
+bool fail_to_write(Error *error, const char *path);
+
+// What was only tried has an error of its own. Its refusal may be passed over, but not its failure.
+void pass_on_failure(Error *error, const Error *attempt);
+
 static inline bool failed(const Error *error) {
     return error->status != STATUS_OK;
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "base/json.h"
+
 char *legible(const char *text, Error *error) {
     char *copy = formatted(error, "%s", text);
     for (char *at = copy; at && *at;) {
@@ -21,6 +23,6 @@ char *legible(const char *text, Error *error) {
 
 void add_legibly(cJSON *json, const char *name, const char *text, Error *error) {
     char *copy = legible(text, error);
-    cJSON_AddStringToObject(json, name, copy);
+    json_add_string(json, name, copy);
     free(copy);
 }

@@ -30,7 +30,5 @@ int calibrate_command(char **arguments) {
     FILE *file = report && strcmp(report, "/dev/stdout") == 0 ? stderr : stdout;
     if (status == LTX2_OK && !(options.quiet && report)) // without a report, the table is all that there is
         print_ranking(file, &result);
-    if (status == LTX2_OK && (fflush(file) != 0 || ferror(file)))
-        return exit_status(LTX2_FAILED, &(Ltx2Error){"cannot write the table to standard output"});
     return exit_status(status, &error);
 }

@@ -1,8 +1,6 @@
 // ltx2 inspect: what each of some checkpoints is, or what a dump of ops holds.
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "cli/cli.h"
 
@@ -56,8 +54,5 @@ int inspect_command(char **arguments) {
         int status = wants_ops || ltx2_is_op_dump(*path) ? list_ops(*path, options.listing) : inspect(*path);
         worst = status > worst ? status : worst;
     }
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return worst;
-    complain("cannot write to standard output: %s", strerror(errno));
-    return EXIT_FAILED;
+    return worst;
 }

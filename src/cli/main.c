@@ -1,5 +1,6 @@
 // The ltx2 program: picks a subcommand, and turns errors into messages and exit statuses.
 #include <ctype.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -42,10 +43,10 @@ int end_with_table(char *table, char **arguments, bool quiet, Ltx2Status status,
     FILE *file = stdout;
     for (; *arguments; arguments++)
         file = strstr(*arguments, "/dev/stdout") ? stderr : file;
-    bool lost = table && !quiet && (fputs(table, file) == EOF || fflush(file) != 0);
+    if (table && !quiet)
+        fputs(table, file);
+    fflush(file); // before any message
     free(table);
-    if (lost && status == LTX2_OK)
-        return exit_status(LTX2_FAILED, &(Ltx2Error){"cannot write the table to standard output"});
     return exit_status(status, error);
 }
 
@@ -53,10 +54,7 @@ bool asks_for_help(const char *argument) {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
 }
 
-int main(int count, char **arguments) {
-    // A closed pipe or a file size limit is then a failed write, which is reported and cleaned up like any other.
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+static int run_command(int count, char **arguments) {
     if (count < 2) {
         print_commands(stderr);
         return EXIT_BAD_INPUT;
@@ -77,4 +75,17 @@ int main(int count, char **arguments) {
     return complain("there is no command '%s'. Start with 'generate', 'ladder', 'compare', 'calibrate', "
                     "'conformance' or 'inspect'",
                     name);
+}
+
+int main(int count, char **arguments) {
+    // A closed pipe or a file size limit is then a failed write, which is reported and cleaned up like any other.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    int status = run_command(count, arguments);
+    if (status != EXIT_DONE || (fflush(stdout) == 0 && !ferror(stdout)))
+        return status;
+    complain("cannot write to standard output: %s. %s", strerror(errno),
+             errno == EPIPE ? "Let the program that reads it read to the end"
+                            : "Free some space, or send it elsewhere");
+    return EXIT_FAILED;
 }

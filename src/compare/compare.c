@@ -91,7 +91,7 @@ static Ltx2Distance public_distance(const Distance *distance) {
 Ltx2Status ltx2_compare(const Ltx2Compare *options, Ltx2Distance *distance, char **table, Ltx2Error *public_error) {
     Error error = {0};
     Footage a, b;
-    Table text;
+    Table text = {0};
     if (options->tolerance != 0)
         refuse(&error, "--tolerance is for two files of --dump-ops. Leave it out: clips get figures, and no verdict");
     check_options(options, &error);
@@ -100,10 +100,11 @@ Ltx2Status ltx2_compare(const Ltx2Compare *options, Ltx2Distance *distance, char
     Progress progress = {options, .last_fraction = -1};
     Pair pair = {{&a, &b}, options->threads, options->frame_rate, tell_of_frame, &progress};
     Comparison comparison = compare_pair(&pair, options->side_by_side, options->page, &error);
+    if (table && table_begin(&text, &error))
+        print_findings(text.stream, comparison.findings);
+    table_check(&text, &error);
     write_results(options, &comparison, &error);
 
-    if (table && table_begin(&text, &error))
-        print_findings(text.file, comparison.findings);
     if (table)
         *table = table_end(&text, &error);
     if (distance)
@@ -152,17 +153,18 @@ static Ltx2Parting public_parting(const Parting *found) {
 Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *parting, char **table, Ltx2Error *public_error) {
     Error error = {0};
     OpLog logs[RUNS];
-    Table text;
+    Table text = {0};
     check_op_options(options, &error);
     for (int run = A; run < RUNS; run++) {
         tell(options, (Ltx2Progress){"compare", (double)run / RUNS, false}, &error);
         op_log_open(&logs[run], run == A ? options->a : options->b, &error);
     }
     Parting found = find_parting(logs, options->tolerance, &error);
+    if (table && table_begin(&text, &error))
+        print_parting(text.stream, &found);
+    table_check(&text, &error);
     write_parting(options, &found, &error);
 
-    if (table && table_begin(&text, &error))
-        print_parting(text.file, &found);
     if (table)
         *table = table_end(&text, &error);
     if (parting)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "compare/findings.h"
 #include "compare/page.h"
 #include "compare/side_by_side.h"
@@ -30,6 +31,8 @@ static void illustrate(const Pair *pair, Comparison *comparison, bool wants_side
     }
     if (wants_page && !failed(error))
         add_page_still(media, &worst, error);
+    if (wants_page && !failed(error))
+        json_check(media, error);
     if (wants_side_by_side && !failed(error))
         comparison->side_by_side = draw_side_by_side(&worst, comparison->findings, error);
     free_views(&worst);
@@ -59,8 +62,8 @@ void free_comparison(Comparison *comparison) {
 OutputFile write_findings(const Comparison *comparison, const char *path, Error *error) {
     OutputFile output = {0};
     FILE *file = path && output_begin(&output, path, error) ? output_open(&output, error) : NULL;
-    char *text = file ? cJSON_Print(comparison->findings) : NULL;
-    if (file && (text || fail(error, "out of memory")))
+    char *text = file ? json_print(comparison->findings, true, error) : NULL;
+    if (text)
         fprintf(file, "%s\n", text);
     cJSON_free(text);
     output_close(&output, file, error);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/json.h"
 #include "base/text.h"
 
 double decibels(double signal, double noise) {
@@ -19,7 +20,7 @@ cJSON *decibels_as_json(double decibels) {
 }
 
 void add_decibels(cJSON *json, const char *name, double decibels) {
-    cJSON_AddItemToObject(json, name, decibels_as_json(decibels));
+    json_add(json, name, decibels_as_json(decibels));
 }
 
 DecibelText decibel_text(const cJSON *field) {

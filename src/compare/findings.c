@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/json.h"
 #include "base/legible.h"
 #include "weights/config.h"
 
@@ -19,15 +20,15 @@ static cJSON *ssim_as_json(double ssim) {
 
 void add_distance(cJSON *json, const Distance *distance) {
     add_decibels(json, "psnr", psnr_of(distance->overall.error));
-    cJSON_AddItemToObject(json, "ssim", ssim_as_json(distance->overall.ssim));
-    cJSON_AddNumberToObject(json, "worst_frame", (double)distance->worst_frame);
+    json_add(json, "ssim", ssim_as_json(distance->overall.ssim));
+    json_add_number(json, "worst_frame", (double)distance->worst_frame);
     add_decibels(json, "worst_psnr", psnr_of(distance->frames[distance->worst_frame].error));
     add_decibels(json, "seam_psnr", psnr_of(distance->seam_error));
     add_decibels(json, "audio_snr", distance->audio_snr);
-    cJSON *psnr = cJSON_AddArrayToObject(json, "frame_psnr"), *ssim = cJSON_AddArrayToObject(json, "frame_ssim");
+    cJSON *psnr = json_add_array(json, "frame_psnr"), *ssim = json_add_array(json, "frame_ssim");
     for (const FrameDistance *frame = distance->frames; frame < distance->frames + distance->size.frames; frame++) {
-        cJSON_AddItemToArray(psnr, decibels_as_json(psnr_of(frame->error)));
-        cJSON_AddItemToArray(ssim, ssim_as_json(frame->ssim));
+        json_add(psnr, NULL, decibels_as_json(psnr_of(frame->error)));
+        json_add(ssim, NULL, ssim_as_json(frame->ssim));
     }
 }
 
@@ -36,7 +37,7 @@ void add_distance(cJSON *json, const Distance *distance) {
 static void add_run(cJSON *json, const Pair *pair, const Distance *distance, int run, Error *error) {
     const Footage *footage = pair->runs[run];
     add_legibly(json, "name", footage->name, error);
-    cJSON_AddStringToObject(json, "form", footage->form);
+    json_add_string(json, "form", footage->form);
     if (footage->prompt)
         add_legibly(json, "prompt", footage->prompt, error);
     add_decibels(json, "jump_psnr", psnr_of(distance->jump[run]));
@@ -47,7 +48,7 @@ static void add_run(cJSON *json, const Pair *pair, const Distance *distance, int
     do {                                                                                                               \
         char note[256];                                                                                                \
         snprintf(note, sizeof note, __VA_ARGS__);                                                                      \
-        cJSON_AddItemToArray(notes, cJSON_CreateString(note));                                                         \
+        json_add(notes, NULL, cJSON_CreateString(note));                                                               \
     } while (0)
 
 static void add_notes(cJSON *notes, const Pair *pair, const Distance *distance) {
@@ -83,19 +84,18 @@ static double frame_rate_of(const Pair *pair) {
 }
 
 cJSON *findings_of(const Pair *pair, const Distance *distance, Error *error) {
-    cJSON *json = failed(error) ? NULL : cJSON_CreateObject();
-    if (!json) {
-        fail(error, "out of memory");
+    if (failed(error))
         return NULL;
-    }
+    cJSON *json = cJSON_CreateObject();
     for (int run = A; run < RUNS; run++)
-        add_run(cJSON_AddObjectToObject(json, KEYS[run]), pair, distance, run, error);
-    cJSON_AddNumberToObject(json, "width", (double)distance->size.width);
-    cJSON_AddNumberToObject(json, "height", (double)distance->size.height);
-    cJSON_AddNumberToObject(json, "num_frames", (double)distance->size.frames);
-    cJSON_AddNumberToObject(json, "frame_rate", frame_rate_of(pair));
+        add_run(json_add_object(json, KEYS[run]), pair, distance, run, error);
+    json_add_number(json, "width", (double)distance->size.width);
+    json_add_number(json, "height", (double)distance->size.height);
+    json_add_number(json, "num_frames", (double)distance->size.frames);
+    json_add_number(json, "frame_rate", frame_rate_of(pair));
     add_distance(json, distance);
-    add_notes(cJSON_AddArrayToObject(json, "notes"), pair, distance);
+    add_notes(json_add_array(json, "notes"), pair, distance);
+    json_check(json, error);
     return json;
 }
 

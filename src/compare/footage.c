@@ -18,6 +18,8 @@ static void open_file(Footage *footage, Error *error) {
     char head[32] = {0};
     FILE *file = fopen(footage->name, "rb");
     if (!file)
+        blame_memory_first(error);
+    if (!file)
         refuse(error, "cannot read %s: %s. Check the path", footage->name, strerror(errno));
     else if (fread(head, 1, sizeof head - 1, file) == 0)
         refuse(error, "%s is empty. Copy it or make it again", footage->name);
@@ -37,8 +39,10 @@ static void open_file(Footage *footage, Error *error) {
 
 static void read_wav(Soundtrack *sound, const char *path, Error *error) {
     SF_INFO format = {0};
+    errno = 0;
     SNDFILE *wav = sf_open(path, SFM_READ, &format);
     if (!wav) {
+        blame_memory_first(error);
         refuse(error, "cannot read the sound %s (%s). Name the file of --wav", path, sf_strerror(NULL));
         return;
     }

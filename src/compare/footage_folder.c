@@ -70,6 +70,8 @@ static bool list_frames(Listing *listing, const char *path, Error *error) {
         listing->count = scandir(path, &listing->entries, is_numbered_picture, by_number);
     }
     if (listing->count < 0)
+        blame_memory_first(error);
+    if (listing->count < 0)
         return refuse(error, "cannot read the folder %s: %s. Check the path", path, strerror(errno));
     if (listing->count == 0)
         return refuse(error, "the folder %s has no numbered PNG or JPEG files. Name the folder of --frames-dir", path);

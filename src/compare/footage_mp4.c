@@ -28,6 +28,8 @@ typedef struct {
 } Track;
 
 static bool is_whole(const Track *track, int result, Error *error) {
+    if (result == AVERROR(ENOMEM))
+        out_of_memory(error);
     if (result < 0)
         refuse(error, "%s is damaged or cut short (%s). Copy it or make it again", track->path, av_err2str(result));
     return !failed(error);

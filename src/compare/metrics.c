@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "kernels/workers.h"
 
 double mean_square_error(const float *a, const float *b, int64_t count) {
     double sum = 0;
@@ -73,18 +74,33 @@ static double sum_of_run(const Window *window, const float *a, const float *b, i
     return total;
 }
 
+typedef struct {
+    Window window;
+    const float *a, *b;
+    int64_t stride;
+    double *sums; // of each row's windows
+} Rows;
+
+static void sum_row(const void *plan, int64_t y, float *scratch) {
+    const Rows *rows = plan;
+    int64_t stride = rows->stride, across = stride - REACH;
+    for (int64_t x = 0, at = y * stride; x < across; x += RUN)
+        rows->sums[y] +=
+            sum_of_run(&rows->window, rows->a + at + x, rows->b + at + x, stride, smaller(RUN, across - x));
+}
+
+// Not an OpenMP loop, which ends the process if it cannot make a thread.
 double structural_similarity(const float *a, const float *b, Grid size, int threads, Error *error) {
-    Window window = gaussian_window();
-    int64_t rows = size.height - (SSIM_WINDOW - 1), stride = size.width * 3, across = stride - REACH;
+    int64_t rows = size.height - (SSIM_WINDOW - 1), stride = size.width * 3, windows = rows * (stride - REACH);
     double *sums = allocate(error, rows * (int64_t)sizeof *sums), total = 0;
     if (!sums)
         return NAN;
-#pragma omp parallel for num_threads(threads)
-    for (int64_t y = 0; y < rows; y++)
-        for (int64_t x = 0; x < across; x += RUN)
-            sums[y] += sum_of_run(&window, a + y * stride + x, b + y * stride + x, stride, smaller(RUN, across - x));
+    Workers workers = {.threads = threads, .error = error};
+    run_tasks(&workers,
+              (Tasks){sum_row, &(Rows){gaussian_window(), a, b, stride, sums}, rows, .work = windows * ELEMENT_WORK});
+    stop_workers(&workers);
     for (int64_t y = 0; y < rows; y++)
         total += sums[y];
     free(sums);
-    return total / (double)(rows * across);
+    return total / (double)windows;
 }

@@ -176,12 +176,12 @@ Ltx2Status ltx2_list_ops(const Ltx2OpListing *options, char **table, Ltx2Error *
     check_options(options, &error);
     op_log_open(&log, options->path, &error);
     if (table_begin(&text, &error)) {
-        Listing listing = {text.file, &log, options->row.given ? (int64_t)options->row.value : -1,
+        Listing listing = {text.stream, &log, options->row.given ? (int64_t)options->row.value : -1,
                            options->columns ? options->columns : DEFAULT_COLUMNS, .error = &error};
         if (options->ops)
             print_ops(&listing, options->ops);
         else
-            print_outline(text.file, &log);
+            print_outline(text.stream, &log);
     }
     *table = table_end(&text, &error);
     op_log_close(&log);

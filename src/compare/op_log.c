@@ -1,12 +1,15 @@
 #include "compare/op_log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/json.h"
 #include "base/legible.h"
 #include "ltx2.h"
 #include "weights/config.h"
@@ -22,11 +25,11 @@ static const char *past_bom(const char *text) {
 bool ltx2_is_op_dump(const char *path) {
     char head[64] = {0};
     struct stat status;
-    FILE *file = path && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
-    if (!file)
+    int file = path && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
         return false;
-    bool has_head = fread(head, 1, sizeof head - 1, file) > 0;
-    fclose(file);
+    bool has_head = read(file, head, sizeof head - 1) > 0; // stdio could fail for want of memory
+    close(file);
     return has_head && *past_bom(head) == '{' && strstr(head, "\"" OP_DUMP_FORMAT "\"");
 }
 
@@ -45,7 +48,7 @@ static bool next_line(OpLog *log, Error *error) {
         return true;
     if (!feof(log->file))
         return refuse_line(log, error);
-    cJSON *json = cJSON_Parse(log->line);
+    cJSON *json = json_parse(log->line, (int64_t)strlen(log->line), NULL, error);
     bool whole = json != NULL;
     cJSON_Delete(json);
     return whole;
@@ -54,7 +57,8 @@ static bool next_line(OpLog *log, Error *error) {
 static cJSON *next_json(OpLog *log, Error *error) {
     if (!next_line(log, error))
         return NULL;
-    cJSON *json = cJSON_ParseWithOpts(past_bom(log->line), NULL, true);
+    const char *line = past_bom(log->line);
+    cJSON *json = json_parse(line, (int64_t)strlen(line), NULL, error);
     if (!json)
         refuse_line(log, error);
     return json;
@@ -183,8 +187,6 @@ static void read_job(OpLog *log, Error *error) {
         refuse(error, "%s is not version %d of the format, which this build reads. Make it again with this build",
                log->path, OP_DUMP_VERSION);
     log->job = cJSON_CreateObject();
-    if (!log->job)
-        fail(error, "out of memory");
     const cJSON *job = json_at(json, "job");
     for (const cJSON *item = cJSON_IsObject(job) ? job->child : NULL; item && !failed(error); item = item->next) {
         char *key = legible(item->string, error);
@@ -192,6 +194,7 @@ static void read_job(OpLog *log, Error *error) {
             add_legibly(log->job, key, item->valuestring, error);
         free(key);
     }
+    json_check(log->job, error);
     cJSON_Delete(json);
 }
 
@@ -200,6 +203,8 @@ static bool open_file(OpLog *log, Error *error) {
     if (stat(log->path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return refuse(error, "%s is a pipe or a device, and a dump is read twice. Save it to a file first", log->path);
     log->file = fopen(log->path, "rb");
+    if (!log->file)
+        blame_memory_first(error);
     if (!log->file)
         return refuse(error, "cannot read %s: %s. Check the path", log->path, strerror(errno));
     return ltx2_is_op_dump(log->path) ||

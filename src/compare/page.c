@@ -7,7 +7,10 @@
 #include <stb_image_write.h>
 #include <stdlib.h>
 
+#include "base/json.h"
+#include "base/memory_file.h"
 #include "base/numbers.h"
+#include "media/png_write.h"
 #include "weights/config.h"
 
 // The assembler copies a file into the program, as a string.
@@ -37,7 +40,7 @@ static cJSON *in_base64(const char *prefix, const void *data, int64_t bytes, Err
         EVP_EncodeBlock((unsigned char *)stpcpy(text, prefix), data, (int)bytes);
     cJSON *string = text ? cJSON_CreateString(text) : NULL;
     if (!string)
-        fail(error, "out of memory");
+        out_of_memory(error);
     free(text);
     return string;
 }
@@ -50,18 +53,18 @@ static void append(void *stream, void *bytes, int count) {
 
 // As a data URL. Adds its size to `bytes`.
 static cJSON *encoded(const Image *image, int quality, int64_t *bytes, Error *error) {
-    char *data = NULL;
-    size_t length = 0;
-    FILE *file = open_memstream(&data, &length);
+    MemoryFile picture;
+    FILE *file = memory_file_open(&picture);
     int height = (int)image->height, width = (int)image->width;
     bool written =
-        file && (quality == LOSSLESS ? stbi_write_png_to_func(append, file, width, height, 3, image->rgb, 0)
+        file && (quality == LOSSLESS ? print_png(file, image)
                                      : stbi_write_jpg_to_func(append, file, width, height, 3, image->rgb, quality));
-    if (!file || fclose(file) != 0 || !written)
-        fail(error, "out of memory");
+    char *data = memory_file_close(&picture, error);
+    if (!written)
+        out_of_memory(error);
     const char *prefix = quality == LOSSLESS ? "data:image/png;base64," : "data:image/jpeg;base64,";
-    cJSON *url = failed(error) ? NULL : in_base64(prefix, data, (int64_t)length, error);
-    *bytes += (int64_t)length;
+    cJSON *url = failed(error) ? NULL : in_base64(prefix, data, picture.length, error);
+    *bytes += picture.length;
     free(data);
     return url;
 }
@@ -72,8 +75,8 @@ static cJSON *encoded_views(const Views *views, int quality, int64_t most_bytes,
         cJSON *urls = cJSON_CreateArray();
         int64_t bytes = 0;
         for (int view = 0; view < VIEWS; view++)
-            cJSON_AddItemToArray(urls, encoded(&views->of[view], quality, &bytes, error));
-        if (bytes <= most_bytes || quality == LOSSLESS || quality <= JPEG_STEP)
+            json_add(urls, NULL, encoded(&views->of[view], quality, &bytes, error));
+        if (bytes <= most_bytes || quality == LOSSLESS || quality <= JPEG_STEP || failed(error))
             return urls;
         cJSON_Delete(urls);
     }
@@ -85,15 +88,15 @@ static bool fits_without_loss(const Views *views, Grid size) {
 
 void add_page_frame(cJSON *media, const Views *views, Grid size, Error *error) {
     int quality = fits_without_loss(views, size) ? LOSSLESS : BEST_JPEG;
-    cJSON_AddItemToArray(cJSON_GetObjectItem(media, "frames"),
-                         encoded_views(views, quality, CLIP_BYTES / size.frames, error));
+    json_add(cJSON_GetObjectItem(media, "frames"), NULL,
+             encoded_views(views, quality, CLIP_BYTES / size.frames, error));
 }
 
 void add_page_still(cJSON *media, const Views *worst, Error *error) {
     if (cJSON_IsTrue(json_at(media, "lossless"))) // the frame itself is as good
         return;
-    cJSON_AddItemToObject(media, "still", encoded_views(worst, LOSSLESS, 0, error));
-    cJSON_AddNumberToObject(media, "still_shrink", (double)worst->shrink);
+    json_add(media, "still", encoded_views(worst, LOSSLESS, 0, error));
+    json_add_number(media, "still_shrink", (double)worst->shrink);
 }
 
 // ---- Sound, as 16-bit samples for the Web Audio API
@@ -108,22 +111,21 @@ static cJSON *encoded_sound(const Soundtrack *sound, Error *error) {
     for (int64_t i = 0; i < values; i++)
         codes[i] = (int16_t)lrintf(fminf(fmaxf(sound->samples[i], -1), 1) * INT16_MAX);
     cJSON *json = cJSON_CreateObject();
-    cJSON_AddNumberToObject(json, "rate", sound->rate);
-    cJSON_AddBoolToObject(json, "cut", sound->count > SOUND_SAMPLES);
-    cJSON_AddItemToObject(json, "samples", in_base64("", codes, values * (int64_t)sizeof *codes, error));
+    json_add_number(json, "rate", sound->rate);
+    json_add_bool(json, "cut", sound->count > SOUND_SAMPLES);
+    json_add(json, "samples", in_base64("", codes, values * (int64_t)sizeof *codes, error));
     free(codes);
     return json;
 }
 
 cJSON *new_page_media(const Pair *pair, const Views *views, Error *error) {
-    cJSON *media = cJSON_CreateObject(), *sounds = cJSON_AddArrayToObject(media, "sounds");
-    cJSON_AddNumberToObject(media, "gain", views->gain);
-    cJSON_AddNumberToObject(media, "shrink", (double)views->shrink);
-    cJSON_AddBoolToObject(media, "lossless", fits_without_loss(views, pair->runs[A]->size));
-    if (!cJSON_AddArrayToObject(media, "frames"))
-        fail(error, "out of memory");
+    cJSON *media = cJSON_CreateObject(), *sounds = json_add_array(media, "sounds");
+    json_add_number(media, "gain", views->gain);
+    json_add_number(media, "shrink", (double)views->shrink);
+    json_add_bool(media, "lossless", fits_without_loss(views, pair->runs[A]->size));
+    json_add_array(media, "frames");
     for (int run = A; run < RUNS && !failed(error); run++)
-        cJSON_AddItemToArray(sounds, encoded_sound(&pair->runs[run]->sound, error));
+        json_add(sounds, NULL, encoded_sound(&pair->runs[run]->sound, error));
     return media;
 }
 
@@ -131,9 +133,7 @@ cJSON *new_page_media(const Pair *pair, const Views *views, Error *error) {
 
 // With no '<' in it, no name or prompt can end the script element that holds it.
 static void print_json(FILE *file, const char *id, const cJSON *json, Error *error) {
-    char *text = cJSON_PrintUnformatted(json);
-    if (!text)
-        fail(error, "out of memory");
+    char *text = json_print(json, false, error);
     fprintf(file, "<script id=\"%s\" type=\"application/json\">", id);
     for (char *rest = text; rest;) {
         fputs(strsep(&rest, "<"), file);

@@ -1,30 +1,29 @@
 // The library prints nothing, so a command's table is printed to memory.
 #pragma once
 
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "base/error.h"
+#include "base/memory_file.h"
 
-typedef struct {
-    FILE *file;
-    char *text;
-    size_t length;
-} Table;
+typedef MemoryFile Table;
 
 // The table must stay where it is until its end. False if the error is set.
 static inline bool table_begin(Table *table, Error *error) {
     *table = (Table){0};
-    table->file = failed(error) ? NULL : open_memstream(&table->text, &table->length);
-    return table->file || fail(error, "out of memory");
+    return !failed(error) && (memory_file_open(table) || out_of_memory(error));
+}
+
+// Once this has passed, the table is whole, and the command's files may replace the old ones.
+static inline void table_check(Table *table, Error *error) {
+    if (table->stream && (fflush(table->stream) != 0 || ferror(table->stream)))
+        out_of_memory(error);
 }
 
 // The text for free(), or NULL if the error is set.
 static inline char *table_end(Table *table, Error *error) {
-    if (table->file && (ferror(table->file) | fclose(table->file)) != 0)
-        fail(error, "out of memory");
+    char *text = memory_file_close(table, error);
     if (!failed(error))
-        return table->text;
-    free(table->text);
+        return text;
+    free(text);
     return NULL;
 }

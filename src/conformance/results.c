@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "compare/table.h"
 #include "ladder/provenance.h"
 
@@ -43,7 +44,7 @@ static void print_command(FILE *file, const Ltx2Conformance *options, OpKind kin
 char *rerun_command(const Conformance *test, OpKind kind, int trial, Error *error) {
     Table table;
     if (table_begin(&table, error))
-        print_command(table.file, &test->options, kind, trial);
+        print_command(table.stream, &test->options, kind, trial);
     return table_end(&table, error);
 }
 
@@ -100,7 +101,7 @@ static void print_table(FILE *file, const Conformance *test) {
 char *conformance_table(const Conformance *test, Error *error) {
     Table table;
     if (table_begin(&table, error))
-        print_table(table.file, test);
+        print_table(table.stream, test);
     return table_end(&table, error);
 }
 
@@ -109,43 +110,43 @@ char *conformance_table(const Conformance *test, Error *error) {
 static void add_failure(cJSON *json, const Conformance *test, OpKind kind, Error *error) {
     const Score *score = &test->scores[kind];
     char *command = rerun_command(test, kind, score->first_failure.trial, error);
-    cJSON_AddStringToObject(json, "case", score->first_failure.op_case);
-    cJSON_AddNumberToObject(json, "trial", score->first_failure.trial);
-    cJSON_AddStringToObject(json, "check", score->first_failure.check);
-    cJSON_AddStringToObject(json, "message", score->first_failure.message);
-    cJSON_AddStringToObject(json, "operands", score->first_failure.operands);
-    cJSON_AddStringToObject(json, "rerun", command ? command : "");
+    json_add_string(json, "case", score->first_failure.op_case);
+    json_add_number(json, "trial", score->first_failure.trial);
+    json_add_string(json, "check", score->first_failure.check);
+    json_add_string(json, "message", score->first_failure.message);
+    json_add_string(json, "operands", score->first_failure.operands);
+    json_add_string(json, "rerun", command ? command : "");
     free(command);
 }
 
 static void add_op(cJSON *json, const Conformance *test, OpKind kind, Error *error) {
     const Score *score = &test->scores[kind];
-    cJSON_AddStringToObject(json, "verdict", VERDICTS[verdict_on(score)]);
-    cJSON_AddNumberToObject(json, "passed", (double)score->passed);
-    cJSON_AddNumberToObject(json, "failed", (double)score->failed);
-    cJSON_AddNumberToObject(json, "declined", (double)score->declined);
-    cJSON_AddNumberToObject(json, "results", (double)score->results);
-    cJSON_AddNumberToObject(json, "exact_results", (double)score->exact_results);
+    json_add_string(json, "verdict", VERDICTS[verdict_on(score)]);
+    json_add_number(json, "passed", (double)score->passed);
+    json_add_number(json, "failed", (double)score->failed);
+    json_add_number(json, "declined", (double)score->declined);
+    json_add_number(json, "results", (double)score->results);
+    json_add_number(json, "exact_results", (double)score->exact_results);
     if (score->declined)
-        cJSON_AddStringToObject(json, "why_declined", score->why_declined);
+        json_add_string(json, "why_declined", score->why_declined);
     if (score->failed)
-        add_failure(cJSON_AddObjectToObject(json, "first_failure"), test, kind, error);
+        add_failure(json_add_object(json, "first_failure"), test, kind, error);
 }
 
 cJSON *conformance_as_json(const Conformance *test, Error *error) {
     Ltx2Verdicts verdicts = verdicts_of(test);
     cJSON *json = cJSON_CreateObject();
-    cJSON_AddStringToObject(json, "device", test->device);
-    cJSON_AddNumberToObject(json, "trials", test->options.trials);
-    cJSON_AddNumberToObject(json, "passed", verdicts.passed);
-    cJSON_AddNumberToObject(json, "failed", verdicts.failed);
-    cJSON_AddNumberToObject(json, "declined", verdicts.declined);
-    cJSON_AddNumberToObject(json, "unimplemented", verdicts.unimplemented);
+    json_add_string(json, "device", test->device);
+    json_add_number(json, "trials", test->options.trials);
+    json_add_number(json, "passed", verdicts.passed);
+    json_add_number(json, "failed", verdicts.failed);
+    json_add_number(json, "declined", verdicts.declined);
+    json_add_number(json, "unimplemented", verdicts.unimplemented);
     if (test->why_not_far[0])
-        cJSON_AddStringToObject(json, "far_rows_skipped", test->why_not_far);
-    cJSON *ops = cJSON_AddObjectToObject(json, "ops");
+        json_add_string(json, "far_rows_skipped", test->why_not_far);
+    cJSON *ops = json_add_object(json, "ops");
     for (OpKind kind = 0; kind < OP_KINDS; kind++)
         if (test->was_asked[kind])
-            add_op(cJSON_AddObjectToObject(ops, op_name(kind)), test, kind, error);
+            add_op(json_add_object(ops, op_name(kind)), test, kind, error);
     return json;
 }

@@ -27,7 +27,8 @@ static void *reserve(Device *device, int64_t bytes, Error *error) {
     void *memory =
         mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) {
-        fail(error, "out of memory: cannot reserve %.1f GiB. Make a smaller clip", (double)bytes / GIB);
+        fail(error, "out of memory: cannot reserve %.1f GiB. Make a smaller clip, or raise `ulimit -v`",
+             (double)bytes / GIB);
         return NULL;
     }
     if (cpu->memory)

@@ -1,10 +1,12 @@
 // The CUDA device: one stream, one block of memory, and a ring of pinned buffers on the way to it. Everything is
 // allocated before the first op and no launch waits, so a run of launches can be captured as a graph.
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "device/cuda_rungs.h"
+#include "kernels/workers.h"
 
 #ifdef WITH_TOOLKIT
 #include <nvtx3/nvToolsExt.h>
@@ -22,6 +24,7 @@ typedef struct {
     cudaEvent_t emptied[SLOTS];
     int slot;
     int64_t slot_used;
+    Workers fillers;
 
     cudaEvent_t marks[DEVICE_MARKS]; // made when first used
 } Cuda;
@@ -61,11 +64,23 @@ static void next_slot(Cuda *cuda, Error *error) {
     CUDA_OK(error, cudaEventSynchronize(cuda->emptied[cuda->slot]));
 }
 
+typedef struct {
+    char *to;
+    const char *from;
+    int64_t bytes;
+} Filling;
+
+static void copy_share(const void *plan, int64_t share, float *scratch) {
+    const Filling *filling = plan;
+    int64_t at = share * SHARE_BYTES;
+    memcpy(filling->to + at, filling->from + at, (size_t)smaller(SHARE_BYTES, filling->bytes - at));
+}
+
 // One core cannot read a mapped file as fast as the bus takes it.
-static void copy_with_every_core(char *to, const char *from, int64_t bytes) {
-#pragma omp parallel for if (bytes > SHARE_BYTES)
-    for (int64_t at = 0; at < bytes; at += SHARE_BYTES)
-        memcpy(to + at, from + at, (size_t)smaller(SHARE_BYTES, bytes - at));
+static void copy_with_every_core(Cuda *cuda, Filling filling, Error *error) {
+    cuda->fillers.error = error;
+    run_tasks(&cuda->fillers,
+              (Tasks){copy_share, &filling, divide_up(filling.bytes, SHARE_BYTES), .work = filling.bytes});
 }
 
 // The copies share the kernels' stream, because `to` may be memory that a queued kernel has still to read.
@@ -74,7 +89,7 @@ static void upload(Device *device, void *to, const void *from, int64_t bytes, Er
     for (int64_t done = 0; done < bytes && device->computes && !failed(error);) {
         int64_t piece = smaller(bytes - done, SLOT_BYTES - cuda->slot_used);
         char *staged = cuda->pinned + cuda->slot * SLOT_BYTES + cuda->slot_used;
-        copy_with_every_core(staged, (const char *)from + done, piece);
+        copy_with_every_core(cuda, (Filling){staged, (const char *)from + done, piece}, error);
         CUDA_OK(error,
                 cudaMemcpyAsync((char *)to + done, staged, (size_t)piece, cudaMemcpyHostToDevice, cuda->gpu.stream));
         done += piece;
@@ -137,6 +152,7 @@ static void close_device(Device *device) {
         CUDA_OK(&ignored, cudaFree(cuda->gpu.scratch));
         CUDA_OK(&ignored, cudaStreamDestroy(cuda->gpu.stream));
     }
+    stop_workers(&cuda->fillers);
     free(cuda);
 }
 
@@ -175,6 +191,7 @@ static Device *open_device(const char *name, bool computes, int64_t scratch_byte
     Cuda *cuda = failed(error) ? NULL : allocate(error, sizeof *cuda);
     if (!cuda)
         return NULL;
+    cuda->fillers.threads = omp_get_max_threads();
     Gpu *gpu = &cuda->gpu;
     gpu->device = (Device){.name = name,
                            .computes = computes,

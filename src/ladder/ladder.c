@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/json.h"
+#include "base/memory_file.h"
 #include "ladder/outputs.h"
 #include "ladder/results.h"
 #include "ladder/tables.h"
@@ -136,14 +138,10 @@ void ladder_close(Ladder *ladder) {
 // ---- Running
 
 static char *plain_page(Results results, Error *error) {
-    char *text = NULL;
-    size_t length;
-    FILE *file = open_memstream(&text, &length);
-    if (file)
-        print_page(file, PLAIN_TEXT, results);
-    if (!file || fclose(file) != 0)
-        fail(error, "out of memory");
-    return text;
+    MemoryFile page;
+    if (memory_file_open(&page))
+        print_page(page.stream, PLAIN_TEXT, results);
+    return memory_file_close(&page, error);
 }
 
 char *ladder_run(Ladder *ladder, Error *error) {
@@ -156,8 +154,8 @@ char *ladder_run(Ladder *ladder, Error *error) {
 
     // Every form is made from the JSON, as the lessons' tables are, so they cannot disagree.
     char *json = failed(error) ? NULL : results_as_json(ladder, error), *table = NULL;
-    cJSON *report = json ? cJSON_Parse(json) : NULL;
-    if (report || fail(error, "out of memory"))
+    cJSON *report = json ? json_parse(json, (int64_t)strlen(json), NULL, error) : NULL;
+    if (report)
         table = plain_page(all_results(report), error);
     publish_ladder(ladder, json, all_results(report), error);
     if (first_breach(ladder))

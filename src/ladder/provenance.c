@@ -2,11 +2,14 @@
 // command for a shell settles both: it becomes one line of printable text that can be pasted to run the job again.
 #include "ladder/provenance.h"
 
+#include <errno.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
+#include "base/json.h"
+#include "base/memory_file.h"
 #include "pipeline/report.h"
 
 // ---- The command
@@ -54,18 +57,16 @@ void put_shell_word(FILE *file, const char *word) {
 }
 
 static void add_words(cJSON *object, const char *name, const char *start, const char *const *words) {
-    char *text = NULL;
-    size_t length;
-    FILE *file = open_memstream(&text, &length);
-    if (!file)
-        return;
-    fputs(start, file);
-    for (; *words; words++) {
-        fputs(ftell(file) > 0 ? " " : "", file);
-        put_shell_word(file, *words);
+    MemoryFile line;
+    FILE *file = memory_file_open(&line);
+    if (file)
+        fputs(start, file);
+    for (const char *const *word = words; file && *word; word++) {
+        fputs(*start || word > words ? " " : "", file);
+        put_shell_word(file, *word);
     }
-    if (fclose(file) == 0)
-        cJSON_AddStringToObject(object, name, text);
+    char *text = memory_file_close(&line, &(Error){0});
+    json_add_string(object, name, text); // which notes a NULL
     free(text);
 }
 
@@ -74,21 +75,22 @@ static void add_words(cJSON *object, const char *name, const char *start, const 
 static void add_processor(cJSON *hardware) {
     char line[256], name[128] = "an unnamed CPU";
     FILE *file = fopen("/proc/cpuinfo", "r");
+    bool lacks_memory = !file && errno == ENOMEM;
     while (file && fgets(line, sizeof line, file) && sscanf(line, "model name : %127[ -~]", name) != 1)
         continue;
     if (file)
         fclose(file);
-    cJSON_AddStringToObject(hardware, "cpu", name);
+    json_add_string(hardware, "cpu", lacks_memory ? NULL : name);
 }
 
 static void add_hardware(cJSON *hardware, const Plan *plan) {
     add_processor(hardware);
-    cJSON_AddNumberToObject(hardware, "threads", plan->job.threads ? plan->job.threads : omp_get_max_threads());
+    json_add_number(hardware, "threads", plan->job.threads ? plan->job.threads : omp_get_max_threads());
     if (!plan->meter)
         return;
     Board board = meter_board(plan->meter);
-    cJSON_AddStringToObject(hardware, "gpu", board.name);
-    cJSON_AddStringToObject(hardware, "driver", board.driver);
+    json_add_string(hardware, "gpu", board.name);
+    json_add_string(hardware, "driver", board.driver);
     add_measured(hardware, "power_cap_watts", board.power_cap_watts);
 }
 
@@ -105,5 +107,5 @@ void add_provenance(cJSON *report, const Plan *plan, const char *const *argument
         add_words(report, "with", "", job->with);
     if (job->without && *job->without)
         add_words(report, "without", "", job->without);
-    add_hardware(cJSON_AddObjectToObject(report, "hardware"), plan);
+    add_hardware(json_add_object(report, "hardware"), plan);
 }

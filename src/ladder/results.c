@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/json.h"
 #include "compare/findings.h"
 #include "ladder/provenance.h"
 #include "ladder/statistics.h"
@@ -14,13 +15,13 @@ static double to_microseconds(double seconds) {
 
 static void add_timing(cJSON *json, const double *seconds, const double *before, int rounds) {
     Spread spread = spread_of(seconds, rounds);
-    cJSON_AddNumberToObject(json, "least", to_microseconds(spread.least));
-    cJSON_AddNumberToObject(json, "most", to_microseconds(spread.most));
-    cJSON *each = cJSON_AddArrayToObject(json, "rounds");
+    json_add_number(json, "least", to_microseconds(spread.least));
+    json_add_number(json, "most", to_microseconds(spread.most));
+    cJSON *each = json_add_array(json, "rounds");
     for (int round = 0; round < rounds; round++)
-        cJSON_AddItemToArray(each, cJSON_CreateNumber(to_microseconds(seconds[round])));
+        json_add(each, NULL, cJSON_CreateNumber(to_microseconds(seconds[round])));
     if (before)
-        cJSON_AddStringToObject(json, "verdict", verdict_name(judge(before, seconds, rounds)));
+        json_add_string(json, "verdict", verdict_name(judge(before, seconds, rounds)));
 }
 
 static Ltx2Report with_medians(const Contender *contender, int rounds) {
@@ -45,15 +46,15 @@ static void add_look(cJSON *entry, const Contender *contender) {
     if (contender->look.comparison.findings)
         add_distance(entry, &contender->look.comparison.distance);
     else
-        cJSON_AddNullToObject(entry, "psnr");
-    cJSON *previous = cJSON_AddObjectToObject(entry, "previous");
-    cJSON_AddNumberToObject(previous, "chapter", before->chapter->number);
+        json_add(entry, "psnr", cJSON_CreateNull());
+    cJSON *previous = json_add_object(entry, "previous");
+    json_add_number(previous, "chapter", before->chapter->number);
     add_references(previous, &before->look);
     if (contender->promise != CLOSER_TO_EXACT)
         return;
-    cJSON_AddStringToObject(entry, "closeness", closeness_name(contender->look.closeness));
+    json_add_string(entry, "closeness", closeness_name(contender->look.closeness));
     if (contender->look.closeness != NOT_JUDGED)
-        cJSON_AddBoolToObject(previous, "tiled", before->look.was_tiled);
+        json_add_bool(previous, "tiled", before->look.was_tiled);
 }
 
 static const char *gate_of(const Contender *contender) {
@@ -64,38 +65,35 @@ static cJSON *entry_of(const Ladder *ladder, const Contender *contender) {
     int rounds = ladder->options.rounds;
     Ltx2Report report = rounds ? with_medians(contender, rounds) : contender->report;
     cJSON *entry = report_as_json(&report);
-    cJSON_AddStringToObject(entry, "name", contender->chapter->name);
+    json_add_string(entry, "name", contender->chapter->name);
     if (ladder->plan.device->computes)
-        cJSON_AddStringToObject(entry, "gate", gate_of(contender));
+        json_add_string(entry, "gate", gate_of(contender));
     else
-        cJSON_AddNullToObject(entry, "gate");
+        json_add(entry, "gate", cJSON_CreateNull());
     if (contender->breach[0])
-        cJSON_AddStringToObject(entry, "difference", contender->breach);
+        json_add_string(entry, "difference", contender->breach);
     if (needs_take(ladder, contender))
         add_references(entry, &contender->look);
     if (needs_take(ladder, contender) && contender->promise != SAME_BYTES)
         add_look(entry, contender);
 
-    cJSON *timing = rounds ? cJSON_AddObjectToObject(entry, "timing") : NULL;
+    cJSON *timing = rounds ? json_add_object(entry, "timing") : NULL;
     for (int time = 0; timing && time < TIMES; time++)
-        add_timing(cJSON_AddObjectToObject(timing, time == TOTAL ? "total" : stage_name((Stage)time)),
-                   contender->seconds[time], contender > ladder->contenders ? contender[-1].seconds[time] : NULL,
-                   rounds);
+        add_timing(json_add_object(timing, time == TOTAL ? "total" : stage_name((Stage)time)), contender->seconds[time],
+                   contender > ladder->contenders ? contender[-1].seconds[time] : NULL, rounds);
     return entry;
 }
 
 char *results_as_json(const Ladder *ladder, Error *error) {
     cJSON *json = cJSON_CreateObject();
     add_provenance(json, &ladder->plan, ladder->options.arguments);
-    cJSON_AddNumberToObject(json, "rounds", ladder->options.rounds);
+    json_add_number(json, "rounds", ladder->options.rounds);
     if (ladder->reference)
-        cJSON_AddNumberToObject(json, "reference_chapter", ladder->reference->number);
-    cJSON *entries = cJSON_AddArrayToObject(json, "chapters");
+        json_add_number(json, "reference_chapter", ladder->reference->number);
+    cJSON *entries = json_add_array(json, "chapters");
     for (int i = 0; i < ladder->count; i++)
-        cJSON_AddItemToArray(entries, entry_of(ladder, &ladder->contenders[i]));
-    char *text = cJSON_Print(json);
+        json_add(entries, NULL, entry_of(ladder, &ladder->contenders[i]));
+    char *text = json_print(json, true, error);
     cJSON_Delete(json);
-    if (!text)
-        fail(error, "out of memory");
     return text;
 }

@@ -17,11 +17,6 @@
 
 // ---- The file
 
-static const char *temporary_folder(void) {
-    const char *chosen = getenv("TMPDIR");
-    return chosen && *chosen ? chosen : "/tmp";
-}
-
 static int64_t frame_bytes(Grid clip) {
     return clip.height * clip.width * 3 * (int64_t)sizeof(float);
 }
@@ -38,6 +33,7 @@ void check_room_for_takes(Grid clip, int count, Error *error) {
 }
 
 static void fail_to_keep(Error *error) {
+    blame_memory_first(error);
     fail(error, "cannot keep frames in %s: %s. " SET_TMPDIR, temporary_folder(), strerror(errno));
 }
 
@@ -48,6 +44,8 @@ static FILE *open_nameless(Error *error) {
     FILE *file = descriptor >= 0 && unlink(path) == 0 ? fdopen(descriptor, "w+b") : NULL;
     if (!file)
         fail_to_keep(error);
+    if (!file && descriptor >= 0)
+        close(descriptor);
     return file;
 }
 

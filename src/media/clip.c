@@ -109,9 +109,10 @@ void clip_end(ClipWriter *writer, Error *error) {
     if (!writer)
         return;
     clip_finish(writer, error);
-    output_end(&writer->mp4_file, error);
-    output_end(&writer->wav_file, error);
-    output_end(&writer->sheet_file, error);
+    OutputFile files[] = {writer->mp4_file, writer->wav_file, writer->sheet_file};
+    output_end_streams(files, COUNT(files), error);
+    for (int i = 0; i < COUNT(files); i++)
+        output_end(&files[i], error);
     frames_folder_end(writer->folder, error);
     free(writer->sheet.image.rgb);
     free(writer);

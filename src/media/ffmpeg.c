@@ -7,6 +7,8 @@
 #include <libavutil/opt.h>
 
 bool ffmpeg_ok(int result, const char *doing, Error *error) {
+    if (result == AVERROR(ENOMEM))
+        return ffmpeg_allocated(NULL, error);
     if (result < 0)
         return fail(error, "cannot %s: %s", doing, av_err2str(result));
     return !failed(error);

@@ -1,6 +1,7 @@
 // Every frame waits under a temporary name until the clip is whole, so a folder never holds parts of two clips.
 #include "media/frames_folder.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -34,6 +35,8 @@ FramesFolder *frames_folder_begin(const char *path, const ClipFormat *format, Er
         return NULL;
     snprintf(folder->path, sizeof folder->path, "%s", path);
     folder->created = mkdir(path, 0777) == 0;
+    if (!folder->created && errno != EEXIST)
+        fail_to_write(error, path);
     folder->picture = (Image){allocate(error, format->height * format->width * 3), format->height, format->width};
     folder->frames = format->frames;
     return folder;

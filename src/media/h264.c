@@ -4,6 +4,7 @@
 #if HAVE_FFMPEG
 #include "media/h264.h"
 
+#include <errno.h>
 #include <libavutil/imgutils.h>
 #include <libavutil/opt.h>
 #include <math.h>
@@ -39,7 +40,11 @@ static AVCodecContext *open_x264(const ClipFormat *format, Error *error) {
         return NULL;
     encoder->thread_count = X264_THREADS;
     encoder->thread_type = FF_THREAD_FRAME;
-    if (!ffmpeg_ok(start_encoder(encoder), "encode H.264 at this size", error))
+    errno = 0;
+    int result = start_encoder(encoder);
+    if (result < 0) // x264 has one code for everything
+        blame_memory_first(error);
+    if (!ffmpeg_ok(result, "encode H.264 at this size", error))
         avcodec_free_context(&encoder);
     return encoder;
 }

@@ -24,6 +24,8 @@ static FILE *open_image(const char *path, Error *error) {
         return NULL;
     FILE *file = fopen(path, "rb");
     if (!file)
+        blame_memory_first(error);
+    if (!file)
         refuse(error, "cannot read the image %s: %s. Check the path", path, strerror(errno));
     return file;
 }
@@ -35,6 +37,7 @@ bool image_read(const char *path, Image *image, Error *error) {
         return false;
     Raster raster = {.path = path};
     char head[32] = {0};
+    errno = 0;
     if (fread(head, 1, sizeof head, file) == 0 || fseek(file, 0, SEEK_SET) != 0)
         fail(error, "cannot read the image %s: %s", path, strerror(errno));
     else if (starts_with(head, "\x89PNG"))
@@ -47,5 +50,6 @@ bool image_read(const char *path, Image *image, Error *error) {
         refuse(error, "%s is neither PNG nor JPEG, whatever its name says. Convert it to one of those", path);
     fclose(file);
     raster_to_image(&raster, image, error);
+    blame_memory_first(error); // the libraries would do without the orientation or the colour profile, and say nothing
     return !failed(error);
 }

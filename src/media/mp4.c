@@ -2,6 +2,7 @@
 #include "media/mp4.h"
 
 #if HAVE_FFMPEG
+#include <errno.h>
 #include <libavformat/avformat.h>
 #include <libavutil/channel_layout.h>
 #include <libavutil/opt.h>
@@ -32,7 +33,7 @@ struct Mp4 {
     AVPacket *packet;
     float *samples; // [sample_count][left, right]
     int64_t sample_count, samples_sent;
-    char writing[1024]; // "write <path>", for messages
+    const OutputFile *file;
 };
 
 bool mp4_check(Error *error) {
@@ -56,6 +57,15 @@ bool mp4_check_nvenc(const ClipFormat *format, Error *error) {
     bool opens = h264_open(&h264, &insisting, error);
     h264_close(&h264);
     return opens;
+}
+
+// FFmpeg's codes are errno's, negated, but for its own, which are far larger.
+static bool wrote(const Mp4 *mp4, int result, Error *error) {
+    if (result < 0 && result > -4096) {
+        errno = AVUNERROR(result);
+        return output_fail(mp4->file, error);
+    }
+    return result < 0 ? fail(error, "cannot write %s: %s", mp4->file->path, av_err2str(result)) : !failed(error);
 }
 
 // ---- Beginning
@@ -91,7 +101,7 @@ static bool open_track(Mp4 *mp4, Track *track, AVCodecContext *encoder, Error *e
     if (!ffmpeg_allocated(track->stream, error))
         return false;
     track->stream->time_base = encoder->time_base;
-    return ffmpeg_ok(avcodec_parameters_from_context(track->stream->codecpar, encoder), mp4->writing, error);
+    return wrote(mp4, avcodec_parameters_from_context(track->stream->codecpar, encoder), error);
 }
 
 static bool open_tracks(Mp4 *mp4, const ClipFormat *format, const Sound *sound, Error *error) {
@@ -103,21 +113,21 @@ static bool open_tracks(Mp4 *mp4, const ClipFormat *format, const Sound *sound, 
 static bool write_header(Mp4 *mp4, const char *prompt, Error *error) {
     AVFormatContext *container = mp4->container;
     // faststart moves the index to the front, so that a browser can play the clip while it downloads.
-    return ffmpeg_ok(av_opt_set(container->priv_data, "movflags", "+faststart", 0), mp4->writing, error) &&
-           ffmpeg_ok(av_dict_set(&container->metadata, "comment", prompt, 0), mp4->writing, error) &&
-           ffmpeg_ok(avio_open(&container->pb, container->url, AVIO_FLAG_WRITE), mp4->writing, error) &&
-           ffmpeg_ok(avformat_write_header(container, NULL), mp4->writing, error);
+    return wrote(mp4, av_opt_set(container->priv_data, "movflags", "+faststart", 0), error) &&
+           wrote(mp4, av_dict_set(&container->metadata, "comment", prompt, 0), error) &&
+           wrote(mp4, avio_open(&container->pb, container->url, AVIO_FLAG_WRITE), error) &&
+           wrote(mp4, avformat_write_header(container, NULL), error);
 }
 
 Mp4 *mp4_begin(const OutputFile *file, const ClipFormat *format, const Sound *sound, Error *error) {
     Mp4 *mp4 = allocate(error, sizeof *mp4);
     if (!mp4)
         return NULL;
-    snprintf(mp4->writing, sizeof mp4->writing, "write %s", file->path);
+    mp4->file = file;
     mp4->packet = av_packet_alloc();
     // The temporary's path starts with a slash, so FFmpeg cannot take any of it for a protocol's name.
     if (ffmpeg_allocated(mp4->packet, error) &&
-        ffmpeg_ok(avformat_alloc_output_context2(&mp4->container, NULL, "mp4", file->temporary), mp4->writing, error) &&
+        wrote(mp4, avformat_alloc_output_context2(&mp4->container, NULL, "mp4", file->temporary), error) &&
         open_tracks(mp4, format, sound, error))
         write_header(mp4, format->prompt, error);
     return mp4;
@@ -147,7 +157,7 @@ static void encode(Mp4 *mp4, const Track *track, const AVFrame *frame, Error *er
             packet->duration = 1; // or the last frame lasts no time, and players drop it
         packet->stream_index = track->stream->index;
         av_packet_rescale_ts(packet, track->encoder->time_base, track->stream->time_base);
-        ffmpeg_ok(av_interleaved_write_frame(mp4->container, packet), mp4->writing, error);
+        wrote(mp4, av_interleaved_write_frame(mp4->container, packet), error);
     }
 }
 
@@ -192,7 +202,7 @@ static void finish(Mp4 *mp4, Error *error) {
     encode(mp4, &mp4->video, NULL, error);
     encode(mp4, &mp4->audio, NULL, error);
     if (!failed(error))
-        ffmpeg_ok(av_write_trailer(mp4->container), mp4->writing, error);
+        wrote(mp4, av_write_trailer(mp4->container), error);
 }
 
 void mp4_end(Mp4 *mp4, Error *error) {
@@ -201,7 +211,8 @@ void mp4_end(Mp4 *mp4, Error *error) {
     if (!failed(error))
         finish(mp4, error);
     if (mp4->container)
-        ffmpeg_ok(avio_closep(&mp4->container->pb), mp4->writing, error);
+        wrote(mp4, avio_closep(&mp4->container->pb), error);
+    output_sync(mp4->file, error);
     avformat_free_context(mp4->container);
     h264_close(&mp4->h264);
     avcodec_free_context(&mp4->audio.encoder);

@@ -54,12 +54,26 @@ static bool create_temporary(const char *folder, char temporary[PATH_MAX]) {
             return false;
         descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     } while (descriptor < 0 && errno == EEXIST);
-    return descriptor >= 0 && close(descriptor) == 0;
+    if (descriptor < 0)
+        return false;
+    // A full disk still takes empty files, so only a byte shows that it is full before the long work.
+    bool has_room = write(descriptor, "", 1) == 1 && ftruncate(descriptor, 0) == 0;
+    if (close(descriptor) == 0 && has_room)
+        return true;
+    unlink(temporary);
+    return false;
 }
 
 // ---- Beginning
 
+// Then the path is not at fault.
+static bool ran_out(void) {
+    return errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == ENOMEM;
+}
+
 static bool refuse_path(const char *path, Error *error) {
+    if (ran_out())
+        return fail_to_write(error, path);
     if (errno == ENOENT)
         return refuse(error, "cannot write %s: its folder does not exist. Create the folder first", path);
     return refuse(error, "cannot write %.1000s: %s. Choose another path", path, strerror(errno));
@@ -88,20 +102,30 @@ static bool begin_replacement(OutputFile *file, const char *path, const struct s
     if (!real_target(path, target) || !real_folder_of(target, folder))
         return refuse_path(path, error);
     if (!create_temporary(folder, temporary))
-        return refuse(error, "cannot write %s: its folder takes no new files (%s). Choose another path", path,
-                      strerror(errno));
+        return ran_out() ? fail_to_write(error, path)
+                         : refuse(error, "cannot write %s: its folder takes no new files (%s). Choose another path",
+                                  path, strerror(errno));
     if (old)
         chmod(temporary, (old->st_mode & 0777) | S_IRUSR | S_IWUSR); // may fail where a file system keeps no modes
     return keep_names(file, target, temporary, error);
 }
 
+const char *temporary_folder(void) {
+    const char *chosen = getenv("TMPDIR");
+    return chosen && *chosen ? chosen : "/tmp";
+}
+
+static bool cannot_prepare(const char *path, bool (*report)(Error *, const char *, ...), Error *error) {
+    blame_memory_first(error);
+    return report(error, "cannot prepare %s in %s: %s. Set TMPDIR to a folder that can be written and has room", path,
+                  temporary_folder(), strerror(errno));
+}
+
 // MP4 and WAV writers seek, which a pipe cannot, so a stream's bytes wait in the system's temporary folder.
 static bool begin_stream(OutputFile *file, const char *path, Error *error) {
-    const char *chosen = getenv("TMPDIR"), *place = chosen && *chosen ? chosen : "/tmp";
     char folder[PATH_MAX], temporary[PATH_MAX];
-    if (!realpath(place, folder) || !create_temporary(folder, temporary))
-        return refuse(error, "cannot prepare %s in %s: %s. Set TMPDIR to a folder that can be written", path, place,
-                      strerror(errno));
+    if (!realpath(temporary_folder(), folder) || !create_temporary(folder, temporary))
+        return cannot_prepare(path, ran_out() ? fail : refuse, error);
     chmod(temporary, S_IRUSR | S_IWUSR);
     file->is_stream = keep_names(file, path, temporary, error);
     return file->is_stream;
@@ -134,8 +158,8 @@ bool output_begin(OutputFile *file, const char *path, Error *error) {
 
 // ---- Writing and ending
 
-static void fail_to_write(const OutputFile *file, Error *error) {
-    fail(error, "cannot write %s: %s", file->path, strerror(errno));
+bool output_fail(const OutputFile *file, Error *error) {
+    return file->is_stream ? cannot_prepare(file->path, fail, error) : fail_to_write(error, file->path);
 }
 
 FILE *output_open(const OutputFile *file, Error *error) {
@@ -143,8 +167,19 @@ FILE *output_open(const OutputFile *file, Error *error) {
         return NULL;
     FILE *stream = fopen(file->temporary, "wb");
     if (!stream)
-        fail_to_write(file, error);
+        output_fail(file, error);
     return stream;
+}
+
+// A network disk may admit that it is full only now, and without this a power cut can leave an empty file.
+void output_sync(const OutputFile *file, Error *error) {
+    if (!file->temporary || file->is_stream || failed(error))
+        return;
+    int descriptor = open(file->temporary, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0 || fsync(descriptor) != 0)
+        output_fail(file, error);
+    if (descriptor >= 0)
+        close(descriptor);
 }
 
 void output_close(const OutputFile *file, FILE *stream, Error *error) {
@@ -152,7 +187,8 @@ void output_close(const OutputFile *file, FILE *stream, Error *error) {
         return;
     bool damaged = ferror(stream);
     if (fclose(stream) != 0 || damaged)
-        fail_to_write(file, error);
+        output_fail(file, error);
+    output_sync(file, error);
 }
 
 static bool copy_stream(FILE *from, FILE *to) {
@@ -162,27 +198,25 @@ static bool copy_stream(FILE *from, FILE *to) {
     return !ferror(from) && !ferror(to) && fflush(to) == 0;
 }
 
-static void send_copy(const OutputFile *file, FILE *finished, Error *error) {
+static void send_copy(const OutputFile *file, Error *error) {
+    FILE *finished = fopen(file->temporary, "rb");
     // Opening /dev/stdout afresh would empty a file that the shell is appending to.
-    FILE *standard = standard_stream_at(file->path), *target = standard ? standard : fopen(file->path, "wb");
-    if (!target || !copy_stream(finished, target))
-        fail_to_write(file, error);
-    if (!standard)
-        output_close(file, target, error);
+    FILE *standard = standard_stream_at(file->path);
+    FILE *target = standard || !finished ? standard : fopen(file->path, "wb");
+    if (!finished || !target || !copy_stream(finished, target))
+        fail_to_write(error, file->path);
+    if (target && !standard && fclose(target) != 0)
+        fail_to_write(error, file->path);
+    if (finished)
+        fclose(finished);
 }
 
+// A rename takes no room and no memory, so files that are to appear together do not fail between one and the next.
 static void deliver(const OutputFile *file, Error *error) {
-    FILE *finished = fopen(file->temporary, "rb");
-    if (!finished) {
-        fail_to_write(file, error);
-        return;
-    }
-    // A network disk may admit that it is full only at fsync(), and without it a power cut can leave an empty file.
     if (file->is_stream)
-        send_copy(file, finished, error);
-    else if (fsync(fileno(finished)) != 0 || rename(file->temporary, file->path) != 0)
-        fail_to_write(file, error);
-    fclose(finished);
+        send_copy(file, error);
+    else if (rename(file->temporary, file->path) != 0)
+        fail_to_write(error, file->path);
 }
 
 void output_end(OutputFile *file, Error *error) {
@@ -206,20 +240,29 @@ bool output_check(const char *path, Error *error) {
     return !failed(error);
 }
 
+static bool takes_files(const char *folder, Error *error) {
+    char temporary[PATH_MAX];
+    if (!create_temporary(folder, temporary))
+        return ran_out() ? fail_to_write(error, folder)
+                         : refuse(error, "cannot write into %s: it takes no new files (%s). Choose another path",
+                                  folder, strerror(errno));
+    unlink(temporary);
+    return true;
+}
+
 bool output_check_folder(const char *path, Error *error) {
     if (!*path)
         return refuse(error, "an output path is empty. Give a folder name");
     struct stat status;
-    if (stat(path, &status) != 0)
-        return (mkdir(path, 0777) == 0 && rmdir(path) == 0) || refuse_path(path, error);
-    if (!S_ISDIR(status.st_mode))
+    bool exists = stat(path, &status) == 0;
+    if (exists && !S_ISDIR(status.st_mode))
         return refuse(error, "cannot write into %s: it is a file. Give a folder", path);
-    char temporary[PATH_MAX];
-    if (!create_temporary(path, temporary))
-        return refuse(error, "cannot write into %s: it takes no new files (%s). Choose another path", path,
-                      strerror(errno));
-    unlink(temporary);
-    return true;
+    if (!exists && mkdir(path, 0777) != 0)
+        return refuse_path(path, error);
+    bool works = takes_files(path, error);
+    if (!exists)
+        rmdir(path);
+    return works;
 }
 
 bool output_paths_collide(const char *first, const char *second) {

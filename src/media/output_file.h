@@ -20,12 +20,18 @@ bool output_check_folder(const char *path, Error *error);
 // True if writing one path would replace what was written to the other.
 bool output_paths_collide(const char *first, const char *second);
 
+const char *temporary_folder(void); // TMPDIR, or the usual one
+
 // Leaves `file` zeroed if it fails.
 bool output_begin(OutputFile *file, const char *path, Error *error);
 
 // The temporary as a stdio stream, or NULL with the error set. Closing reports any write that failed, and takes NULL.
 FILE *output_open(const OutputFile *file, Error *error);
 void output_close(const OutputFile *file, FILE *stream, Error *error);
+
+// For a writer that opens the temporary itself: to report a call that set errno, and to end as `output_close` does.
+bool output_fail(const OutputFile *file, Error *error);
+void output_sync(const OutputFile *file, Error *error);
 
 // Moves the file into place or, if `error` is set, removes it. Does nothing to a zeroed OutputFile.
 void output_end(OutputFile *file, Error *error);

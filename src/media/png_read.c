@@ -57,7 +57,7 @@ void raster_read_png(Raster *raster, FILE *file, Error *error) {
     png_structp decoder = png_create_read_struct(PNG_LIBPNG_VER_STRING, &reading, escape, ignore_warning);
     png_infop info = png_create_info_struct(decoder);
     if (!info) {
-        fail(error, "cannot read %s: libpng did not start", raster->path);
+        out_of_memory(error);
     } else if (!setjmp(png_jmpbuf(decoder))) {
         png_init_io(decoder, file);
         decode(decoder, info, raster, error);

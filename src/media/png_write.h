@@ -15,3 +15,5 @@ void write_png(const OutputFile *file, const Image *image, Error *error);
 
 // For a picture that is mostly flat colour with faint noise, which this makes about half the size.
 void write_flat_png(const OutputFile *file, const Image *image, Error *error);
+
+bool print_png(FILE *stream, const Image *image); // false if memory or the stream failed

@@ -20,6 +20,7 @@ bool raster_allocate(Raster *raster, int64_t height, int64_t width, ColourModel 
 }
 
 void raster_refuse_damage(const Raster *raster, bool ended_early, const char *reason, Error *error) {
+    blame_memory_first(error);
     if (ended_early)
         refuse(error, "%s is truncated. Copy or download it again", raster->path);
     else

@@ -1,9 +1,9 @@
 // Reads a tokenizer.json into hash tables. That format can describe many kinds of tokenizer and we run only Gemma's,
 // so a setting that would change the ids is refused rather than ignored.
-#include <cJSON.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "model/tokenizer_tables.h"
 
 typedef struct {
@@ -49,10 +49,7 @@ static bool broken(Loader *loader, const char *cause, const char *subject) {
 static bool check_settings(Loader *loader, const cJSON *object, const Setting *settings) {
     for (const Setting *setting = settings; setting->name; setting++) {
         const cJSON *found = member(object, setting->name);
-        cJSON *expected = cJSON_Parse(setting->json);
-        bool agrees = !found || cJSON_Compare(found, expected, true);
-        cJSON_Delete(expected);
-        if (!agrees)
+        if (found && !json_equals(found, setting->json, loader->error))
             return refuse(loader->error,
                           "%s: the tokenizer is not Gemma's: its \"%s\" is not %s. Use the text encoder that was "
                           "released with LTX-2",
@@ -172,19 +169,14 @@ static bool read_tables(Loader *loader, const cJSON *root) {
            read_added_tokens(loader, member(root, "added_tokens")) && find_bos(loader, root);
 }
 
-// Parses a copy that ends in a NUL, because cJSON before 1.7.18 can read past the end of a text that was cut short.
 static cJSON *parse(Loader *loader, const char *json, int64_t bytes) {
-    char *copy = allocate(loader->error, bytes + 1);
-    if (!copy)
-        return NULL;
-    const char *end = copy;
-    cJSON *root = cJSON_ParseWithOpts(memcpy(copy, json, (size_t)bytes), &end, true);
+    int64_t stop = 0;
+    cJSON *root = json_parse(json, bytes, &stop, loader->error);
     if (!root) {
         char place[64];
-        snprintf(place, sizeof place, "%lld of %lld", (long long)(end - copy), (long long)bytes);
+        snprintf(place, sizeof place, "%lld of %lld", (long long)stop, (long long)bytes);
         broken(loader, "it stops being JSON at byte", place);
     }
-    free(copy);
     return root;
 }
 

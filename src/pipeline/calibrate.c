@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/timer.h"
 #include "pipeline/generate.h"
 #include "pipeline/offers.h"
@@ -135,21 +136,20 @@ static void rank_layers(Ltx2Calibration *result, const Harms *harms) {
 
 static cJSON *calibration_as_json(const Ltx2Calibration *result, const Plan *plan, const Ltx2Report *report) {
     cJSON *json = cJSON_CreateObject();
-    cJSON_AddStringToObject(json, "dense_layers", result->dense_layers);
-    cJSON_AddNumberToObject(json, "sparse_keep", result->sparse_keep);
-    cJSON_AddNumberToObject(json, "layers", result->layers);
-    cJSON_AddStringToObject(json, "transformer", transformer_name(plan->parts.of[PART_TRANSFORMER]));
-    cJSON_AddStringToObject(json, "prompt", plan->job.prompt);
-    cJSON_AddNumberToObject(json, "width", (double)report->width);
-    cJSON_AddNumberToObject(json, "height", (double)report->height);
-    cJSON_AddNumberToObject(json, "num_frames", (double)report->num_frames);
+    json_add_string(json, "dense_layers", result->dense_layers);
+    json_add_number(json, "sparse_keep", result->sparse_keep);
+    json_add_number(json, "layers", result->layers);
+    json_add_string(json, "transformer", transformer_name(plan->parts.of[PART_TRANSFORMER]));
+    json_add_string(json, "prompt", plan->job.prompt);
+    json_add_number(json, "width", (double)report->width);
+    json_add_number(json, "height", (double)report->height);
+    json_add_number(json, "num_frames", (double)report->num_frames);
     add_port_use(json, &result->port);
-    cJSON *ranking = cJSON_AddArrayToObject(json, "ranking");
+    cJSON *ranking = json_add_array(json, "ranking");
     for (const Ltx2Harm *each = result->ranking; each < result->ranking + result->layers; each++) {
-        cJSON *entry = cJSON_CreateObject();
-        cJSON_AddNumberToObject(entry, "layer", each->layer);
-        cJSON_AddNumberToObject(entry, "harm", each->harm);
-        cJSON_AddItemToArray(ranking, entry);
+        cJSON *entry = json_add_object(ranking, NULL);
+        json_add_number(entry, "layer", each->layer);
+        json_add_number(entry, "harm", each->harm);
     }
     return json;
 }

@@ -1,5 +1,6 @@
 #include "pipeline/folder.h"
 
+#include <errno.h>
 #include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,17 +59,20 @@ static void consider_file(Folder *folder, const FTSENT *entry, Error *error) {
         keep(folder, (Candidate){file, entry->fts_statp->st_dev, entry->fts_statp->st_ino, false}, error);
         return;
     }
+    pass_on_failure(error, &damage); // or another file might be chosen in its place
     refuse(&folder->damage, "%s", damage.message);
-    warn(folder->job, "skipped a file: %s", damage.message);
+    if (!failed(error))
+        warn(folder->job, "skipped a file: %s", damage.message);
 }
 
 static void consider_gemma(Folder *folder, const char *path, Error *error) {
-    if (!looks_like_gemma(path))
+    if (!looks_like_gemma(path, error))
         return;
     Error damage = {0};
     struct stat shard = {0};
     Checkpoint *gemma = gemma_folder_open(path, &damage);
     if (!gemma) {
+        pass_on_failure(error, &damage);
         refuse(&folder->gemma_damage, "%s", damage.message);
         return;
     }
@@ -88,6 +92,8 @@ static void scan(Folder *folder, Error *error) {
         if (seen > MAX_ENTRIES)
             refuse(error, "%s holds more than %d files. Name the folder that has the model alone", folder->path,
                    MAX_ENTRIES);
+        else if ((entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR) && entry->fts_errno == ENOMEM)
+            out_of_memory(error);
         else if (entry->fts_info == FTS_D && (hidden || entry->fts_level == MAX_DEPTH))
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_D)
@@ -95,6 +101,7 @@ static void scan(Folder *folder, Error *error) {
         else if (!hidden && (entry->fts_info == FTS_F || entry->fts_info == FTS_SLNONE))
             consider_file(folder, entry, error);
     }
+    blame_memory_first(error); // fts_read() clears errno at a true end
     if (walk)
         fts_close(walk);
 }
@@ -256,7 +263,7 @@ static Checkpoint *take_only_gemma(Folder *folder, Error *error) {
 Checkpoint *open_file_or_gemma(const char *path, Error *error) {
     if (!is_folder(path))
         return checkpoint_open(path, error);
-    if (looks_like_gemma(path))
+    if (looks_like_gemma(path, error))
         return gemma_folder_open(path, error);
     Folder *folder = list(path, NULL, error);
     Checkpoint *gemma = failed(error) ? NULL : take_only_gemma(folder, error);

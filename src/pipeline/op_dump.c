@@ -30,7 +30,7 @@ struct OpDump {
 
 static void check_file(OpDump *dump) {
     if (ferror(dump->file))
-        fail(&dump->unwritten, "cannot write %s: %s", dump->output.path, strerror(errno));
+        output_fail(&dump->output, &dump->unwritten);
 }
 
 // Frees the JSON. It is `whole` if all its members could be added.
@@ -39,7 +39,7 @@ static void put_line(OpDump *dump, cJSON *json, bool whole) {
     if (text)
         fprintf(dump->file, "%s\n", text);
     else
-        fail(&dump->unwritten, "out of memory");
+        out_of_memory(&dump->unwritten);
     check_file(dump);
     cJSON_free(text);
     cJSON_Delete(json);
@@ -221,7 +221,7 @@ OpDump *op_dump_open(const Plan *plan, Error *error) {
     dump->fetcher.error = error;
     dump->fetcher.digest = EVP_MD_CTX_new();
     if (!dump->fetcher.digest)
-        fail(error, "out of memory");
+        out_of_memory(error);
     output_begin(&dump->output, job->dump_ops, error);
     dump->file = output_open(&dump->output, error);
     if (dump->file)

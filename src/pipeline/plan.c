@@ -130,7 +130,9 @@ static void settle_sparsity(Plan *plan, Error *error) {
 
 static void read_negative_prompt(Plan *plan, const Tokenizer *tokenizer, Error *error) {
     Error why_not = {0};
-    if (!tokenize_prompt(tokenizer, plan->steering.negative_prompt, &plan->negative_prompt, &why_not))
+    tokenize_prompt(tokenizer, plan->steering.negative_prompt, &plan->negative_prompt, &why_not);
+    pass_on_failure(error, &why_not);
+    if (failed(&why_not))
         refuse(error, "--negative-prompt: %s", why_not.message);
     else if (plan->negative_prompt.dropped > 0 && plan->job.negative_prompt)
         warn(&plan->job, "the negative prompt was cut to %d tokens, and its last %" PRId64 " were dropped",

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
+
 void trail_free(Trail *trail) {
     for (Digest digest = 0; digest < DIGESTS; digest++)
         free(trail->of[digest]);
@@ -14,8 +16,10 @@ Record record_open(Stream *stream, bool dumps, Error *error) {
     Record record = {.stream = stream, .dumps = dumps};
     for (Digest digest = 0; digest < DIGESTS; digest++) {
         record.digests[digest] = EVP_MD_CTX_new();
-        if (!record.digests[digest] || !EVP_DigestInit_ex(record.digests[digest], EVP_sha256(), NULL))
-            fail(error, "OpenSSL cannot compute SHA-256. Check its installation");
+        if (record.digests[digest] && EVP_DigestInit_ex(record.digests[digest], EVP_sha256(), NULL))
+            continue;
+        blame_memory_first(error);
+        fail(error, "OpenSSL cannot compute SHA-256. Check its installation");
     }
     return record;
 }
@@ -38,7 +42,7 @@ static void leave_footprint(Trail *trail, Digest digest, const EVP_MD_CTX *so_fa
     Footprint *footprint = &trail->of[digest][trail->count[digest]++];
     EVP_MD_CTX *copy = EVP_MD_CTX_new();
     if (!copy || !EVP_MD_CTX_copy_ex(copy, so_far) || !EVP_DigestFinal_ex(copy, footprint->bytes, NULL))
-        fail(error, "out of memory");
+        out_of_memory(error);
     EVP_MD_CTX_free(copy);
 }
 
@@ -97,14 +101,17 @@ void copy_channels_first(float *space, const float *values, int64_t rows, int64_
 OutputFile write_dump(const Record *record, const Ltx2Job *job, int sample_rate, Error *error) {
     char number[32];
     cJSON *metadata = cJSON_CreateObject();
-    cJSON_AddStringToObject(metadata, "prompt", job->prompt);
+    json_add_string(metadata, "prompt", job->prompt);
     snprintf(number, sizeof number, "%.9g", job->frame_rate);
-    cJSON_AddStringToObject(metadata, "frame_rate", number);
+    json_add_string(metadata, "frame_rate", number);
     snprintf(number, sizeof number, "%d", sample_rate);
-    cJSON_AddStringToObject(metadata, "sample_rate", number);
+    json_add_string(metadata, "sample_rate", number);
     OutputFile file;
-    if (output_begin(&file, job->dump, error))
-        safetensors_write(file.temporary, record->tensors, record->count, metadata, error);
+    json_check(metadata, error);
+    FILE *stream = output_begin(&file, job->dump, error) ? output_open(&file, error) : NULL;
+    if (stream)
+        safetensors_print(stream, record->tensors, record->count, metadata, error);
+    output_close(&file, stream, error);
     cJSON_Delete(metadata);
     return file;
 }

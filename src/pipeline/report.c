@@ -1,5 +1,6 @@
 #include "pipeline/report.h"
 
+#include "base/json.h"
 #include "base/numbers.h"
 #include "media/output_file.h"
 #include "pipeline/offers.h"
@@ -112,7 +113,7 @@ Ltx2Report report_of(Run *run, double watt_hours) {
 static void add_count(cJSON *object, const char *name, int64_t count) {
     char digits[24];
     snprintf(digits, sizeof digits, "%lld", (long long)count);
-    cJSON_AddRawToObject(object, name, digits);
+    json_add(object, name, cJSON_CreateRaw(digits));
 }
 
 static void add_counters(cJSON *object, const Ltx2Counters *counters) {
@@ -155,94 +156,91 @@ static void add_counters(cJSON *object, const Ltx2Counters *counters) {
 
 static void add_kernels(cJSON *object, const Ltx2Report *report) {
     for (const Ltx2Kernel *kernel = report->kernels; kernel < report->kernels + report->kernel_count; kernel++) {
-        cJSON *entry = cJSON_AddObjectToObject(object, kernel->name);
+        cJSON *entry = json_add_object(object, kernel->name);
         add_count(entry, "launches", kernel->launches);
-        cJSON_AddBoolToObject(entry, "tensor_cores", kernel->tensor_cores);
+        json_add_bool(entry, "tensor_cores", kernel->tensor_cores);
         if (kernel->why_slow)
-            cJSON_AddStringToObject(entry, "why_slow", kernel->why_slow);
+            json_add_string(entry, "why_slow", kernel->why_slow);
     }
 }
 
 static void add_offers(cJSON *array, const Ltx2Report *report) {
     for (const Ltx2Offers *offers = report->offers; offers < report->offers + report->offer_count; offers++) {
-        cJSON *entry = cJSON_CreateObject();
-        cJSON_AddItemToArray(array, entry);
-        cJSON_AddStringToObject(entry, "kernel", offers->kernel);
-        cJSON_AddStringToObject(entry, "stage", offers->stage);
+        cJSON *entry = json_add_object(array, NULL);
+        json_add_string(entry, "kernel", offers->kernel);
+        json_add_string(entry, "stage", offers->stage);
         add_count(entry, "taken", offers->taken);
         add_count(entry, "declined", offers->declined);
         if (offers->why_declined)
-            cJSON_AddStringToObject(entry, "why_declined", offers->why_declined);
+            json_add_string(entry, "why_declined", offers->why_declined);
     }
 }
 
 void add_port_use(cJSON *object, const Ltx2PortUse *use) {
     if (!use->name[0])
         return;
-    cJSON *port = cJSON_AddObjectToObject(object, "port");
-    cJSON_AddStringToObject(port, "name", use->name);
+    cJSON *port = json_add_object(object, "port");
+    json_add_string(port, "name", use->name);
     add_count(port, "moved_bytes", use->moved_bytes);
-    cJSON *ops = cJSON_AddObjectToObject(port, "ops");
+    cJSON *ops = json_add_object(port, "ops");
     for (const Ltx2PortOp *op = use->ops; op < use->ops + use->op_count; op++) {
-        cJSON *entry = cJSON_AddObjectToObject(ops, op->name);
+        cJSON *entry = json_add_object(ops, op->name);
         add_count(entry, "on_port", op->on_port);
         add_count(entry, "on_reference", op->on_reference);
         add_count(entry, "flops", op->flops);
         add_count(entry, "bytes", op->bytes);
         if (op->why[0])
-            cJSON_AddStringToObject(entry, "why", op->why);
+            json_add_string(entry, "why", op->why);
     }
 }
 
 void add_measured(cJSON *object, const char *name, double value) {
-    cJSON_AddItemToObject(object, name, value > 0 ? cJSON_CreateNumber(value) : cJSON_CreateNull());
+    json_add(object, name, value > 0 ? cJSON_CreateNumber(value) : cJSON_CreateNull());
 }
 
 cJSON *report_as_json(const Ltx2Report *report) {
     cJSON *json = cJSON_CreateObject();
     add_count(json, "chapter", report->chapter);
-    cJSON_AddStringToObject(json, "device", report->device);
-    cJSON_AddStringToObject(json, "precision", report->precision);
-    cJSON_AddItemToObject(json, "encoder", report->encoder ? cJSON_CreateString(report->encoder) : cJSON_CreateNull());
-    cJSON_AddItemToObject(json, "encoder_reason",
-                          report->encoder ? cJSON_CreateString(report->encoder_reason) : cJSON_CreateNull());
+    json_add_string(json, "device", report->device);
+    json_add_string(json, "precision", report->precision);
+    json_add(json, "encoder", report->encoder ? cJSON_CreateString(report->encoder) : cJSON_CreateNull());
+    json_add(json, "encoder_reason", report->encoder ? cJSON_CreateString(report->encoder_reason) : cJSON_CreateNull());
     add_measured(json, "watt_hours", report->watt_hours);
     add_measured(json, "power_cap_watts", report->power_cap_watts);
     add_count(json, "width", report->width);
     add_count(json, "height", report->height);
     add_count(json, "num_frames", report->num_frames);
 
-    cJSON *seconds = cJSON_AddObjectToObject(json, "seconds");
+    cJSON *seconds = json_add_object(json, "seconds");
     for (const Ltx2Stage *stage = report->stages; stage < report->stages + LTX2_STAGES; stage++)
-        cJSON_AddNumberToObject(seconds, stage->name, round(stage->seconds * 1e6) / 1e6);
-    cJSON_AddNumberToObject(seconds, "total", round(report->seconds * 1e6) / 1e6);
-    cJSON *peaks = cJSON_AddObjectToObject(json, "stage_peak_bytes");
+        json_add_number(seconds, stage->name, round(stage->seconds * 1e6) / 1e6);
+    json_add_number(seconds, "total", round(report->seconds * 1e6) / 1e6);
+    cJSON *peaks = json_add_object(json, "stage_peak_bytes");
     for (const Ltx2Stage *stage = report->stages; stage < report->stages + LTX2_STAGES; stage++)
         add_count(peaks, stage->name, stage->peak_bytes);
-    add_counters(cJSON_AddObjectToObject(json, "counters"), &report->counters);
-    add_kernels(cJSON_AddObjectToObject(json, "kernels"), report);
-    add_offers(cJSON_AddArrayToObject(json, "quantized_attention"), report);
+    add_counters(json_add_object(json, "counters"), &report->counters);
+    add_kernels(json_add_object(json, "kernels"), report);
+    add_offers(json_add_array(json, "quantized_attention"), report);
     add_port_use(json, &report->port);
 
     if (report->sparsity.source) {
-        cJSON *sparsity = cJSON_AddObjectToObject(json, "sparsity");
-        cJSON_AddNumberToObject(sparsity, "keep", report->sparsity.keep);
-        cJSON_AddStringToObject(sparsity, "dense_layers", report->sparsity.dense_layers);
-        cJSON_AddStringToObject(sparsity, "source", report->sparsity.source);
+        cJSON *sparsity = json_add_object(json, "sparsity");
+        json_add_number(sparsity, "keep", report->sparsity.keep);
+        json_add_string(sparsity, "dense_layers", report->sparsity.dense_layers);
+        json_add_string(sparsity, "source", report->sparsity.source);
     }
 
-    cJSON *digests = cJSON_AddObjectToObject(json, "sha256");
-    cJSON_AddStringToObject(digests, "latents", report->latents_sha256);
-    cJSON_AddStringToObject(digests, "frames", report->frames_sha256);
-    cJSON_AddStringToObject(digests, "audio", report->audio_sha256);
+    cJSON *digests = json_add_object(json, "sha256");
+    json_add_string(digests, "latents", report->latents_sha256);
+    json_add_string(digests, "frames", report->frames_sha256);
+    json_add_string(digests, "audio", report->audio_sha256);
     return json;
 }
 
 OutputFile write_json(cJSON *json, const char *path, Error *error) {
-    char *text = cJSON_Print(json);
+    char *text = json_print(json, true, error);
     OutputFile file = {0};
-    FILE *stream =
-        (text || fail(error, "out of memory")) && output_begin(&file, path, error) ? output_open(&file, error) : NULL;
+    FILE *stream = output_begin(&file, path, error) ? output_open(&file, error) : NULL;
     if (stream)
         fprintf(stream, "%s\n", text);
     output_close(&file, stream, error);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "model/transformer.h"
 #include "pipeline/job.h"
 #include "weights/config.h"
@@ -81,9 +82,12 @@ static cJSON *read_json(const char *path, Error *error) {
     char *text = allocate(error, MAX_CALIBRATION_BYTES + 1);
     FILE *file = text ? fopen(path, "rb") : NULL;
     size_t bytes = file ? fread(text, 1, MAX_CALIBRATION_BYTES + 1, file) : 0;
+    if (!file)
+        blame_memory_first(error);
     if (!file || ferror(file))
         refuse(error, "cannot read --calibration %s: %s. Name the --report of 'ltx2 calibrate'", path, strerror(errno));
-    cJSON *json = !failed(error) && bytes <= MAX_CALIBRATION_BYTES ? cJSON_ParseWithOpts(text, NULL, true) : NULL;
+    cJSON *json =
+        !failed(error) && bytes <= MAX_CALIBRATION_BYTES ? json_parse(text, (int64_t)bytes, NULL, error) : NULL;
     if (file)
         fclose(file);
     free(text);

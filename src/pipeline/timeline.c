@@ -1,10 +1,10 @@
 // A timeline may have two million events, so they are printed one at a time and never held as one JSON tree.
 #include "pipeline/timeline.h"
 
-#include <cJSON.h>
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/json.h"
 #include "media/output_file.h"
 #include "pipeline/job.h"
 
@@ -17,10 +17,10 @@ typedef struct {
 
 static cJSON *new_event(const Timeline *timeline, const char *phase, const char *name, Track track) {
     cJSON *event = cJSON_CreateObject();
-    cJSON_AddStringToObject(event, "ph", phase);
-    cJSON_AddStringToObject(event, "name", name);
-    cJSON_AddNumberToObject(event, "pid", timeline->process);
-    cJSON_AddNumberToObject(event, "tid", timeline->process + track + 1);
+    json_add_string(event, "ph", phase);
+    json_add_string(event, "name", name);
+    json_add_number(event, "pid", timeline->process);
+    json_add_number(event, "tid", timeline->process + track + 1);
     return event;
 }
 
@@ -29,14 +29,14 @@ static void put_event(Timeline *timeline, cJSON *event) {
     if (cJSON_PrintPreallocated(event, line, sizeof line, false))
         fprintf(timeline->file, "%s\n%s", timeline->has_events ? "," : "", line);
     else
-        fail(timeline->error, "out of memory");
+        out_of_memory(timeline->error);
     timeline->has_events = true;
     cJSON_Delete(event);
 }
 
 static void put_label(Timeline *timeline, const char *kind, Track track, const char *label) {
     cJSON *event = new_event(timeline, "M", kind, track);
-    cJSON_AddStringToObject(cJSON_AddObjectToObject(event, "args"), "name", label);
+    json_add_string(json_add_object(event, "args"), "name", label);
     put_event(timeline, event);
 }
 
@@ -48,8 +48,8 @@ static void put_spans(Timeline *timeline, const Trace *trace) {
         double begin = fmax(round(span->begin * 8e6) / 8, ends[span->track]);
         ends[span->track] = fmax(round(span->end * 8e6) / 8, begin);
         cJSON *event = new_event(timeline, "X", span->name, span->track);
-        cJSON_AddNumberToObject(event, "ts", begin);
-        cJSON_AddNumberToObject(event, "dur", ends[span->track] - begin);
+        json_add_number(event, "ts", begin);
+        json_add_number(event, "dur", ends[span->track] - begin);
         put_event(timeline, event);
     }
 }

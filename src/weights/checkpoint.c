@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "weights/config.h"
 #include "weights/synthetic.h"
@@ -103,14 +104,26 @@ void identify(Checkpoint *checkpoint) {
 }
 
 // Metadata values are all strings, and those that hold settings are JSON in their turn.
-static cJSON *decoded(const cJSON *strings) {
+static cJSON *decoded(const cJSON *strings, Error *error) {
     cJSON *metadata = cJSON_CreateObject();
     for (const cJSON *item = cJSON_IsObject(strings) ? strings->child : NULL; item; item = item->next) {
         const char *text = cJSON_GetStringValue(item);
-        cJSON *inner = text && text[0] == '{' ? cJSON_Parse(text) : NULL;
-        cJSON_AddItemToObject(metadata, item->string, inner ? inner : cJSON_Duplicate(item, true));
+        cJSON *inner = text && text[0] == '{' ? json_parse(text, (int64_t)strlen(text), NULL, error) : NULL;
+        json_add(metadata, item->string, inner ? inner : cJSON_Duplicate(item, true));
     }
+    json_check(metadata, error);
     return metadata;
+}
+
+cJSON *metadata_as_strings(const cJSON *metadata, Error *error) {
+    cJSON *strings = cJSON_CreateObject();
+    for (const cJSON *item = metadata->child; item; item = item->next) {
+        char *json = json_print(item, false, error);
+        json_add_string(strings, item->string, cJSON_IsString(item) ? item->valuestring : json);
+        cJSON_free(json);
+    }
+    json_check(strings, error);
+    return strings;
 }
 
 Checkpoint *checkpoint_open(const char *path, Error *error) {
@@ -118,11 +131,12 @@ Checkpoint *checkpoint_open(const char *path, Error *error) {
     if (!checkpoint)
         return NULL;
     checkpoint->path = formatted(error, "%s", path);
-    if (failed(error) || !safetensors_open(&checkpoint->file, path, error)) {
+    if (!failed(error) && safetensors_open(&checkpoint->file, path, error))
+        checkpoint->metadata = decoded(json_at(checkpoint->file.header, "__metadata__"), error);
+    if (failed(error)) {
         checkpoint_close(checkpoint);
         return NULL;
     }
-    checkpoint->metadata = decoded(json_at(checkpoint->file.header, "__metadata__"));
     identify(checkpoint);
     return checkpoint;
 }

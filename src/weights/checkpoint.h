@@ -44,6 +44,8 @@ typedef struct {
 Checkpoint *checkpoint_open(const char *path, Error *error);
 void checkpoint_close(Checkpoint *checkpoint);
 
+cJSON *metadata_as_strings(const cJSON *metadata, Error *error); // as a header holds it
+
 void identify(Checkpoint *checkpoint); // fills in the fields from `kind` on
 
 // Whether its version is older than, say, "2.5". One that nothing tells counts as the newest.

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json.h"
+
 const cJSON *json_at(const cJSON *node, const char *key) {
     while (node && *key) {
         char name[128];
@@ -36,7 +38,8 @@ bool config_check(Config config, const char *key, bool holds, const char *expect
     if (holds)
         return true;
     bool in_folder = config.checkpoint->members != NULL;
-    char *found = cJSON_PrintUnformatted(json_at(config.node, key));
+    const cJSON *node = json_at(config.node, key);
+    char *found = node && !failed(config.error) ? json_print(node, false, config.error) : NULL;
     refuse(config.error, "%s: %s%s in its %s is %.100s, but it must be %s. Use the file as %s released it",
            config.checkpoint->path, *key ? "the setting " : "an item of a list", key,
            in_folder ? "config.json" : "metadata", found ? found : "missing", expected,
@@ -58,10 +61,18 @@ static bool is_size(const cJSON *node, int most) {
     return size >= 1 && size <= most && size == floor(size);
 }
 
-int64_t config_size(Config config, const char *key) {
+int64_t config_size_up_to(Config config, const char *key, int most) {
     const cJSON *size = json_at(config.node, key);
-    return config_check(config, key, is_size(size, MAX_SETTING), "a whole number from 1 to 1048576") ? size->valueint
-                                                                                                     : 1;
+    if (is_size(size, most))
+        return size->valueint;
+    char expected[64];
+    snprintf(expected, sizeof expected, "a whole number from 1 to %d", most);
+    config_check(config, key, false, expected);
+    return 1;
+}
+
+int64_t config_size(Config config, const char *key) {
+    return config_size_up_to(config, key, MAX_SETTING);
 }
 
 int64_t config_size_or(Config config, const char *key, int64_t otherwise) {
@@ -95,10 +106,7 @@ Grid config_grid(Config config, const char *key) {
 }
 
 bool config_is(Config config, const char *key, const char *json) {
-    cJSON *value = cJSON_Parse(json);
-    bool equal = cJSON_Compare(json_at(config.node, key), value, true);
-    cJSON_Delete(value);
-    return equal;
+    return json_equals(json_at(config.node, key), json, config.error);
 }
 
 void config_require(Config config, const char *key, const char *json) {

@@ -5,7 +5,7 @@
 #include "base/tensor.h"
 #include "weights/checkpoint.h"
 
-enum { MAX_SETTING = 1 << 20 };
+enum { MAX_SETTING = 1 << 20, MAX_DEPTH_SETTING = 1024 };
 
 typedef struct {
     const cJSON *node; // NULL if absent
@@ -22,6 +22,7 @@ Config config_item(Config list, int index);
 // The key "" is the node itself.
 int config_length(Config config, const char *key, int most); // of a list with 1 to `most` items
 int64_t config_size(Config config, const char *key);         // from 1 to MAX_SETTING
+int64_t config_size_up_to(Config config, const char *key, int most);
 int64_t config_size_or(Config config, const char *key, int64_t otherwise);
 float config_number(Config config, const char *key); // above 0
 float config_number_or(Config config, const char *key, float otherwise);

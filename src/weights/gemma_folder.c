@@ -2,11 +2,13 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
 #include "weights/config.h"
 
@@ -16,10 +18,8 @@ enum { MAX_SHARDS = 999, MAX_TEXT_MIB = 128 };
 
 // A link counts even if it leads nowhere, so that the message is about the link.
 static bool exists(const char *folder, const char *name) {
-    char *path = formatted(&(Error){0}, "%s/%s", folder, name);
-    bool found = path && lstat(path, &(struct stat){0}) == 0;
-    free(path);
-    return found;
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX && lstat(path, &(struct stat){0}) == 0;
 }
 
 static const char *add_member(Checkpoint *gemma, const char *name, Error *error) {
@@ -51,6 +51,7 @@ static char *read_text(const char *path, int64_t *bytes, Error *error) {
     }
     FILE *file = fopen(path, "rbe");
     if (!file) {
+        blame_memory_first(error);
         refuse(error, "cannot read %s: %s. Check the path", path, strerror(errno));
         return NULL;
     }
@@ -68,7 +69,7 @@ static char *read_text(const char *path, int64_t *bytes, Error *error) {
 static cJSON *read_config(const char *path, Error *error) {
     int64_t bytes;
     char *text = path ? read_text(path, &bytes, error) : NULL;
-    cJSON *config = text ? cJSON_ParseWithOpts(text, NULL, true) : NULL;
+    cJSON *config = text ? json_parse(text, bytes, NULL, error) : NULL;
     if (text && !config)
         refuse(error, "%s is not JSON in UTF-8. Download it again", path);
     free(text);
@@ -86,7 +87,8 @@ static void add_config(Checkpoint *gemma, Error *error) {
     const char *type = model_type(config);
     if (config && strcmp(type, "gemma3") != 0 && strncmp(type, "gemma4", strlen("gemma4")) != 0)
         refuse(error, "%s: its model_type is %.40s, not gemma3. Download " RELEASE, path, type);
-    cJSON_AddItemToObject(gemma->metadata, "gemma_config", config);
+    json_add(gemma->metadata, "gemma_config", config);
+    json_check(gemma->metadata, error);
 }
 
 // A Diffusers pipeline, such as Lightricks' own repository of LTX-2.0, keeps it in a folder beside the weights'.
@@ -108,8 +110,10 @@ static void add_tokenizer(Checkpoint *gemma, Error *error) {
 
 // Each shard's name says how many there are, and its header what it holds, so the index is not needed. 0 if none is
 // there.
-static int count_shards(const char *folder) {
+static int count_shards(const char *folder, Error *error) {
     DIR *listing = opendir(folder);
+    if (!listing)
+        blame_memory_first(error);
     long most = 0;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         char count[6];
@@ -125,7 +129,7 @@ static int count_shards(const char *folder) {
 
 static void add_weights(Checkpoint *gemma, Error *error) {
     bool is_whole = exists(gemma->path, "model.safetensors");
-    int first = gemma->member_count, count = is_whole ? 1 : count_shards(gemma->path);
+    int first = gemma->member_count, count = is_whole ? 1 : count_shards(gemma->path, error);
     if (count == 0)
         refuse(error,
                "%s has no weights: neither model.safetensors, nor model-00001-of-00005.safetensors and so on. Download "
@@ -142,11 +146,12 @@ static void add_weights(Checkpoint *gemma, Error *error) {
         safetensors_open_shards(&gemma->file, gemma->members + first, count, error);
 }
 
-bool looks_like_gemma(const char *folder) {
-    Error ignored = {0};
-    char *path = formatted(&ignored, "%s/config.json", folder);
-    cJSON *config = read_config(path, &ignored);
-    bool looks = config ? strncmp(model_type(config), "gemma", strlen("gemma")) == 0 : count_shards(folder) > 0;
+bool looks_like_gemma(const char *folder, Error *error) {
+    Error attempt = {0};
+    char *path = formatted(error, "%s/config.json", folder);
+    cJSON *config = read_config(path, &attempt);
+    pass_on_failure(error, &attempt);
+    bool looks = config ? strncmp(model_type(config), "gemma", strlen("gemma")) == 0 : count_shards(folder, error) > 0;
     cJSON_Delete(config);
     free(path);
     return looks;

@@ -1,5 +1,6 @@
 #include "weights/int8_file.h"
 
+#include "base/json.h"
 #include "base/timer.h"
 
 enum { DEFAULT_GROUP = 256, MAX_SETTINGS_BYTES = 4096 };
@@ -44,7 +45,7 @@ static int64_t group_in(const cJSON *settings, Weights layer, int64_t inputs) {
 static int64_t read_group(Weights layer, int64_t inputs) {
     const StoredTensor *text = find_stored(layer, "comfy_quant");
     bool readable = has_type(text, "U8") && text->bytes <= MAX_SETTINGS_BYTES;
-    cJSON *settings = readable ? cJSON_ParseWithLength(text->data, (size_t)text->bytes) : NULL;
+    cJSON *settings = readable ? json_parse(text->data, text->bytes, NULL, layer.stream->error) : NULL;
     int64_t group = group_in(settings, layer, inputs);
     cJSON_Delete(settings);
     return group;

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
 
 #define DOWNLOAD_AGAIN ". Download it again"
@@ -152,14 +153,6 @@ static bool refuse_other_format(const Safetensors *file, const char *path, Error
     return refuse(error, "%s is not a safetensors file. Check the path, or download it again", path);
 }
 
-// From a terminated copy: given only a length, cJSON ignores what follows the first value.
-static cJSON *parse_whole(const char *bytes, size_t length) {
-    char *text = strndup(bytes, length);
-    cJSON *value = cJSON_ParseWithOpts(text, NULL, true);
-    free(text);
-    return value;
-}
-
 static bool read_header(Safetensors *file, const char *path, Error *error) {
     const char *bytes = file->mapping;
     uint64_t length = 0;
@@ -172,7 +165,7 @@ static bool read_header(Safetensors *file, const char *path, Error *error) {
                       path, length, MAX_HEADER_BYTES);
     if (8 + (int64_t)length > file->file_bytes)
         return refuse(error, "%s is truncated: it ends inside its header" DOWNLOAD_AGAIN, path);
-    file->header = parse_whole(bytes + 8, length);
+    file->header = json_parse(bytes + 8, (int64_t)length, NULL, error);
     if (!file->header)
         return refuse(error, "%s is damaged: its header is not JSON, or nests over %d deep" DOWNLOAD_AGAIN, path,
                       CJSON_NESTING_LIMIT);
@@ -191,8 +184,10 @@ static bool map_file(Safetensors *file, int descriptor, const char *path, Error 
     if (status.st_size == 0)
         return refuse(error, "%s is empty" DOWNLOAD_AGAIN, path);
     void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, descriptor, 0);
+    if (mapping == MAP_FAILED && errno == ENOMEM)
+        return fail(error, "out of memory: there are no addresses left to map %s at. Raise `ulimit -v`", path);
     if (mapping == MAP_FAILED)
-        return refuse(error, "cannot map %s: %s. Raise `ulimit -v`, or move it to a local disk", path, strerror(errno));
+        return refuse(error, "cannot map %s: %s. Move it to a local disk", path, strerror(errno));
     file->mapping = mapping;
     file->file_bytes = status.st_size;
     return true;

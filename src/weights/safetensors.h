@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cJSON.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -56,3 +57,5 @@ void safetensors_release(const Safetensors *file);
 // `metadata` is an object of strings, or NULL.
 bool safetensors_write(const char *path, const StoredTensor *tensors, int64_t count, const cJSON *metadata,
                        Error *error);
+// The same to a stream, on which a failed write stays for whoever closes it.
+void safetensors_print(FILE *file, const StoredTensor *tensors, int64_t count, const cJSON *metadata, Error *error);

@@ -108,7 +108,20 @@ static StoredTensor *note(Synthetic *synthetic, const char *name, const char *ty
     return &synthetic->tensors[synthetic->tensor_count++];
 }
 
+// A file's size bounds its tensors, and nothing else keeps these from overflowing.
+static bool is_possible(Shape shape) {
+    double values = 1;
+    for (int i = 0; i < shape.rank; i++)
+        values *= (double)shape.size[i];
+    return values >= 1 && values <= 0x1p48;
+}
+
 const StoredTensor *synthetic_weight(Synthetic *synthetic, const char *name, Shape shape, bool fill, Error *error) {
+    if (!is_possible(shape)) {
+        refuse(error, "the settings make %s %s, which is too large or empty. Choose other sizes", name,
+               shape_text(shape).text);
+        return NULL;
+    }
     Pool *pool = find_pool(synthetic, distribution(name, shape), error);
     StoredTensor *tensor = note(synthetic, name, "BF16", shape, error);
     if (!pool || !tensor || (fill && !fill_pool(pool, error)))
@@ -116,6 +129,11 @@ const StoredTensor *synthetic_weight(Synthetic *synthetic, const char *name, Sha
     tensor->bytes = pool->count * 2;
     tensor->data = fill ? pool->values + hash_of(name) % WINDOWS * WINDOW_STEP : NULL;
     return tensor;
+}
+
+const StoredTensor *synthetic_tensors(const Synthetic *synthetic, int64_t *count) {
+    *count = synthetic->tensor_count;
+    return synthetic->tensors;
 }
 
 int64_t synthetic_bytes(const Synthetic *synthetic) {
@@ -137,8 +155,8 @@ static const StoredTensor *note_text(Synthetic *synthetic, const char *name, con
 
 const StoredTensor *synthetic_tokenizer(Synthetic *synthetic, Error *error) {
     if (!synthetic->tokenizer)
-        synthetic->tokenizer = synthetic_tokenizer_json();
-    return note_text(synthetic, "tokenizer_json", synthetic->tokenizer, error);
+        synthetic->tokenizer = synthetic_tokenizer_json(error);
+    return synthetic->tokenizer ? note_text(synthetic, "tokenizer_json", synthetic->tokenizer, error) : NULL;
 }
 
 // We read neither, but the official loader refuses a text encoder without them.
@@ -155,12 +173,7 @@ bool synthetic_write(const Checkpoint *checkpoint, const char *path, Error *erro
             synthetic_weight(synthetic, synthetic->tensors[i].name, synthetic->tensors[i].shape, true, error);
     if (checkpoint->kind == PART_TEXT_ENCODER)
         note_side_files(synthetic, error);
-    cJSON *strings = cJSON_CreateObject();
-    for (const cJSON *item = checkpoint->metadata->child; item; item = item->next) {
-        char *json = cJSON_PrintUnformatted(item);
-        cJSON_AddStringToObject(strings, item->string, cJSON_IsString(item) ? item->valuestring : json);
-        cJSON_free(json);
-    }
+    cJSON *strings = metadata_as_strings(checkpoint->metadata, error);
     if (!failed(error))
         safetensors_write(path, synthetic->tensors, synthetic->tensor_count, strings, error);
     cJSON_Delete(strings);

@@ -12,6 +12,8 @@ void synthetic_free(Synthetic *synthetic);
 // Valid until the next call. Without `fill` it is only noted, and has no data. NULL with the error set.
 const StoredTensor *synthetic_weight(Synthetic *synthetic, const char *name, Shape shape, bool fill, Error *error);
 
+const StoredTensor *synthetic_tensors(const Synthetic *synthetic, int64_t *count); // those asked for so far
+
 // The host memory that the weights asked for so far take, once filled.
 int64_t synthetic_bytes(const Synthetic *synthetic);
 
@@ -21,7 +23,7 @@ const StoredTensor *synthetic_tokenizer(Synthetic *synthetic, Error *error);
 // Writes everything asked for so far as a safetensors file.
 bool synthetic_write(const Checkpoint *checkpoint, const char *path, Error *error);
 
-// From synthetic_settings.c: the part's metadata (NULL with the error set), and the tokenizer's text.
+// From synthetic_settings.c: the part's metadata and the tokenizer's text, or NULL with the error set.
 cJSON *synthetic_metadata(const char *size, CheckpointKind part, bool diffusion_decoder, Error *error);
 bool is_synthetic_19b(const char *size);
-char *synthetic_tokenizer_json(void);
+char *synthetic_tokenizer_json(Error *error);

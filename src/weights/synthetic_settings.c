@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
 #include "weights/config.h"
 #include "weights/synthetic.h"
@@ -235,14 +236,14 @@ static const char TOKENIZER[] = JSON({
               "vocab": {"<pad>": 0, "<eos>": 1, "<bos>": 2, "<unk>": 3}}});
 // clang-format on
 
-char *synthetic_tokenizer_json(void) {
+char *synthetic_tokenizer_json(Error *error) {
     cJSON *tokenizer = cJSON_Parse(TOKENIZER), *vocabulary = (cJSON *)json_at(tokenizer, "model.vocab");
     for (int byte = 0; byte < 256; byte++) {
         char piece[8];
         snprintf(piece, sizeof piece, "<0x%02X>", byte);
-        cJSON_AddNumberToObject(vocabulary, piece, 4 + byte);
+        json_add_number(vocabulary, piece, 4 + byte);
     }
-    char *text = cJSON_PrintUnformatted(tokenizer);
+    char *text = json_print(tokenizer, false, error);
     cJSON_Delete(tokenizer);
     return text;
 }
@@ -263,7 +264,7 @@ cJSON *synthetic_metadata(const char *size, CheckpointKind part, bool diffusion_
         cJSON *metadata = cJSON_Parse(text);
         free(text);
         if (!metadata)
-            fail(error, "out of memory");
+            out_of_memory(error);
         return metadata;
     }
     refuse(error,
