@@ -35,6 +35,8 @@ arm     !aarch64-linux-gnu-g++ g++-aarch64-linux-gnu -           -              
 arm     !qemu-aarch64  qemu-user          -                    -              -
 cache   !ccache        ccache             ccache               ccache         ccache
 root    !debootstrap   debootstrap        debootstrap          debootstrap    -
+fuzz    !clang         clang              clang                clang          llvm
+fuzz    libfuzzer      libclang-rt-dev    compiler-rt          compiler-rt    -
 lint    !clang-format  clang-format       clang-tools-extra    clang          clang-format
 lint    !clang-tidy    clang-tidy         clang-tools-extra    clang          llvm
 lint    clang-openmp   libomp-dev         libomp-devel         openmp         libomp
@@ -50,6 +52,7 @@ present() {
     *.h) echo "#include <$1>" | cc -E - ;;
     clang-openmp) find /usr/include /usr/lib/clang /usr/lib/llvm-* /opt/homebrew/opt/libomp/ -name omp.h | grep . ;;
     chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
+    libfuzzer) find /usr/lib/clang/ /usr/lib/llvm-* -name 'libclang_rt.fuzzer*' | grep . ;;
     venv) python3 -c 'import ensurepip' ;;
     *) pkg-config --exists "$1" ;;
     esac >/dev/null 2>&1

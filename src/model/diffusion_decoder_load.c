@@ -42,7 +42,7 @@ static void read_stages(Config config, DecoderStage stages[DECODER_STAGES]) {
     Grid strides = grid_of(1, 1, 1);
     for (int i = 0; i < DECODER_STAGES; i++) {
         stages[i].width = config_size(config_item(config_in(config, "stage_channels"), i), "");
-        stages[i].depth = config_size(config_item(config_in(config, "stage_depths"), i), "");
+        stages[i].depth = config_size_up_to(config_item(config_in(config, "stage_depths"), i), "", MAX_DEPTH_SETTING);
         if (i == PIXEL_STAGE) {
             stages[i].window = config_grid(config, "stage5_kernel");
             break;

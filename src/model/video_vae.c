@@ -60,7 +60,7 @@ static Level read_level(Config entry, const char *suffix) {
         return (Level){0, CHANGES[i].stride, modest ? multiplier : 1, shortcut};
     }
     config_require(kind, "", "\"res_x\"");
-    return (Level){config_size(settings, "num_layers"), grid_of(1, 1, 1), .multiplier = 1};
+    return (Level){config_size_up_to(settings, "num_layers", MAX_DEPTH_SETTING), grid_of(1, 1, 1), .multiplier = 1};
 }
 
 Levels read_levels(Config config, const char *key, const char *suffix) {

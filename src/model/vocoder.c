@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 
-enum { STEREO = 2, MAX_LIST = 8 };
+enum { STEREO = 2, MAX_LIST = 8, MAX_SPAN = 1024 }; // the last in samples: of a kernel, a dilation or a mel frame
 
 // Of the leaky ReLUs. The last one has PyTorch's default.
 static const float SLOPE = 0.1f, LAST_SLOPE = 0.01f;
@@ -54,7 +54,7 @@ static Tensor run_block(Weights weights, Family family, int64_t size, Config dil
     Tensor x = copy_as(stream, F32, input);
     for (int i = 0; i < config_length(dilations, "", MAX_LIST); i++) {
         Scope scope = begin_scope(stream);
-        int64_t dilation = config_size(config_item(dilations, i), "");
+        int64_t dilation = config_size_up_to(config_item(dilations, i), "", MAX_SPAN);
         Tensor h = activate(within(weights, "acts1.%d", i), family, SLOPE, x);
         h = run_convolution(within(weights, "convs1.%d", i), size, dilation, h);
         h = activate(within(weights, "acts2.%d", i), family, SLOPE, h);
@@ -70,7 +70,7 @@ static Tensor run_blocks(Weights generator, Config config, Family family, int le
     int count = config_length(config, "resblock_kernel_sizes", MAX_LIST);
     Tensor sum = filled(stream, F32, x.rows, x.columns, 0);
     for (int i = 0; i < count; i++) {
-        int64_t size = config_size(config_item(config_in(config, "resblock_kernel_sizes"), i), "");
+        int64_t size = config_size_up_to(config_item(config_in(config, "resblock_kernel_sizes"), i), "", MAX_SPAN);
         Config dilations = config_item(config_in(config, "resblock_dilation_sizes"), i);
         Tensor h = run_block(within(generator, "resblocks.%d", level * count + i), family, size, dilations, x);
         add(stream, sum, h);
@@ -119,9 +119,11 @@ static Tensor generate(Weights weights, Config config, Family family, Tensor mel
     for (int level = 0; level < config_length(config, "upsample_rates", MAX_LIST) && healthy(stream); level++) {
         mark_numbered(stream, AT_LAYER, "level", level);
         int64_t ratio = config_size(config_item(config_in(config, "upsample_rates"), level), "");
-        int64_t size = config_size(config_item(config_in(config, "upsample_kernel_sizes"), level), "");
+        int64_t size = config_size_up_to(config_item(config_in(config, "upsample_kernel_sizes"), level), "", MAX_SPAN);
         config_check(config, "upsample_rates", size >= ratio && (size - ratio) % 2 == 0,
                      "even steps below the kernel sizes");
+        config_check(config, "upsample_rates", x.rows <= mel.rows * MAX_SPAN / ratio,
+                     "steps that together are at most 1024");
         if (family == HIFI_GAN) // a BigVGAN has no activation here
             map(stream, x, MAP_LEAKY_RELU, SLOPE, 0);
         x = replacing(stream, x, upsample(within(weights, "ups.%d", level), ratio, size, x));

@@ -99,7 +99,8 @@ static void check_files(const Parts *parts, Error *error) {
 static void check_fit(const Parts *parts, Error *error) {
     const Checkpoint *transformer = parts->of[PART_TRANSFORMER], *text_encoder = parts->of[PART_TEXT_ENCODER];
     const cJSON *expected = json_at(transformer->metadata, "gemma_source_checkpoint.gemma_version");
-    if (expected && !cJSON_Compare(expected, json_at(text_encoder->metadata, "gemma_config.gemma_version"), true))
+    const cJSON *found = json_at(text_encoder->metadata, "gemma_config.gemma_version");
+    if (expected && (expected->child || !cJSON_Compare(expected, found, true))) // a tree takes it exponential time
         refuse_pair(transformer, text_encoder, "were trained with different Gemma models", error);
     if (text_encoder->gemma == 3) { // which comes in four sizes
         int64_t width = config_size(config_of(text_encoder, "gemma_config.text_config", error), "hidden_size");
