@@ -26,7 +26,7 @@ run_fuzzer = mkdir -p $(2) && \
 FUZZED_tokenizer := src/base/error.c src/base/json.c $(wildcard src/model/tokenizer*.c)
 FUZZED_safetensors := $(wildcard src/base/*.c src/weights/*.c) src/model/layers.c src/pipeline/inspect.c
 FUZZED_config := $(wildcard src/base/*.c src/weights/*.c src/model/*.c chapters/01-*/*.c chapters/09-*/*.c) \
-	$(addprefix src/device/,stream.c compute.c layout.c ops.c op_shapes.c) \
+	$(addprefix src/device/,stream.c compute.c layout.c op_facts.c op_shapes.c) \
 	$(addprefix src/pipeline/,parts.c training.c prompt_to_clip.c stage.c tokens.c)
 
 FUZZ_FLAGS = $(filter-out -fopenmp,$(FLAGS)) -fopenmp-simd -Wno-missing-field-initializers -Wno-pass-failed \

@@ -43,7 +43,7 @@ static int64_t weight_of(const cJSON *node) {
 }
 
 static cJSON *any_child(const cJSON *parent, Mutator *mutator) {
-    cJSON *chosen = NULL;
+    cJSON *chosen = parent->child;
     int64_t total = 0;
     for (cJSON *child = parent->child; child; child = child->next) {
         int64_t weight = weight_of(child);

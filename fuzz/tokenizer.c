@@ -71,7 +71,8 @@ static const char SMALL_GEMMA[] = JSON({
 // clang-format on
 
 static bool seed(int index, Input *input) {
-    static const char *const PROMPTS[] = {"<bos>ab aaaaa\n\n\nccc é", "\xEF\xBB\xBF a\xC2\xA0\xF0\x9F\xA6\x8A\t", ""};
+    static const char *const PROMPTS[] = {"<bos>ab aaaaa\n\n\nccc é", "\xEF\xBB\xBF a\xC2\xA0\xF0\x9F\xA6\x8A\t", "",
+                                          "a b"};
     if (index >= COUNT(PROMPTS))
         return false;
     cJSON *root = cJSON_Parse(SMALL_GEMMA), *pieces = cJSON_GetObjectItem(cJSON_GetObjectItem(root, "model"), "vocab");
@@ -82,6 +83,10 @@ static bool seed(int index, Input *input) {
     }
     if (index != 1) // Gemma 4 has none
         cJSON_DeleteItemFromObject(root, "post_processor");
+    if (index == 3) { // without its mark, a space takes three bytes' tokens
+        cJSON_DeleteItemFromObject(pieces, SPACE_MARK);
+        cJSON_ReplaceItemInObject(cJSON_GetObjectItem(root, "model"), "merges", cJSON_CreateArray());
+    }
     input->size = 0;
     append_json(input, root);
     append_bytes(input, "", 1);

@@ -33,8 +33,8 @@ void *__libc_realloc(void *block, size_t bytes), *__libc_memalign(size_t alignme
 
 // ---- Whose call is it?
 
-// The libraries whose allocations count as ours. FFmpeg, x264 and OpenSSL do not survive every failure of theirs.
-static const char *const LIBRARIES[] = {"libcjson", "libc.so", "libpng", "libz.so", "libjpeg", "libsndfile"};
+// The libraries whose allocations count as ours. The others are not ours to mend: libsndfile, for one, crashes.
+static const char *const LIBRARIES[] = {"libcjson", "libc.so", "libpng", "libz.so", "libjpeg"};
 enum { JSON_LIBRARY = 0, PROGRAM = COUNT(LIBRARIES), OTHER };
 
 static struct { uintptr_t start, bytes; } code[OTHER];
@@ -156,14 +156,14 @@ static int open_descriptors(void) {
 static int descriptors_at_start;
 
 __attribute__((constructor)) static void begin(void) {
-    char *at = getenv("SHORTAGE_AT");
-    if (getenv("SHORTAGE_LIST"))
-        list = open(getenv("SHORTAGE_LIST"), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0666);
+    char *at = getenv("SHORTAGE_AT"), *path = getenv("SHORTAGE_LIST"), *sync = getenv("SHORTAGE_SYNC");
+    if (path)
+        list = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0666);
     if (at) {
         chosen_caller = strtol(at, &at, 10);
         chosen_count = strtol(at, NULL, 10);
     }
-    chosen_sync = getenv("SHORTAGE_SYNC") ? strtol(getenv("SHORTAGE_SYNC"), NULL, 10) : 0;
+    chosen_sync = sync ? strtol(sync, NULL, 10) : 0;
     descriptors_at_start = open_descriptors();
     dl_iterate_phdr(note_code, NULL);
 }
