@@ -13,9 +13,8 @@ VIEWS = [(1440, "light"), (375, "dark")]
 
 # On a narrow screen, a table may scroll by itself. The page never may.
 LAYOUT = """() => [
-    ...document.documentElement.scrollWidth > innerWidth ? ["the page is wider than the window"] : [],
-    ...[...document.querySelectorAll(".table-wrapper, .math-wrapper")]
-        .filter(box => innerWidth > 1000 && box.scrollWidth > box.clientWidth + 1)
+    ...[...document.querySelectorAll("html, article" + (innerWidth > 1000 ? ", .table-wrapper, .math-wrapper" : ""))]
+        .filter(box => box.scrollWidth > box.clientWidth + (box.tagName == "ARTICLE" ? 9 : 1))  // headings jut by 8
         .map(box => "this overflows: " + box.textContent.trim().replace(/\\s+/g, " ").slice(0, 50)),
     ...[...document.images].filter(image => !image.naturalWidth).map(image => image.src + " is not a picture"),
 ]"""

@@ -32,7 +32,7 @@ def add_players(app: Sphinx, doctree: nodes.document) -> None:
         picture = following.next_node(nodes.image) if following else None
         if app.config.book_mp4 and picture and picture["uri"].endswith(".gif"):
             picture["classes"].append("stand-in")
-        marker.replace_self(nodes.raw("", f'<div class="clips">{players}{note}</div>', format="html"))
+        marker.replace_self(nodes.raw("", f'<div class="clips">{note}{players}</div>', format="html"))
 
 
 def setup(app: Sphinx) -> None:

@@ -23,8 +23,10 @@ highlight_language = "none"
 
 html_theme = "furo"
 html_theme_options = {"top_of_page_buttons": ""}
-html_static_path = ["book.css"]
+html_static_path = ["book.css", "book.js"]
 html_css_files = ["book.css"]
+html_js_files = ["book.js"]
+html_favicon = "icon.svg"
 html_math_renderer = "mathml"
 html_show_search_summary = False  # it fetches each page, which browsers forbid from file://
 html_copy_source = html_show_copyright = html_use_index = False

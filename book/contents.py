@@ -29,7 +29,10 @@ PARTS = {
     "Trading the picture for speed": ["chapters/10-*/*.md", *kernels("int8_linear"), "chapters/**/*.md"],
     "An aside": docs("guidance"),
     "Labs": ["notebooks-md/README.md", "notebooks-md/*.md"],
-    "Using it": [*docs("installing command-line checkpoints media lora int8 compare report"), "pocket/README.md"],
+    "Using it": [
+        *docs("installing command-line checkpoints media lora int8 compare dump-ops report"),
+        "pocket/README.md",
+    ],
     "Measuring it": docs("ladder reproduce speed roofline parity status"),
     "Working on it": [*docs("building architecture kernels emulator porting"), "examples/**/*.md", "docs/**/*.md"],
     "About": [*docs("glossary"), "*.md", *(f"{folder}/**/*.md" for folder in OTHER_FOLDERS)],
