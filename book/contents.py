@@ -34,7 +34,11 @@ PARTS = {
         "pocket/README.md",
     ],
     "Measuring it": docs("ladder reproduce speed roofline parity status"),
-    "Working on it": [*docs("building architecture kernels emulator porting"), "examples/**/*.md", "docs/**/*.md"],
+    "Working on it": [
+        *docs("building architecture kernels emulator porting robustness"),
+        "examples/**/*.md",
+        "docs/**/*.md",
+    ],
     "About": [*docs("glossary"), "*.md", *(f"{folder}/**/*.md" for folder in OTHER_FOLDERS)],
     "Solutions": ["notebooks-md/solutions/README.md", "notebooks-md/**/*.md"],
 }
