@@ -26,6 +26,10 @@ Finding tried(const Evidence *evidence, bool held, Phrase text) {
                                      : not_reproduced("--no-pocket left it out.");
 }
 
+Finding equal_bits(const Evidence *evidence, bool equal) {
+    return tried(evidence, equal, phrase(equal ? "equal" : "not equal"));
+}
+
 // ---- Agreement
 
 static Agreement agrees_if(bool condition) {
@@ -63,6 +67,12 @@ void if_it_differs(Claims *claims, Phrase why) {
     Claim *last = &claims->each[claims->count - 1];
     if (last->agreement == DIFFERS)
         last->why = why;
+}
+
+void if_the_model_differs(Claims *claims, const char *why) {
+    Claim *last = &claims->each[claims->count - 1];
+    if (last->ours.origin == BY_ROOFLINE)
+        if_it_differs(claims, phrase("%s %s", last->why.text, why));
 }
 
 void remark(Claims *claims, Phrase note) {

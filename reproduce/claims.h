@@ -48,6 +48,7 @@ Finding counted(int64_t count);
 Finding counted_as(double value, Phrase text);
 Finding counted_gigabytes(int64_t bytes);
 Finding tried(const Evidence *evidence, bool held, Phrase text); // on the pocket model
+Finding equal_bits(const Evidence *evidence, bool equal);        // likewise
 Finding not_reproduced(const char *reason);
 
 // From speeds.c: from the card if there is one, and otherwise from the model, where that can tell.
@@ -90,9 +91,10 @@ typedef struct {
 
 void claim(Claims *claims, const char *what, Quote theirs, Finding ours);
 
-// These speak of the last claim. The first is kept only if that differs, and the second always.
+// These speak of the last claim.
 void if_it_differs(Claims *claims, Phrase why);
-void remark(Claims *claims, Phrase note);
+void if_the_model_differs(Claims *claims, const char *why); // adds a cause that a card's figure does not have
+void remark(Claims *claims, Phrase note);                   // whatever the verdict
 
 // A difference that nothing explains is a fault in ltx2.c, such as a lossless chapter that changed a byte.
 static inline bool is_unexplained(const Claim *claim) {

@@ -1,15 +1,11 @@
-// Write-up A: host overhead in SGLang's LTX-2 loop. Each quote is its author's figure, from two H200s.
+// A, the SGLang write-up: host overhead in SGLang's LTX-2 loop. Each quote is its author's, from two H200s.
 #include "reproduce/claims.h"
 
 static void claim_time(Claims *claims, const Evidence *evidence, const char *what, Quote theirs, Version version,
                        Measure measure) {
     claim(claims, what, theirs, timed(evidence, version, measure, ON_ANY_CARD));
-    Phrase why = phrase("The size and guidance of their job are not known, and it must have been smaller than ours: on "
-                        "their two cards, our job's floor is longer than their time. SIZE_A sets another size.");
-    bool is_larger = evidence->counts.of[version].floor.of[measure] > theirs.value;
-    if_it_differs(claims, why);
-    if (is_larger && claims->each[claims->count - 1].agreement == OTHER_HARDWARE)
-        remark(claims, why);
+    if_it_differs(claims,
+                  phrase("Their job must have been smaller than this SIZE_A, whose floor is above their time."));
 }
 
 static Finding reads_in_a_step(const Tally *tally, Stage stage) {
@@ -27,7 +23,7 @@ static void list_sigma_reads(Claims *claims, const Evidence *evidence) {
                      phrase("%d, from %d", (int)fixed->totals.loop_host_syncs, (int)base->totals.loop_host_syncs)));
 
     int64_t uploads = base->loop_uploads[1], steps = base->stages[STAGE_2].steps;
-    claim(claims, "Uploads of sigmas in stage 2", (Quote){"1 a step", EXACTLY, 1},
+    claim(claims, "Uploads of sigmas in stage 2", (Quote){"each sigma", EXACTLY, 2}, // a step has two
           counted_as((double)uploads / (double)steps, phrase("%d in %d steps", (int)uploads, (int)steps)));
     if_it_differs(claims, phrase("Chapter 1 uploads the schedule once. It copies SGLang's reads, and not its uploads "
                                  "from pageable memory."));
@@ -57,8 +53,8 @@ static void list_prompt_mask(Claims *claims, const Evidence *evidence) {
     claim(claims, "Conversions after the fix", (Quote){"2", EXACTLY, 2}, conversions_in(&tallies[A_MASK]));
     claim(claims, "Change in time, end to end", (Quote){"-2.9%", ROUGHLY, -0.029},
           timed_ratio(evidence, A_SIGMA, A_MASK, WARM_SECONDS, UNMODELLED));
-    if_it_differs(claims, phrase("Their launches came from Python, which takes longer over each, and their steps were "
-                                 "shorter. SIZE_A sets a smaller size."));
+    if_it_differs(claims, phrase("Their launches came from Python, which takes longer over each, and two cards made "
+                                 "their steps shorter. SIZE_A sets a smaller size."));
 
     claim_time(claims, evidence, "A first-stage step before", (Quote){"0.130 s", CLOSE_TO, 0.130}, A_SIGMA,
                FIRST_STEP_SECONDS);
@@ -66,7 +62,7 @@ static void list_prompt_mask(Claims *claims, const Evidence *evidence) {
                FIRST_STEP_SECONDS);
 }
 
-// Each is the median of their three.
+// The value is the median of their three.
 static void list_rounds(Claims *claims, const Evidence *evidence) {
     static const Quote THEIRS[] = {[A_BASE] = {"7.571, 7.507, 7.395 s", CLOSE_TO, 7.507},
                                    [A_SIGMA] = {"7.392, 7.487, 7.422 s", CLOSE_TO, 7.422},
@@ -77,10 +73,6 @@ static void list_rounds(Claims *claims, const Evidence *evidence) {
                    version, WARM_SECONDS);
     claim(claims, "Frames and audio of the three", holds("bitwise equal"),
           equal_clips(evidence, evidence->trials.three_versions, A_BASE, A_MASK));
-}
-
-static Finding equal_bits(const Evidence *evidence, bool equal) {
-    return tried(evidence, equal, phrase(equal ? "equal" : "not equal"));
 }
 
 static void list_tests(Claims *claims, const Evidence *evidence) {

@@ -1,4 +1,4 @@
-// Write-up B: LTX-2.5 from 130 s to 43 s. Each quote is its author's figure, from one RTX PRO 6000 at 600 W.
+// B, the ComfyUI write-up: LTX-2.5 from 130 s to 43 s. Each quote is its author's, from one RTX PRO 6000 at 600 W.
 #include "reproduce/claims.h"
 
 #define OTHER_STOCK "Chapter 1 has the stock pipeline's waste, but its kernels are ours and it has no Python."
@@ -25,8 +25,8 @@ static void list_totals(Claims *claims, const Evidence *evidence) {
     if_it_differs(claims, phrase(OTHER_REBUILD " Our energy includes loading the weights."));
     claim(claims, "Change in time between them", (Quote){"-67%", CLOSE_TO, 42.9 / 130.1 - 1},
           timed_ratio(evidence, B_STOCK, B_REBUILT, WARM_SECONDS, WITH_FP4 | WITH_NVENC));
-    if_it_differs(claims, phrase("Neither end is their code. And in the model, slow kernels, launches and saving cost "
-                                 "the stock pipeline nothing."));
+    if_it_differs(claims, phrase("Neither end is their code."));
+    if_the_model_differs(claims, "In the model, slow kernels, launches and saving cost the stock pipeline nothing.");
     claim(claims, "Memory in use", (Quote){"about 80 GB", ROUGHLY, 80},
           counted_gigabytes(tallies[B_REBUILT].totals.peak_bytes));
     if_it_differs(claims, phrase("We let each part of the model go when its work is done, and stream the decoder. "
@@ -48,8 +48,8 @@ static void list_fallbacks(Claims *claims, const Evidence *evidence) {
           counted(split->totals.stage1_attention_fallbacks + split->totals.stage2_attention_fallbacks));
     claim(claims, "Change in that attention's time", (Quote){"half", ROUGHLY, -0.5},
           timed_ratio(evidence, B_MASKED, B_SPLIT, FIRST_ATTENTION_SECONDS, ON_ANY_CARD));
-    if_it_differs(claims, phrase("Our 8-bit kernel keeps the second of its two products in bf16. And in the model, a "
-                                 "kernel that takes a mask is as quick as one that does not."));
+    if_it_differs(claims, phrase("Our 8-bit kernel keeps the second of its two products in bf16."));
+    if_the_model_differs(claims, "In the model, a kernel that takes a mask is as quick as one that does not.");
 }
 
 // ---- The decoder
@@ -57,9 +57,9 @@ static void list_fallbacks(Claims *claims, const Evidence *evidence) {
 static void claim_other_tiles(Claims *claims, const char *what, TileCost cost) {
     claim(claims, what, (Quote){"nearly 3x", ROUGHLY, 3},
           counted_as(cost.work, phrase("%.2fx%s", cost.work, cost.diffusion_refuses ? ", conv" : "")));
-    if_it_differs(claims, phrase("These tiles overlap too little to cost 3x, so theirs were probably others."));
+    if_it_differs(claims, phrase("These tiles overlap too little to cost 3x, so theirs were probably different."));
     if (cost.diffusion_refuses)
-        remark(claims, phrase("The diffusion decoder refuses so little overlap, so this is the convolutional one's."));
+        remark(claims, phrase("The diffusion decoder needs more overlap, so this is the convolutional one's."));
 }
 
 static void list_tiles(Claims *claims, const Evidence *evidence) {
@@ -73,6 +73,7 @@ static void list_tiles(Claims *claims, const Evidence *evidence) {
                           tiled / 1e15, whole / 1e15, streamed / 1e15));
     claim_other_tiles(claims, "Of ComfyUI's template tiles", counts->template_tiles);
     claim_other_tiles(claims, "Of those, with overlaps of 128 and 32", counts->wide_overlaps);
+    remark(claims, phrase("We chose these overlaps to reach their figure, so it shows only what 3x would take."));
 }
 
 static void list_stock_decoder(Claims *claims, const Evidence *evidence) {
@@ -83,15 +84,17 @@ static void list_stock_decoder(Claims *claims, const Evidence *evidence) {
     claim(claims, "Their share of the clip's time", (Quote){"38%", CLOSE_TO, 0.38},
           timed(evidence, B_STOCK, DECODE_SHARE, ON_ANY_CARD));
     if_it_differs(claims, phrase("The share depends on how near its floor each kernel runs, and on the host that "
-                                 "encodes. In the model, saving is free."));
+                                 "encodes."));
+    if_the_model_differs(claims, "In the model, saving is free.");
     list_tiles(claims, evidence);
 
     const Ltx2Counters *stock = &evidence->counts.of[B_STOCK].totals;
     claim(claims, "Small kernels' share of its time", (Quote){"43%", CLOSE_TO, 0.43},
           timed(evidence, B_STOCK_TRACED, SMALL_KERNEL_SHARE, ON_ANY_CARD));
-    if_it_differs(claims, phrase("They move %.0f%% of the decoder's bytes. Their share of its time depends on its "
-                                 "attention, which on a card runs far below the peak that the model gives it.",
+    if_it_differs(claims, phrase("They move %.0f%% of the decoder's bytes. Their share of its time depends on the "
+                                 "speed of its attention.",
                                  100.0 * (double)stock->decode_small_kernel_bytes / (double)stock->decode_bytes));
+    if_the_model_differs(claims, "The model gives that the card's peak, which it is far from reaching.");
 
     enum { PADDING = 16 };
     Tensor pixels = evidence->counts.untiled.largest_pixels;
@@ -120,6 +123,8 @@ static void list_rebuilt_decoder(Claims *claims, const Evidence *evidence) {
         (double)counts->of[B_LOSSLESS].totals.decode_small_kernel_bytes / (double)stock->decode_small_kernel_bytes - 1;
     claim(claims, "Change in small kernels' bytes, by fusing", (Quote){"fewer", LESS_THAN, 0},
           counted_as(traffic, phrase("%+.0f%%", 100 * traffic)));
+    claim(claims, "The decoder's attention", holds("rebuilt"),
+          not_reproduced("Every chapter has the same kernel for it, so there is no slower one to compare."));
     claim(claims, "Frames piped to NVENC", holds("yes"), encoded_by_nvenc(evidence));
     remark(claims,
            phrase("The frames that come to the host are counted at %s on that route, and %s in the stock pipeline.",

@@ -2,13 +2,16 @@
 
 #include "ladder/provenance.h"
 
-// The pull request names the model and the pipeline. The size and the guidance are the official defaults.
+// The pull request names the model and the pipeline. The size and the guidance are SGLang's defaults for that model.
 static void describe_job_a(Ltx2Job *job) {
     job->model = "synthetic:19b";
     job->pipeline = "two-stage";
-    job->width = 1536;
-    job->height = 1024;
+    job->width = 768;
+    job->height = 512;
     job->num_frames = 121;
+    job->cfg_form = "velocity";
+    job->max_batch_size = 2;
+    job->video_guidance = job->audio_guidance = (Ltx2Guidance){.cfg = {true, 4}};
 }
 
 // Ten seconds at 1080p, with a weighted guide at the end of the first stage.
@@ -35,7 +38,6 @@ Ltx2Job job_of_write_up(WriteUp write_up) {
 
 Ltx2Job job_for_rehearsal(WriteUp write_up) {
     static const Ltx2Image guide = {"tests/parity/picture.png", .frame = 8, .strength = 0.7};
-    static const int last_block = 1;
     Ltx2Job job = job_of_write_up(write_up);
     job.width = job.height = 64;
     job.num_frames = 9;
@@ -43,7 +45,6 @@ Ltx2Job job_for_rehearsal(WriteUp write_up) {
         job.model = "synthetic:19b-tiny";
         job.negative_prompt = "Blurry.";
         job.num_inference_steps = 2;
-        job.video_guidance = job.audio_guidance = (Ltx2Guidance){.stg_blocks = &last_block, .stg_block_count = 1};
     } else {
         job.model = "synthetic:tiny";
         job.images = &guide;

@@ -14,7 +14,7 @@ const char USAGE[] =
     "  MODEL    --model FOLDER      released files of LTX-2.0, 2.5 or both, in place of synthetic ones\n"
     "  MODEL_A  --model-a FOLDER    those of job A alone, LTX-2.0\n"
     "  MODEL_B  --model-b FOLDER    those of job B alone, LTX-2.5\n"
-    "  SIZE_A   --size-a WxH        job A's size; 1536x1024 by default\n"
+    "  SIZE_A   --size-a WxH        job A's size; 768x512 by default\n"
     "  ROUNDS   --rounds N          timed runs of each version; 3 by default\n"
     "  FRESH=1  --fresh             drops the saved rounds\n"
     "  KERNELS  --kernels K         as in ltx2 generate, for the timed runs\n"
@@ -42,10 +42,6 @@ static void read_size(Choices *choices, const char *text, Error *error) {
     choices->height_a = whole_number("SIZE_A's height", height, MAX_SIDE, error);
 }
 
-static const char *folder_or_none(const char *text) {
-    return *text && strcmp(text, "synthetic") != 0 ? text : NULL;
-}
-
 static void check_device(const char *device, Error *error) {
     if (device && !strstr(" cuda dry cpu emu ", phrase(" %s ", device).text))
         refuse(error, "DEVICE is '%s'. Use cuda to time the jobs, dry to count them, or cpu or emu to rehearse",
@@ -63,9 +59,9 @@ Choices read_choices(int count, char **arguments, Error *error) {
     for (int flag; (flag = getopt_long(count, arguments, ":h", FLAGS, NULL)) != -1;) {
         switch (flag) {
         case 'd': choices.device = optarg; break;
-        case 'm': choices.folders.either = folder_or_none(optarg); break;
-        case 'a': choices.folders.of[WRITE_UP_A] = folder_or_none(optarg); break;
-        case 'b': choices.folders.of[WRITE_UP_B] = folder_or_none(optarg); break;
+        case 'm': choices.folders.either = strcmp(optarg, "synthetic") == 0 ? NULL : optarg; break;
+        case 'a': choices.folders.of[WRITE_UP_A] = optarg; break;
+        case 'b': choices.folders.of[WRITE_UP_B] = optarg; break;
         case 's': read_size(&choices, optarg, error); break;
         case 'r': choices.rounds = whole_number("ROUNDS", optarg, LTX2_MAX_ROUNDS, error); break;
         case 'f': choices.fresh = true; break;

@@ -1,14 +1,15 @@
 #include "reproduce/print.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
 static const struct {
     const char *title, *theirs, *modelled;
 } WRITE_UP_FACTS[WRITE_UPS] = {
-    {"A. Host overhead in SGLang's LTX-2 loop",
+    {"A. The SGLang write-up: host overhead in the LTX-2 loop",
      "Quoted from an SGLang pull request by mickqian: LTX-2 19B, two-stage, eager mode, on two H200s.",
      "The roofline of that job, shared perfectly by two H200s."},
-    {"B. LTX-2.5 from 130 s to 43 s",
+    {"B. The ComfyUI write-up: LTX-2.5 from 130 s to 43 s",
      "Quoted from the article 'Your Fast Attention Path Was Silently Falling Back 384 Times per Clip': ten seconds of "
      "1080p with a guide frame, warm, on one RTX PRO 6000 Blackwell (96 GB) capped at 600 W.",
      "The roofline of that job on an RTX PRO 6000."}};
@@ -164,7 +165,9 @@ void print_key(Sheet sheet) {
     put_paragraph(sheet,
                   "Each claim of the two write-ups, beside what ltx2.c finds. A figure of ours is measured (it was "
                   "computed), counted (from the job's shapes, at full size) or modelled (by a roofline). A "
-                  "modelled time is a floor, and reproduces nothing. docs/reproduce.md says more.");
+                  "modelled time is a floor, and reproduces nothing. Their jobs are our inference, and chapter 1 was "
+                  "written to have their waste: a count that agrees supports that inference, and is no measurement of "
+                  "their code. docs/reproduce.md says more.");
 }
 
 void print_claims(Sheet sheet, const Claims *claims, const Evidence *evidence) {
@@ -182,23 +185,18 @@ void print_claims(Sheet sheet, const Claims *claims, const Evidence *evidence) {
     print_summary(sheet, claims);
 }
 
-static void add_text(cJSON *object, const char *name, const char *text) {
-    cJSON_AddItemToObject(object, name, *text ? cJSON_CreateString(text) : cJSON_CreateNull());
-}
-
 static void add_side(cJSON *entry, const char *name, const char *text, double value, const char *source) {
-    cJSON *side = cJSON_AddObjectToObject(entry, name);
+    cJSON *side = json_add_object(entry, name);
     add_text(side, "text", text);
-    cJSON_AddNumberToObject(side, "value", value); // null for a NaN
+    json_add_number(side, "value", value); // null for a NaN
     add_text(side, "source", source);
 }
 
 cJSON *claims_as_json(const Claims *claims, const Evidence *evidence) {
-    cJSON *json = cJSON_CreateObject(), *list = cJSON_AddArrayToObject(json, "claims");
+    cJSON *json = cJSON_CreateObject(), *list = json_add_array(json, "claims");
     for (const Claim *claim = claims->each; claim < claims->each + claims->count; claim++) {
         WriteUp write_up = claim->topic.write_up;
-        cJSON *entry = cJSON_CreateObject();
-        cJSON_AddItemToArray(list, entry);
+        cJSON *entry = json_add_object(list, NULL);
         add_text(entry, "id", claim->id);
         add_text(entry, "topic", claim->topic.title);
         add_text(entry, "claim", claim->what.text);
@@ -210,6 +208,6 @@ cJSON *claims_as_json(const Claims *claims, const Evidence *evidence) {
         add_text(entry, "why", explanation_of(claim).text);
     }
     const Timings *timings = &evidence->timings;
-    cJSON_AddItemToObject(json, "timings", timings->device ? timings_as_json(timings) : cJSON_CreateNull());
+    json_add(json, "timings", timings->device ? timings_as_json(timings) : cJSON_CreateNull());
     return json;
 }

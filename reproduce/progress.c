@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "pipeline/report.h"
 #include "reproduce/timings.h"
@@ -33,37 +34,37 @@ void note_setup(Timings *timings, WriteUp write_up, const Plan *plan) {
 
 // ---- Writing
 
-static void add_phrase(cJSON *object, const char *name, const Phrase *text) {
-    cJSON_AddItemToObject(object, name, text->text[0] ? cJSON_CreateString(text->text) : cJSON_CreateNull());
+void add_text(cJSON *object, const char *name, const char *text) {
+    json_add(object, name, *text ? cJSON_CreateString(text) : cJSON_CreateNull());
 }
 
 static void add_runs(cJSON *versions, Version version, const Runs *runs) {
-    cJSON *entry = cJSON_AddObjectToObject(versions, VERSION_SETTINGS[version].name);
-    add_phrase(entry, "sha256", &runs->digests);
-    add_phrase(entry, "without_fp4", &runs->no_fp4);
-    add_phrase(entry, "without_nvenc", &runs->no_nvenc);
-    add_phrase(entry, "cannot_run", &runs->why_not);
-    cJSON *rounds = cJSON_AddArrayToObject(entry, "rounds");
+    cJSON *entry = json_add_object(versions, VERSION_SETTINGS[version].name);
+    add_text(entry, "sha256", runs->digests.text);
+    add_text(entry, "without_fp4", runs->no_fp4.text);
+    add_text(entry, "without_nvenc", runs->no_nvenc.text);
+    add_text(entry, "cannot_run", runs->why_not.text);
+    json_add_bool(entry, "loses_device", runs->loses_device);
+    cJSON *rounds = json_add_array(entry, "rounds");
     for (int i = 0; i < runs->count; i++) {
-        cJSON *round = cJSON_CreateObject();
+        cJSON *round = json_add_object(rounds, NULL);
         for (Measure measure = 0; measure < MEASURES; measure++)
             add_measured(round, measure_name(measure), runs->rounds[i].of[measure]);
-        cJSON_AddItemToArray(rounds, round);
     }
 }
 
 cJSON *timings_as_json(const Timings *timings) {
     cJSON *json = cJSON_CreateObject();
-    cJSON_AddStringToObject(json, "device", timings->device);
-    cJSON_AddBoolToObject(json, "rehearsal", timings->is_rehearsal);
-    cJSON_AddStringToObject(json, "gpu", timings->board.name);
-    cJSON_AddStringToObject(json, "driver", timings->board.driver);
+    json_add_string(json, "device", timings->device);
+    json_add_bool(json, "rehearsal", timings->is_rehearsal);
+    json_add_string(json, "gpu", timings->board.name);
+    json_add_string(json, "driver", timings->board.driver);
     add_measured(json, "power_cap_watts", timings->board.power_cap_watts);
     for (WriteUp write_up = 0; write_up < WRITE_UPS; write_up++) {
-        cJSON *job = cJSON_AddObjectToObject(json, phrase("%c", letter_of(write_up)).text);
-        cJSON_AddStringToObject(job, "job", timings->jobs[write_up].text);
-        cJSON_AddStringToObject(job, "setup", timings->setups[write_up]);
-        cJSON *versions = cJSON_AddObjectToObject(job, "versions");
+        cJSON *job = json_add_object(json, phrase("%c", letter_of(write_up)).text);
+        json_add_string(job, "job", timings->jobs[write_up].text);
+        json_add_string(job, "setup", timings->setups[write_up]);
+        cJSON *versions = json_add_object(job, "versions");
         FOR_EACH_VERSION(version, write_up) {
             add_runs(versions, version, &timings->of[version]);
         }
@@ -93,7 +94,7 @@ char *read_small_file(const char *path) {
     return text;
 }
 
-// Why a version could not run is not taken up: the card may have room by now.
+// A version that could not run is tried again, since the card may have room by now, unless it would end the session.
 static int take_up_runs(Runs *runs, const cJSON *entry) {
     const cJSON *rounds = json_at(entry, "rounds");
     for (const cJSON *round = rounds ? rounds->child : NULL;
@@ -103,6 +104,9 @@ static int take_up_runs(Runs *runs, const cJSON *entry) {
     runs->digests = phrase("%s", string_at(entry, "sha256"));
     runs->no_fp4 = phrase("%s", string_at(entry, "without_fp4"));
     runs->no_nvenc = phrase("%s", string_at(entry, "without_nvenc"));
+    runs->loses_device = cJSON_IsTrue(json_at(entry, "loses_device"));
+    if (runs->loses_device)
+        runs->why_not = phrase("%s", string_at(entry, "cannot_run"));
     return runs->count;
 }
 
@@ -110,7 +114,7 @@ void load_progress(Timings *timings, WriteUp write_up, const Session *session, E
     char *text = read_small_file(session->progress), letter = letter_of(write_up);
     if (!text)
         return;
-    cJSON *json = cJSON_Parse(text);
+    cJSON *json = json_parse(text, (int64_t)strlen(text), NULL, error);
     int runs = 0;
     if (!json) {
         refuse(error, "%s is damaged. FRESH=1 starts again without it", session->progress);
@@ -120,6 +124,11 @@ void load_progress(Timings *timings, WriteUp write_up, const Session *session, E
         FOR_EACH_VERSION(version, write_up) {
             Phrase key = phrase("%c.versions.%s", letter, VERSION_SETTINGS[version].name);
             runs += take_up_runs(&timings->of[version], json_at(json, key.text));
+            if (timings->of[version].loses_device) {
+                timings->has_failure = true;
+                fprintf(session->log, "%c, %s: left out, since it made the device unusable. FRESH=1 tries it again.\n",
+                        letter, VERSION_SETTINGS[version].name);
+            }
         }
     }
     if (runs > 0)

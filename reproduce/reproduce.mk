@@ -10,8 +10,10 @@ reproduce: ## print each claim of the two write-ups beside ours and, with a GPU,
 # Prerequisites with $$ are expanded a second time, once the other .mk files have been read.
 .SECONDEXPANSION:
 
-# The shell reads the values from its environment, so that a folder may have any name.
-reproduce_flag = $(if $(value $(1)),$(2) "$$$(1)")
+# The shell reads the values from its environment, so that a folder may have any name. Not every shell has expanded the
+# ~ in MODEL=~/models.
+below_home = "$$HOME$${$(1)\#?}"
+reproduce_flag = $(if $(value $(1)),$(2) $(if $(filter ~/%,$(firstword $(value $(1)))),$(below_home),"$$$(1)"))
 REHEARSES = $(filter cpu emu,$(DEVICE))
 run-reproduce: $(BUILD)/ltx2-reproduce $(if $(REHEARSES),$$(MOCK_DRIVER))
 	$< --out $(BUILD)/reproduce $(if $(REHEARSES),--mock-driver $(BUILD)/tests/mock) $(if $(filter-out 0,$(FRESH)),--fresh) \
@@ -20,7 +22,7 @@ run-reproduce: $(BUILD)/ltx2-reproduce $(if $(REHEARSES),$$(MOCK_DRIVER))
 		$(call reproduce_flag,SIZE_A,--size-a) $(call reproduce_flag,ROUNDS,--rounds) \
 		$(call reproduce_flag,KERNELS,--kernels) $(call reproduce_flag,THREADS,--threads)
 
-reproduce-page: $(BUILD)/ltx2-reproduce ## make the table in docs/reproduce.md afresh
+reproduce-page: $(BUILD)/ltx2-reproduce ## rewrite the table in docs/reproduce.md
 	$< --device dry --out $(BUILD)/reproduce --page docs/reproduce.md >/dev/null
 
 $(BUILD)/ltx2-reproduce: $(BUILD)/reproduce/main.o $(BUILD)/src/cli/monitor.o $(REPRODUCE_PARTS) $$(LIBRARY) $(BUILD)/members

@@ -131,7 +131,7 @@ Finding timed_ratio(const Evidence *evidence, Version before, Version after, Mea
 // ---- What else a card's runs tell
 
 Finding equal_clips(const Evidence *evidence, bool on_pocket, Version first, Version last) {
-    Finding finding = tried(evidence, on_pocket, phrase(on_pocket ? "equal" : "not equal"));
+    Finding finding = equal_bits(evidence, on_pocket);
     bool all_ran = has_card(evidence), all_equal = true;
     for (Version version = first; version <= last && has_card(evidence); version++) {
         all_ran &= equality_of(&evidence->timings, version) != BYTES_NOT_COMPARED;

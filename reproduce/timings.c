@@ -154,6 +154,18 @@ void prepare_timings(Timings *timings, const Session *session, Error *error) {
 
 enum { WARM_UP = -1 };
 
+// After a kernel faults, CUDA fails every call until the process ends. The other versions are not to blame for that.
+static void stop_if_device_is_lost(Timings *timings, const Session *session, Device *device, Version version,
+                                   Error *error) {
+    Error state = {0};
+    device->wait(device, &state);
+    if (!failed(&state))
+        return;
+    timings->of[version].loses_device = true;
+    save_progress(timings, session->progress, error);
+    fail(error, "'%s' made the device unusable. Run this again to go on without it", VERSION_SETTINGS[version].name);
+}
+
 static void take_turn(Timings *timings, const Session *session, const Plan *shared, Version version, int round,
                       Error *error) {
     const VersionSettings *settings = &VERSION_SETTINGS[version];
@@ -164,6 +176,7 @@ static void take_turn(Timings *timings, const Session *session, const Plan *shar
         *error = outcome;
     } else if (failed(&outcome)) {
         give_up_on(timings, version, &outcome, session->log);
+        stop_if_device_is_lost(timings, session, shared->device, version, error);
     } else {
         if (round != WARM_UP)
             runs->rounds[runs->count++] = times;

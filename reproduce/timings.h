@@ -9,6 +9,7 @@ typedef struct {
     Phrase digests;          // of its clip, if it is to equal its job's first; UNSTEADY if two runs differed
     Phrase no_fp4, no_nvenc; // why it ran without them, or empty
     Phrase why_not;          // it cannot run here, or empty
+    bool loses_device;       // it failed, and so would all that the process ran after it
 } Runs;
 
 #define UNSTEADY "its runs differed"
@@ -42,6 +43,7 @@ typedef enum { BYTES_NOT_COMPARED, BYTES_EQUAL, BYTES_DIFFER } Equality;
 Equality equality_of(const Timings *timings, Version version);
 
 // From progress.c.
+void add_text(cJSON *object, const char *name, const char *text); // null if it is empty
 cJSON *timings_as_json(const Timings *timings);
 void save_progress(const Timings *timings, const char *path, Error *error);
 void note_setup(Timings *timings, WriteUp write_up, const Plan *plan);

@@ -206,6 +206,21 @@ START_TEST(a_job_that_does_not_fit_is_left_out_before_any_run) {
 }
 END_TEST
 
+START_TEST(a_version_that_loses_the_device_is_left_out_the_next_time) {
+    static const char *const ENDINGS[] = {"'base' made the device unusable", "'+ sigma' made the device unusable", ""};
+    for (int i = 0; i < COUNT(ENDINGS); i++) {
+        Session session = rehearsal_of(1 << A_BASE | 1 << A_SIGMA, 1);
+        session.jobs.of[WRITE_UP_A].device = built_path("ports/liblost.so");
+        Error error = rehearse_with(session);
+        ck_assert_int_eq(error.status, *ENDINGS[i] ? STATUS_FAILED : STATUS_OK);
+        ck_assert_ptr_nonnull(strstr(error.message, ENDINGS[i]));
+    }
+    ck_assert(evidence.timings.has_failure);
+    assert_words(evidence.timings.of[A_BASE].why_not.text, "an illegal address");
+    assert_words(scratch_text("log"), "A, base: left out|FRESH=1");
+}
+END_TEST
+
 // ---- The claims
 
 static void set_rounds(Version version, Measure measure, double first, double second, double third) {
@@ -269,6 +284,7 @@ START_TEST(their_own_rounds_agree_with_their_claims) {
                           "-67% | -67% | measured (GPU), agrees;"
                           "yes | yes | measured (GPU), agrees");
     assert_words(markdown, "RTX PRO 6000 \\<b\\>, capped at 600 W|The timed runs");
+    ck_assert_ptr_null(strstr(markdown, "In the model"));
 
     evidence.timings.board.power_cap_watts = 450;
     assert_rows(claims_now(),
@@ -331,6 +347,7 @@ SUITE(reproduce) {
     add_test_unless(missing_reference(), suite, each_job_finds_its_own_version_among_all, 1);
     add_test(suite, an_interrupted_session_goes_on_from_its_last_whole_round, 1);
     add_test(suite, a_job_that_does_not_fit_is_left_out_before_any_run, 1);
+    add_test(suite, a_version_that_loses_the_device_is_left_out_the_next_time, 1);
     add_test(suite, their_own_rounds_agree_with_their_claims, 1);
     add_test(suite, what_a_card_lacks_is_not_reproduced_and_says_why, 1);
     add_test(suite, agreement_follows_from_the_figures, 1);
