@@ -9,7 +9,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'exit 1' HUP INT TERM
 MAKE=${MAKE:-make}
-unset DESTDIR LIBDIR
+unset DESTDIR LIBDIR libdir
 
 fail() {
     echo "check-install: $*" >&2
@@ -47,9 +47,9 @@ tar -xzf "$work"/dist/ltx2-*.tar.gz -C "$work"
 install_and_delete "$work"/ltx2-* "$work/from the archive"
 use "$work/from the archive" "from the archive, into a folder with spaces in its name"
 
-git clone --quiet -c advice.detachedHead=false "file://$checkout" "$work/clone"
+git clone --quiet -c advice.detachedHead=false -c core.autocrlf=true "file://$checkout" "$work/clone"
 install_and_delete "$work/clone" "$work/from-git"
-use "$work/from-git" "from a git URL"
+use "$work/from-git" "from a git URL, cloned with core.autocrlf"
 tools/port-check.sh "$work/from-git"
 
 "$MAKE" install PREFIX="$work/packaged" DESTDIR="$work/staged" >/dev/null
@@ -62,6 +62,6 @@ mv "$work/packaged/share/ltx2/pocket" "$work/moved"
     fail "the installed program does not take the pocket model from its PREFIX"
 mv "$work/moved" "$work/packaged/share/ltx2/pocket"
 
-"$MAKE" uninstall PREFIX="$work/packaged"
+"$MAKE" uninstall PREFIX="$work/packaged" >/dev/null
 [ -z "$(find "$work/packaged" -type f)" ] || fail "make uninstall left $(find "$work/packaged" -type f)"
 echo "passed   uninstall"

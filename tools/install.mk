@@ -3,9 +3,10 @@
 VERSION := $(shell sed -n 's/^.define LTX2_VERSION "\(.*\)"/\1/p' src/ltx2.h)
 
 .PHONY: install run-install uninstall dist check-install check-minimal
+# A packager's build, which gives DESTDIR, must not change the system.
 install: ## install the program, the library and the pocket model in PREFIX
 	tools/install.sh check
-	$(INSTALL_PACKAGES)
+	$(if $(value DESTDIR),,$(INSTALL_PACKAGES))
 	$(MAKE) run-install
 
 # Make passes PREFIX, DESTDIR and LIBDIR on in the environment, where no shell can take their spaces apart.
@@ -13,7 +14,7 @@ run-install: all
 	BUILD='$(BUILD)' VERSION=$(VERSION) CC='$(CC) $(CFLAGS)' AR='$(AR)' LDFLAGS='$(LDFLAGS)' LIBS='$(LIBS)' \
 		COMMAND_LINE='$(COMMAND_LINE)' PORT_HEADERS='$(PORT_HEADERS)' tools/install.sh install
 
-uninstall: ## remove them from PREFIX
+uninstall: ## remove an installation from PREFIX
 	tools/install.sh uninstall
 
 ARCHIVE = $(BUILD)/ltx2-$(VERSION).tar.gz

@@ -4,17 +4,20 @@
 # usage: tools/install.sh check|install|uninstall
 set -eu
 
-# Not every shell expands the ~ in PREFIX=~/.local.
+# A relative path starts at $2. Not every shell expands the ~ in PREFIX=~/.local.
 absolute() {
     case $1 in
+    /*) realpath -ms -- "$1" ;;
     \~ | \~/*) realpath -ms -- "$HOME${1#\~}" ;;
-    *) realpath -ms -- "$1" ;;
+    \~*) echo "Your shell did not expand $1. Give the folder's full path." >&2 && exit 2 ;;
+    *) realpath -ms -- "$2/$1" ;;
     esac
 }
 
-prefix=$(absolute "${PREFIX:-/usr/local}")
-libdir=$(absolute "${LIBDIR:-$prefix/lib}")
-root=${DESTDIR:+$(absolute "$DESTDIR")}
+# The names in lower case are GNU's.
+prefix=$(absolute "${PREFIX:-${prefix:-/usr/local}}" .)
+libdir=$(absolute "${LIBDIR:-${libdir:-lib}}" "$prefix")
+root=${DESTDIR:+$(absolute "$DESTDIR" .)}
 pocket=$prefix/share/ltx2/pocket
 
 must_be_writable() {
@@ -109,11 +112,20 @@ install_all() {
     esac
 }
 
+remove() {
+    if [ -e "$root$1" ]; then
+        rm -f "$root$1"
+        echo "Removed $root$1"
+    else
+        echo "There is no $root$1. Give the $2 that you installed with." >&2
+    fi
+}
+
 # Users may keep their own models in share/ltx2, so that goes only if it is left empty.
 uninstall_all() {
-    [ -e "$root$prefix/bin/ltx2" ] || echo "There is no ltx2 in $root$prefix/bin. Give the PREFIX that you installed with." >&2
-    rm -f "$root$prefix/bin/ltx2" "$root$prefix/include/ltx2.h" "$root$libdir/libltx2.a" \
-        "$root$libdir/pkgconfig/ltx2.pc" "$root$libdir/pkgconfig/ltx2-port.pc"
+    remove "$prefix/bin/ltx2" PREFIX
+    remove "$libdir/libltx2.a" "PREFIX and LIBDIR"
+    rm -f "$root$prefix/include/ltx2.h" "$root$libdir/pkgconfig/ltx2.pc" "$root$libdir/pkgconfig/ltx2-port.pc"
     rm -rf "$root$prefix/include/ltx2" "$root$pocket" "$root$prefix/share/doc/ltx2"
     rmdir "$root$prefix/share/ltx2" 2>/dev/null || true
 }
