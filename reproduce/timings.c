@@ -103,8 +103,8 @@ static void announce(const Timings *timings, const Session *session) {
     else if (timings->is_rehearsal)
         fprintf(session->log, "Rehearsing on %s with %d small runs.\n", timings->device, runs);
     else
-        fprintf(session->log, "%d runs are to come: very roughly %.0f minutes on a card like an H100.\n", runs,
-                ceil(seconds / 60));
+        fprintf(session->log, "%d runs are to come: very roughly %.0f minutes on an H100. DEVICE=dry only counts.\n",
+                runs, ceil(seconds / 60));
     if (runs > 0)
         fprintf(session->log, "Each round is saved, so you can stop and run this again.\n");
 }
