@@ -8,7 +8,7 @@ $(BUILD)/settings: FORCE
 # Lab 6's bench for one rung.
 $(BUILD)/try-linear: $(BUILD)/notebooks-md/code/try_linear.o $(KERNEL_OBJECTS)
 	echo "link     $@"
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=emu_barrier -o $@ $^ $(LIBS)
 
 lint-shell: lint-copy
 .PHONY: lint-copy

@@ -2,15 +2,17 @@
 # The checks of lab 3: see common.sh.
 
 # quote_for TOTAL...: runs the student's script on reports with these totals, and sets NUMBER to what it prints.
+# All the time is stage 1's, so the script may as well take load off the total, or add up the stages.
 quote_for() {
     totals=$*
     [ -e "$SCRATCH/real.json" ] || build/ltx2 generate --device dry --prompt "a red ball" --quiet --report "$SCRATCH/real.json"
     set --
     for total in $totals; do
-        jq ".seconds.total = $total" "$SCRATCH/real.json" >"$SCRATCH/run-$#.json"
+        jq ".seconds |= map_values(0) + {stage1: $total, total: $total}" "$SCRATCH/real.json" >"$SCRATCH/run-$#.json"
         set -- "$@" "$SCRATCH/run-$#.json"
     done
-    ANSWER=$(timeout 10 "$shell" "$SCRATCH/warm.sh" "$@" </dev/null) || wrong "warm.sh failed, or took over 10 s, on $# reports."
+    ANSWER=$(timeout 10 "$shell" "$SCRATCH/warm.sh" "$@" </dev/null) ||
+        wrong "warm.sh failed, or took over 10 s, on $# reports. It is run by sh, unless its first line is #!/bin/bash."
     ANSWER=$(plain "$ANSWER")
     case $ANSWER in "" | [!0-9.]* | *" "[0-9]*) wrong "warm.sh must print one number, but printed '$ANSWER'." ;; esac
     need_number "one number from warm.sh"
@@ -28,7 +30,7 @@ exercise_1() {
     shell="sh"
     case $(head -n 1 "$SCRATCH/warm.sh") in '#!'*bash*) shell=bash ;; esac
     quote_for 30 2.5
-    expect_between 2.5 2.5 "The first run is cold, and says nothing about the others."
+    expect_between 2.5 2.5 "The first run is cold, so only the second counts."
     for runs in "30 12 2.4 2.7 2.5 2.6" "30 2.4 2.5 12 2.7 2.6" "30 2.6 2.7 2.5 2.4 12"; do
         # shellcheck disable=SC2086 # a list
         quote_for $runs

@@ -27,13 +27,14 @@ exercise_1() {
     wrong "List the ops of $FOLDER/pocket.ops. Where are the convolutions whose type is F32?"
 }
 
-# Wrong: 98; 83; 25
+# Wrong: 98; 82; 25
 exercise_2() {
     need_count "the number of calls"
     # shellcheck disable=SC2086
     list_ops '*' --prompt "a red ball bouncing" --num-frames 1 $GUIDED
     calls=$(grep -c ' attention [0-9]*x64 ' "$SCRATCH/ops")
     [ "$NUMBER" -ne $((calls - 1)) ] || wrong "Nearly. How many prompts does this job read?"
+    [ "$NUMBER" -ne $((calls - 2)) ] || wrong "Those are the transformer's. Who else has the audio's heads?"
     [ "$NUMBER" -ge "$calls" ] || wrong "Too few. How many passes does a guided step make?"
     [ "$NUMBER" -le "$calls" ] || wrong "Too many. Two of the passes leave something out."
     right "It is $calls."

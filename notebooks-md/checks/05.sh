@@ -21,14 +21,14 @@ distance() {
 # Ends the check unless the student's flags get the broken program through the gate. Sets PSNR.
 fool_the_gate() {
     need_answer "a flag and its value"
-    need_file "$FOLDER/reordered" "The lab's last commands keep the broken program there."
+    need_file "$FOLDER/reordered" "The lab keeps the broken program there, after its edit."
     case " $ANSWER" in
     *" --with"* | *" --chapter"* | *" --device"*) wrong "Leave the chapters and the device as they are, and change the job." ;;
     esac
     set -f
     # shellcheck disable=SC2086
     set -- $ANSWER
-    tiny "$FOLDER/reordered" ladder "$@" --chapters 4-5 --gate-only || wrong "It says: $(cat "$SCRATCH/log")"
+    tiny "$FOLDER/reordered" ladder "$@" --chapters 4-5 --gate-only || wrong "It says: $(tail -n 1 "$SCRATCH/log")"
     distance "$FOLDER/reordered" "$@" --chapter 5
 }
 
@@ -47,13 +47,29 @@ exercise_2() {
     right "The frames differ, at $PSNR dB, but not in the 8 bits that are hashed."
 }
 
+source_is_edited() {
+    for part in src kernels chapters; do
+        diff -rq "$part" "$FOLDER/copy/$part" >/dev/null || return 0
+    done
+    return 1
+}
+
+# Tells a sum that never ran from one whose new order makes no difference in bf16.
+explain_same_bytes() {
+    distance "$edited" --chapter 8 --precision f32
+    ! cmp -s "$SCRATCH/a" "$SCRATCH/b" ||
+        wrong "The bytes are the checkout's, even in f32. Does this job, on cpu, run the code that you changed?"
+    wrong "The bytes change with --precision f32, but rounding to bf16 swallows that. Find a sum whose parts are each stored."
+}
+
 exercise_3() {
     need_file "$FOLDER/copy/GNUmakefile" "The lab's first command makes the copy."
+    source_is_edited || wrong "The source in $FOLDER/copy is still the checkout's. Reorder a sum there."
     notebooks-md/copy 05 >"$SCRATCH/log" 2>&1 || wrong "The copy does not build:
 $(cat "$SCRATCH/log")"
     edited=$FOLDER/copy/build/ltx2
     distance "$edited" --chapter 8
-    ! cmp -s "$SCRATCH/a" "$SCRATCH/b" || wrong "In chapter 8 the copy makes the checkout's bytes. Reorder a sum that this job computes."
+    ! cmp -s "$SCRATCH/a" "$SCRATCH/b" || explain_same_bytes
     tiny "$edited" ladder --chapters 1-8 --gate-only || wrong "$(cat "$SCRATCH/log"). What does the gate compare a chapter with?"
     distance "$edited" --chapter 8 --precision f32
     [ "$PSNR" = identical ] || holds "$PSNR > 100" ||

@@ -26,7 +26,9 @@ must_be_right() {
             wrong "Some sizes still give this: $VERDICT. $1"
         done
     done
-    [ "${VERDICT##* }" != 0 ] || wrong "It has no barrier, so its threads share nothing. That is rung 1 again."
+    try 1 4096 1 1 || wrong "With the released model's 4,096 inputs it gives this: $VERDICT. Does its shared memory grow with them?"
+    ! NO_BARRIERS=1 "$FOLDER/copy/build/try-linear" linear/tiles 16 32 16 >/dev/null 2>&1 ||
+        wrong "It is right even with its barriers switched off, so its threads share nothing. That is rung 1 again."
     "$FOLDER/copy/build/ltx2" conformance --device emu --op linear --quiet 2>"$SCRATCH/log" ||
         wrong "The lab's sizes are right, but not all others: $(cat "$SCRATCH/log")"
 }

@@ -1,4 +1,5 @@
 // Runs one rung of the linear layer on the emulator, and draws where its bytes are not the reference's. For lab 6.
+// With NO_BARRIERS in the environment, __syncthreads() does nothing: a rung that is still right shares nothing.
 // Exit status: 0 if all are right, 1 if not, 2 for bad usage.
 #include <inttypes.h>
 #include <math.h>
@@ -10,7 +11,7 @@
 #include "kernels/emu/card.h"
 #include "kernels/reference.h"
 
-enum { LARGEST = 256, MOST_DRAWN = 48 };
+enum { MOST_VALUES = 256 * 256, MOST_DRAWN = 48 };
 
 typedef struct {
     Device *card;
@@ -20,10 +21,20 @@ typedef struct {
 
 // The place of one operand, on the host or on the card.
 typedef struct {
-    float values[LARGEST * LARGEST];
+    float values[MOST_VALUES];
 } Room;
 enum { OUT, X, WEIGHT, BIAS, OPERANDS };
 static Room on_host[OPERANDS], from_card;
+
+// The linker sends the kernels' barriers here: see --wrap in copy.mk.
+void real_barrier(void) __asm__("__real_emu_barrier");
+void barrier_unless_off(void) __asm__("__wrap_emu_barrier");
+static bool barriers_off;
+
+void barrier_unless_off(void) {
+    if (!barriers_off)
+        real_barrier();
+}
 
 static LinearOp op_in(Room *rooms, int64_t rows, int64_t inputs, int64_t outputs) {
     return (LinearOp){.out = tensor_at(&rooms[OUT], F32, rows, outputs),
@@ -85,8 +96,8 @@ static int64_t number_in(const char *text) {
     return *text && strlen(text) < 19 && !text[strspn(text, "0123456789")] ? strtoll(text, NULL, 10) : -1;
 }
 
-static bool is_size(int64_t number) {
-    return number >= 1 && number <= LARGEST;
+static bool fits(int64_t rows, int64_t columns) {
+    return rows >= 1 && columns >= 1 && rows <= MOST_VALUES / columns;
 }
 
 int main(int count, char **arguments) {
@@ -94,11 +105,13 @@ int main(int count, char **arguments) {
     for (int i = 2; i < count && i - 2 < COUNT(numbers); i++)
         numbers[i - 2] = number_in(arguments[i]);
     int64_t rows = numbers[0], inputs = numbers[1], outputs = numbers[2], seed = numbers[3];
-    if (count > 6 || !is_size(rows) || !is_size(inputs) || !is_size(outputs) || seed < 0) {
-        fprintf(stderr, "usage: try-linear RUNG ROWS INPUTS OUTPUTS [SEED]     with sizes from 1 to %d\n", LARGEST);
+    if (count > 6 || !fits(rows, inputs) || !fits(outputs, inputs) || !fits(rows, outputs) || seed < 0) {
+        fprintf(stderr, "usage: try-linear RUNG ROWS INPUTS OUTPUTS [SEED]     with 1 to %d values in each matrix\n",
+                MOST_VALUES);
         return 2;
     }
 
+    barriers_off = getenv("NO_BARRIERS");
     Trial trial = {0};
     LinearOp op = op_in(on_host, rows, inputs, outputs);
     trial.card = emu_open((EmuOptions){.seed = (uint64_t)seed, .scratch_bytes = 8 << 20}, &trial.error);
