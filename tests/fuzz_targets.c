@@ -40,5 +40,6 @@ START_TEST(seeds_are_accepted_and_their_mutations_are_accepted_or_refused) {
 END_TEST
 
 SUITE(fuzz_targets) {
-    add_test(suite, seeds_are_accepted_and_their_mutations_are_accepted_or_refused, COUNT(TARGETS));
+    add_test_unless(file_exists("/proc/self/fd") ? NULL : "/proc", suite,
+                    seeds_are_accepted_and_their_mutations_are_accepted_or_refused, COUNT(TARGETS));
 }
