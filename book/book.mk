@@ -6,7 +6,7 @@ BOOK_TOOLS = $(BUILD)/book-tools
 CLIPS = $(BOOK_WORK)/clips
 CLIP_NAMES = $(sort $(shell sed -n 's/^<!-- clips: \([a-z0-9 -]*\) -->.*/\1/p' $(call tree,*.md)))
 
-.PHONY: book run-book book-pages check-book
+.PHONY: book run-book book-pages check-book book-tests book-reading
 book: ## build the chapters, labs and docs into a site, build/book/index.html
 	$(INSTALL_PACKAGES) book
 	$(MAKE) run-book
@@ -28,8 +28,13 @@ book-pages: $(BOOK_TOOLS)/installed
 
 check-book: book ## the same, then try the build on faulty pages, and read the site in Chromium
 	tools/packages.sh browser
-	$(PIP_INSTALL) playwright==1.66.1
+	$(MAKE) book-tests book-reading
+
+book-tests: $(BOOK_TOOLS)/installed
 	$(BOOK_TOOLS)/bin/python -m unittest --quiet book/test_book.py
+
+book-reading: $(BOOK_TOOLS)/installed
+	$(PIP_INSTALL) playwright==1.66.1
 	$(BOOK_TOOLS)/bin/python book/check_browser.py $(BOOK)
 
 PIP_INSTALL = $(BOOK_TOOLS)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
