@@ -53,6 +53,7 @@ typedef struct Ltx2Port {
 
     // A device with memory of its own gives the first three. Its ops may then just join a queue, which runs in order.
     // Without them, tensors are in the host's memory, and an op must be finished when it returns.
+    // A transfer may have any offset and length.
     Ltx2Outcome (*reserve)(void *state, int64_t bytes, void **block); // aligned to 256; it replaces the one before
     Ltx2Outcome (*upload)(void *state, void *to, const void *from, int64_t bytes);   // `from` is gone on return
     Ltx2Outcome (*download)(void *state, void *to, const void *from, int64_t bytes); // after all that is queued

@@ -40,6 +40,7 @@ typedef enum { PAD_ZEROS, PAD_REPEAT, PAD_REFLECT } Padding;
 
 // out[p][n] = round(sum over taps t and channels c of x[p + t - before][c] * weight[n][c][t], plus bias[n]), where p
 // and t run over three axes and t's time part is multiplied by `dilation`. Frames keep their height and width.
+// Taps are numbered as pixels are, by frame, row and column. PAD_REFLECT mirrors about the edge, so -1 reads 1.
 typedef struct {
     Tensor out, x; // x is a ring
     Tensor weight; // [n, channels * taps], as checkpoints store it
@@ -53,7 +54,8 @@ typedef struct {
 // For each head, out = round(softmax(scale * q k^T + mask) v), as an online softmax over tiles of KEY_TILE keys in
 // order. An op may take only some of the keys: if it stops before the last, it leaves the softmax in `state` and does
 // not write `out`, and if it starts after the first, it goes on from there. The bytes are those of one whole op.
-// A row of the state holds one query's output so far, not yet divided, then its largest score, then its sum of weights.
+// With s = scale * q . k + mask for each key so far, and L for the largest s, a row of the state holds one query's sum
+// of exp(s - L) * v, then L, then its sum of exp(s - L). The rest of the row is unused.
 // Only a device that takes every op, as the CUDA one does, may lay it out otherwise.
 enum { KEY_TILE = 64, STATE_EXTRA = 8 };
 typedef struct {
@@ -64,12 +66,12 @@ typedef struct {
     int64_t key_heads; // divides `heads`; head h reads key head h / (heads / key_heads)
     bool heads_first;  // all four operands are [heads * tokens, head size], not [tokens, heads * head size]
     float scale;
-    int64_t causal_window;  // if not 0, query i sees only the keys in (i - causal_window, i]
-    Interval queries, keys; // a count of 0 means all. Keys are cut at multiples of KEY_TILE
+    int64_t causal_window;  // if not 0, query i sees only the keys in (i - causal_window, i], and the op is whole
+    Interval queries, keys; // a count of 0 means all. Keys are cut at multiples of KEY_TILE. See attention_part
 } AttentionOp;
 
-// Attention in which a pixel sees a box of pixels. The box is centred on the query, slides inward at a border, and is
-// cut to the clip where that is smaller. Operands are [pixels, heads * head size].
+// Attention in which a pixel sees a box of pixels. The box starts floor(window / 2) before the query, slides inward
+// at a border of k, and is cut to the clip where that is smaller. Operands are [pixels, heads * head size].
 typedef struct {
     Tensor out, q; // both hold the frames of `range`
     Tensor k, v;   // rings, with `key_margin` more columns of pixels than q on the left and on the right. If v lacks
@@ -107,8 +109,8 @@ typedef struct {
 // ---- Element by element, all in place
 
 typedef enum {
-    MAP_SILU,
-    MAP_GELU,          // the tanh form
+    MAP_SILU,          // x / (1 + exp(-x))
+    MAP_GELU,          // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))
     MAP_TWICE_SIGMOID, // 2 / (1 + exp(-x))
     MAP_AFFINE,        // x * a + b
     MAP_CLAMP,         // to [a, b]
@@ -202,7 +204,7 @@ typedef struct {
     Tensor scale; // [1, 1], or absent
 } WidenFp8Op;
 
-// out = round(value). `out` may be I32.
+// out = round(value). `out` may be I32, and then gets the nearest whole number.
 typedef struct {
     Tensor out;
     float value;
@@ -211,7 +213,9 @@ typedef struct {
 // ---- Sampling, all in place
 
 // out = round(a standard normal number), from Philox4x32-10. The counter is (origin + the row's frame, row and column,
-// channel / 4), so a pixel gets the same noise in whichever tile it is drawn.
+// channel / 4), so a pixel gets the same noise in whichever tile it is drawn. The key's first word is its low half.
+// Each of the four results w gives u = ((w >> 8) + 1) / 2^24, and each pair (u, u') gives two channels in turn:
+// sqrt(-2 log u) times the cosine, and the sine, of 2 pi u'.
 typedef struct {
     Tensor out;
     uint64_t key;
@@ -245,7 +249,8 @@ typedef struct {
 
 // ---- Sound: a row is a sample
 
-// Filters every column alike while changing the rate. Samples past either end repeat the end one.
+// Filters every column alike while changing the rate. Samples past either end repeat the end one, and the filter is 0
+// past its ends.
 //   up:   out[n] = round(ratio * sum over j of x[j] * filter[n - j * ratio + offset])
 //   down: out[n] = round(sum over j of x[j] * filter[j - n * ratio + offset])
 typedef struct {
@@ -271,8 +276,8 @@ typedef struct {
     Grid origin;
 } BlendOp;
 
-// RGB in [0, 1] to 8-bit YUV 4:2:0, BT.709, limited range, rounded to nearest. Chroma is the mean of each 2x2 block.
-// A NaN becomes some valid code, so it comes out through `alarm`.
+// RGB, clamped to [0, 1], to 8-bit YUV 4:2:0, BT.709, limited range, rounded to nearest. Chroma is the mean of each
+// 2x2 block. A NaN becomes some valid code, so it comes out through `alarm`.
 typedef struct {
     Tensor out;   // U8 [frames, height * width * 3 / 2]: the Y, U and V planes
     Tensor rgb;   // [pixels, 3], of even height and width
