@@ -1,6 +1,8 @@
 // The conformance test itself: right devices pass, and each check catches the mistake that it is there for.
 #include <stdlib.h>
 
+#include "conformance/cases.h"
+#include "device/op_words.h"
 #include "ltx2.h"
 #include "port_card.h"
 #include "program.h"
@@ -73,6 +75,27 @@ static void truncates_to_bf16(Card *card, Op *op) {
             set_element(op->fill.out, m, n, float_of(bits_of(op->fill.value) & 0xffff0000));
     if (op->fill.out.dtype != BF16)
         run_rightly(card, op);
+}
+
+static void rounds_ties_up(Card *card, Op *op) {
+    CombineOp *combine = &op->combine;
+    Tensor out = combine->out,
+           wide = tensor_at(malloc((size_t)(4 * out.rows * out.columns)), F32, out.rows, out.columns);
+    combine->out = wide;
+    run_rightly(card, op);
+    FOR_EACH_ELEMENT(m, n, out) {
+        float value = element(wide, m, n);
+        bool narrows = out.dtype == BF16 && !isnan(value);
+        set_element(out, m, n, narrows ? float_of((bits_of(value) + 0x8000) & 0xffff0000) : value);
+    }
+    free(wide.data);
+}
+
+// Where a score passes 88, as it would if the largest were not taken off.
+static void overflows(Card *card, Op *op) {
+    run_rightly(card, op);
+    if (op->attention.scale > 10)
+        set_element(out_of(op), 0, 0, NAN);
 }
 
 // By less than any definition can see, as another order of a sum would.
@@ -148,9 +171,11 @@ static const struct {
     {"map", skips_the_last_column, "\"definition\"|out[0][|, and should be "},
     {"map", writes_past_the_end, "byte 1 after the end of out was written"},
     {"map", clears_the_gaps, "the gap after row 0 of out was written"},
-    {"linear", uses_an_input_as_scratch, "tensors[2][0][0] was written"},
+    {"linear", uses_an_input_as_scratch, "weight[0][0] was written|; weight "},
     {"linear", reads_past_a_row, "\"definition\"|nan"},
     {"fill", truncates_to_bf16, "\"definition\"|out bf16"},
+    {"combine", rounds_ties_up, "\"definition\"|give or take 0|; function "},
+    {"attention", overflows, "\"large scores\""},
     {"gated_linear", adds_in_any_order, "\"repeat\"|should be exactly"},
     {"gated_linear", adds_by_the_row_count, "\"pieces\""},
     {"int8_linear", adds_by_the_row_count, "\"exact\""},
@@ -172,6 +197,69 @@ START_TEST(a_mistake_is_caught_and_can_be_rerun) {
     int trial = (int)strtol(strstr(tested.outcome.output, ".trial = ") + strlen(".trial = "), NULL, 10);
     tested = test_device((Ltx2Conformance){.port = &port, .op = MISTAKES[_i].op, .trial = trial});
     assert_outcome(tested.outcome, LTX2_FAILED, MISTAKES[_i].words);
+}
+END_TEST
+
+static const char *const FLAWS[] = {
+    [READS_UPLOADS_LATE] = "`upload` must be done with the host's bytes",
+    [DOWNLOADS_LATE] = "`download` returned before",
+    [MOVES_WHOLE_WORDS] = "any offset and length",
+    [UPLOADS_AT_ONCE] = "\"queue\"|an upload took effect before the op",
+    [OVERLAPS_OPS] = "\"queue\"|unless there is a wait",
+};
+
+START_TEST(a_flaw_in_the_queue_is_named) {
+    Card card = {.flaw = (Flaw)(SOUND + 1 + _i)};
+    Ltx2Port port = port_on(&card);
+    Tested tested = test_device((Ltx2Conformance){.port = &port, .op = "multiply_add", .trials = 4});
+    assert_outcome(tested.outcome, LTX2_FAILED, FLAWS[card.flaw]);
+}
+END_TEST
+
+START_TEST(every_operand_has_a_name) {
+    for (OpKind kind = 0; kind < OP_KINDS; kind++)
+        for (int i = 0; i < MAX_OP_TENSORS; i++)
+            ck_assert_msg(!operand_name(kind, i) == (i >= op_tensor_count(kind)), "%s's %d", op_name(kind), i);
+}
+END_TEST
+
+// ---- Other ways of being right
+
+// As a first port has it: one plain loop for each sum.
+static void norms_plainly(Card *card, Op *op) {
+    NormOp *norm = &op->norm;
+    for (int64_t m = 0; m < norm->x.rows; m++)
+        for (int64_t first = 0, end = norm->group; first < norm->x.columns; first = end, end += norm->group) {
+            float squares = 0;
+            for (int64_t n = first; n < end; n++)
+                squares += element(norm->x, m, n) * element(norm->x, m, n);
+            float gain = 1 / sqrtf(squares / (float)norm->group + norm->epsilon);
+            for (int64_t n = first; n < end; n++) {
+                float weight = present(norm->weight) ? element(norm->weight, 0, n - first) : 1;
+                set_element(norm->out, m, n, element(norm->x, m, n) * gain * weight);
+            }
+        }
+}
+
+// OpenCL allows its tanh to be five units out in the last place.
+static void takes_a_librarys_tanh(Card *card, Op *op) {
+    FOR_EACH_ELEMENT(m, n, op->map.out) {
+        float x = element(op->map.x, m, n), bent = tanhf(0.797884561f * (x + 0.044715f * x * x * x));
+        set_element(op->map.out, m, n, x * (1 + nextafterf(bent, 0)) / 2);
+    }
+}
+
+static Ltx2Outcome take_rms_norm_and_gelu(Card *card, const Op *op) {
+    bool takes = op->kind == OP_MAP ? op->map.function == MAP_GELU : !op->norm.centre && !present(op->norm.scale);
+    return takes ? ltx2_done() : ltx2_decline("not written yet");
+}
+
+// These trials fail both kernels if they are held to the error of ours.
+START_TEST(another_method_is_not_a_mistake) {
+    Card card = {.judge = take_rms_norm_and_gelu, .kernel = _i ? takes_a_librarys_tanh : norms_plainly};
+    Ltx2Port port = port_on(&card);
+    Tested tested = test_device((Ltx2Conformance){.port = &port, .op = _i ? "map" : "norm", .trial = _i ? 20 : 63});
+    assert_outcome(tested.outcome, LTX2_OK, "1 passed");
 }
 END_TEST
 
@@ -223,6 +311,9 @@ END_TEST
 SUITE(conformance) {
     add_test(suite, a_right_device_passes_every_op, full_run() ? 3 : 1);
     add_test(suite, a_mistake_is_caught_and_can_be_rerun, COUNT(MISTAKES));
+    add_test(suite, a_flaw_in_the_queue_is_named, COUNT(FLAWS) - 1);
+    add_test(suite, every_operand_has_a_name, 1);
+    add_test(suite, another_method_is_not_a_mistake, 2);
     add_test(suite, a_decline_is_not_a_pass, 1);
     add_test(suite, a_cancelled_test_writes_nothing, 1);
 }

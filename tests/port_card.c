@@ -9,7 +9,8 @@
 
 struct Queued {
     Op op;
-    void *to, *staged; // an upload, if set
+    void *to, *staged; // a transfer, if `to` is set
+    const void *from;
     int64_t bytes;
 };
 
@@ -37,9 +38,9 @@ static void run(Card *card, Op op) {
 
 static void drain(Card *card) {
     for (Queued *next = card->queue; next < card->queue + card->queued; next++) {
-        if (next->staged)
-            memcpy(behind(card, next->to), next->staged, (size_t)next->bytes);
-        else
+        if (next->to)
+            memcpy(next->to, next->from, (size_t)next->bytes);
+        else if (card->flaw != OVERLAPS_OPS || next == card->queue || next[-1].to)
             run(card, next->op);
         free(next->staged);
     }
@@ -100,13 +101,22 @@ static Ltx2Outcome reserve(void *state, int64_t bytes, void **block) {
 }
 
 static Ltx2Outcome upload(void *state, void *to, const void *from, int64_t bytes) {
-    enqueue(state, (Queued){.to = to, .staged = memcpy(malloc((size_t)bytes), from, (size_t)bytes), .bytes = bytes});
+    Card *card = state;
+    bytes -= card->flaw == MOVES_WHOLE_WORDS ? bytes % 4 : 0;
+    void *staged = card->flaw == READS_UPLOADS_LATE ? NULL : memcpy(malloc((size_t)bytes + 1), from, (size_t)bytes);
+    enqueue(card, (Queued){.to = behind(card, to), .staged = staged, .from = staged ? staged : from, .bytes = bytes});
+    if (card->flaw == UPLOADS_AT_ONCE) {
+        memcpy(behind(card, to), from, (size_t)bytes);
+        card->queue[card->queued - 1].bytes = 0;
+    }
     return outcome_of(state, "upload");
 }
 
 static Ltx2Outcome download(void *state, void *to, const void *from, int64_t bytes) {
-    drain(state);
-    memcpy(to, behind(state, from), (size_t)bytes);
+    Card *card = state;
+    enqueue(card, (Queued){.to = to, .from = behind(card, from), .bytes = bytes});
+    if (card->flaw != DOWNLOADS_LATE)
+        drain(card);
     return outcome_of(state, "download");
 }
 

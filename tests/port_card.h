@@ -7,6 +7,15 @@
 
 typedef struct Queued Queued;
 
+typedef enum {
+    SOUND,
+    READS_UPLOADS_LATE,
+    DOWNLOADS_LATE,
+    MOVES_WHOLE_WORDS,
+    UPLOADS_AT_ONCE,
+    OVERLAPS_OPS, // the second of two reads what the first did, so for equal ops it is as if only one had run
+} Flaw;
+
 typedef struct Card Card;
 struct Card {
     // Optional. The first may decline or fail a call. The second stands in for the kernel, and gets host addresses.
@@ -14,6 +23,7 @@ struct Card {
     void (*kernel)(Card *card, Op *op);
     const char *failing_call; // "open", "reserve", "upload", "download" or "wait"
     int64_t capacity;         // its available bytes, if not 0
+    Flaw flaw;
 
     int64_t offers, runs, opens, closes;
     Device *cpu;

@@ -17,6 +17,12 @@ void check_defined(Trial *trial, const char *result);
 #define F32_ERROR 1e-6
 #define BF16_ERROR 0x1p-8 // the most that one rounding changes a value by
 
+// What a norm may lose beyond that, as a share of its result. A plain loop over the squares rounds once for each, and
+// those of bf16 values round mostly one way. The square root halves the error.
+static inline double error_of_squares(const Trial *trial, int64_t count) {
+    return trial->by_any_method ? (double)count * 0x1p-25 : 0;
+}
+
 #define FOR_EACH_ELEMENT(m, n, tensor)                                                                                 \
     for (int64_t m = 0; (m) < (tensor).rows; (m)++)                                                                    \
         for (int64_t n = 0; (n) < (tensor).columns; (n)++)

@@ -46,7 +46,8 @@ void define_add_norm(Trial *trial, const AddNormOp *op) {
         double y = updated(op, m, n) / deviation * at_or(op->weight, 0, n, 1) * at_or(op->factor, 0, n, 1);
         double z = y + at_or(op->shift, 0, n, 0);
         expect_in(trial, op->out, m, n, op->silu ? z / (1 + exp(-z)) : z,
-                  step_of(op->out.dtype, op->rounds_once) * (3 * fabs(y) + 2 * fabs(z)));
+                  step_of(op->out.dtype, op->rounds_once) * (3 * fabs(y) + 2 * fabs(z)) +
+                      error_of_squares(trial, op->x.columns) * fabs(y));
         expect_in(trial, op->x, m, n, updated(op, m, n), 0);
     }
 }

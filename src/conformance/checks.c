@@ -69,6 +69,11 @@ static char *result_in_pieces(Exam *exam, Rig first, Rig rest) {
     return copy;
 }
 
+// The dearer checks take only the first two trials of each layout, in every round of 64.
+static bool is_early(const Exam *exam) {
+    return exam->seed % LARGE_EVERY < 2;
+}
+
 // Frees `got`.
 static void compare(Exam *exam, char *got, char *want) {
     if (goes_on(exam))
@@ -92,6 +97,32 @@ static bool is_as_defined(Exam *exam) {
 
 static bool repeats_itself(Exam *exam) {
     compare(exam, result_on(exam, exam->bench->rig, &exam->trial), exam->result);
+    return true;
+}
+
+// The other checks wait after each op, which hides a queue that does not keep its order.
+static bool keeps_its_order(Exam *exam) {
+    Trial *trial = &exam->trial;
+    Rig rig = exam->bench->rig;
+    if (!is_port_with_memory(rig.device) || !(is_early(exam) || trial->large))
+        return false;
+    Op op = op_in_copy(trial, rig.memory);
+    char *twice = copy_of(trial, exam->result), *got = copy_of(trial, trial->image);
+    if (run_in(exam, rig, trial, twice)) {
+        launch_on(exam, rig.device, &op);
+        rig.device->upload(rig.device, rig.memory, trial->image, trial->bytes, trial->error);
+        rig.device->download(rig.device, got, rig.memory, trial->bytes, trial->error);
+        if (memcmp(got, trial->image, (size_t)trial->bytes) != 0)
+            fail(trial->error, "an upload took effect before the op that was queued ahead of it");
+
+        launch_on(exam, rig.device, &op);
+        launch_on(exam, rig.device, &op);
+        rig.device->download(rig.device, got, rig.memory, trial->bytes, trial->error);
+        if (goes_on(exam) && memcmp(got, twice, (size_t)trial->bytes) != 0)
+            fail(trial->error, "run twice, the op gives other bytes unless there is a wait between the two");
+    }
+    free(twice);
+    free(got);
     return true;
 }
 
@@ -188,7 +219,7 @@ static void make_room(Rig *rig, int64_t bytes, Error *error) {
 static bool reaches_far(Exam *exam) {
     Trial *trial = &exam->trial;
     Rig *rig = &exam->bench->rig;
-    if (!exam->bench->tries_far_apart || !trial->dense || !trial->all_bf16 || exam->seed % LARGE_EVERY > 1)
+    if (!exam->bench->tries_far_apart || !trial->dense || !trial->all_bf16 || !is_early(exam))
         return false;
     make_room(rig, FAR_BYTES, trial->error);
     if (goes_on(exam)) {
@@ -204,6 +235,19 @@ static bool reaches_far(Exam *exam) {
     if (failed(&error))
         fail(trial->error, "%s", error.message);
     rig->memory = failed(&error) ? NULL : rig->memory;
+    return true;
+}
+
+// A softmax that does not take off its largest score is right until the exponential overflows.
+static bool bears_large_scores(Exam *exam) {
+    Trial loud = exam->trial;
+    if ((loud.op.kind != OP_ATTENTION && loud.op.kind != OP_NEIGHBOURHOOD) || !is_early(exam))
+        return false;
+    *(loud.op.kind == OP_ATTENTION ? &loud.op.attention.scale : &loud.op.neighbourhood.scale) = 50;
+    char *got = result_on(exam, exam->bench->rig, &loud);
+    if (goes_on(exam))
+        check_defined(&loud, got);
+    free(got);
     return true;
 }
 
@@ -236,8 +280,8 @@ static bool lets_a_nan_through(Exam *exam) {
                 continue;
             was_read = true;
             if (!isnan(value))
-                fail(trial->error, "out[%" PRId64 "][%" PRId64 "] is %.9g, and should be a NaN, as tensors[1] has one",
-                     m, n, value);
+                fail(trial->error, "%s is %.9g, and should be a NaN, as `%s` has one",
+                     name_of(trial, address_of(out, m, n)).text, value, operand_name(trial->op.kind, 1));
         }
     free(want);
     free(got);
@@ -249,39 +293,29 @@ static const struct {
     const char *name;
     bool (*run)(Exam *exam);
 } CHECKS[] = {
-    {"definition", is_as_defined},   {"repeat", repeats_itself},
-    {"exact", is_exact_in_integers}, {"pieces", is_the_same_in_pieces},
-    {"state", shares_attention},     {"state", leaves_a_state},
-    {"far rows", reaches_far},       {"mask of zeros", ignores_a_mask_of_zeros},
+    {"definition", is_as_defined},
+    {"repeat", repeats_itself},
+    {"queue", keeps_its_order},
+    {"exact", is_exact_in_integers},
+    {"pieces", is_the_same_in_pieces},
+    {"state", shares_attention},
+    {"state", leaves_a_state},
+    {"far rows", reaches_far},
+    {"large scores", bears_large_scores},
+    {"mask of zeros", ignores_a_mask_of_zeros},
     {"NaN", lets_a_nan_through},
 };
 
 // ---- Keeping the score
 
 static void note_failure(Score *score, const Exam *exam, const char *check, int number) {
-    static const char *const TYPES[] = {[F32] = "f32", [BF16] = "bf16", [I32] = "i32", [U8] = "u8", [I8] = "i8"};
-    const Op *op = &exam->trial.op;
     if (score->failed++ > 0)
         return;
     score->first_failure.op_case = exam->op_case->name;
     score->first_failure.check = check;
     score->first_failure.trial = number;
     APPEND(score->first_failure.message, "%.1000s", exam->trial.error->message);
-    char(*list)[sizeof score->first_failure.operands] = &score->first_failure.operands;
-    for (int i = 0; i < op_tensor_count(op->kind); i++) {
-        Tensor tensor = op->tensors[i];
-        if (!present(tensor))
-            continue;
-        if (i == 0)
-            APPEND(*list, "out");
-        else
-            APPEND(*list, "; tensors[%d]", i);
-        APPEND(*list, " %s %" PRId64 "x%" PRId64, TYPES[tensor.dtype], tensor.rows, tensor.columns);
-        if (tensor.stride != tensor.columns)
-            APPEND(*list, ", stride %" PRId64, tensor.stride);
-        if (i > 0 && tensor.data == op->tensors[0].data)
-            APPEND(*list, ", in place");
-    }
+    score->first_failure.operands = list_operands(&exam->trial.op);
 }
 
 // Tensor cores round the softmax's weights to the values' type.
@@ -295,6 +329,7 @@ void run_checks(Bench *bench, const OpCase *op_case, int number, Score *score, E
     Exam exam = {bench, op_case, seed, .trial = draw_trial(op_case, seed, layout, error)};
     Error wrong = {0};
     exam.trial.error = &wrong;
+    exam.trial.by_any_method = true;
     exam.trial.rounds_weights = may_round_weights(&exam.trial.op);
     for (int i = 0; i < COUNT(CHECKS) && !failed(error) && !failed(&wrong); i++) {
         exam.declined = NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conformance/trial.h"
+#include "device/op_words.h"
 #include "ltx2.h"
 
 typedef struct {
@@ -18,7 +19,8 @@ typedef struct {
     struct {
         const char *op_case, *check;
         int trial;
-        char message[1024], operands[640];
+        char message[1024];
+        OperandList operands;
     } first_failure;
 } Score;
 

@@ -6,6 +6,7 @@
 #include "conformance/cases.h"
 #include "conformance/far_apart.h"
 #include "conformance/results.h"
+#include "conformance/transfers.h"
 #include "pipeline/devices.h"
 #include "pipeline/job.h"
 #include "pipeline/report.h"
@@ -84,6 +85,8 @@ static void run_cases(Conformance *test, Device *device, Device *reference, Erro
     Bench bench = {.tries_far_apart = has_room_far_apart(test, device)};
     bench.rig = rig_on(device, error);
     bench.reference = rig_on(reference, error);
+    if (is_port_with_memory(device))
+        check_transfers(bench.rig, bench.reference.memory, error);
     for (OpKind kind = 0; kind < OP_KINDS; kind++)
         test->scores[kind].is_implemented = !is_port(device) || port_has(device, kind);
 
@@ -140,9 +143,10 @@ static char *run_test(Conformance *test, Error *error) {
         APPEND(test->device, "%s%s", has_name ? "the port " : "",
                has_name ? port_name(devices.device) : devices.device->name);
         run_cases(test, devices.device, reference, error);
-        reference->close(reference);
     }
     close_devices(devices);
+    if (reference)
+        reference->close(reference);
     if (failed(error))
         return NULL;
     char *table = conformance_table(test, error);

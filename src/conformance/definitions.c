@@ -185,7 +185,7 @@ static void define_norm(Trial *trial, const NormOp *op) {
         if (n % op->group == 0)
             group = statistics_of(columns_of(rows_of(op->x, m, 1), n, op->group), op->centre, op->epsilon);
         double y = (at(op->x, m, n) - group.mean) / group.deviation * at_or(op->weight, 0, n % op->group, 1);
-        double error = F32_ERROR / group.deviation; // the inputs are at most 1
+        double error = F32_ERROR / group.deviation + error_of_squares(trial, op->group) * fabs(y); // |x| <= 1
         if (!present(op->scale)) {
             expect_within(trial, m, n, y, error);
             continue;
@@ -220,7 +220,8 @@ static void define_map(Trial *trial, const MapOp *op) {
                             [MAP_CLAMP] = fmin(fmax(x, op->a), op->b),
                             [MAP_LOG] = log(fmax(x, op->a)),
                             [MAP_LEAKY_RELU] = fmax(x, 0) + fmin(x, 0) * op->a};
-        expect(trial, m, n, results[op->function], fabs(results[op->function]) + 0.5);
+        double cancelled = op->function == MAP_GELU && trial->by_any_method ? fabs(x) / 2 : 0; // in 1 + tanh
+        expect(trial, m, n, results[op->function], fabs(results[op->function]) + 0.5 + cancelled);
     }
 }
 
@@ -230,7 +231,8 @@ static void define_combine(Trial *trial, const CombineOp *op) {
         double results[] = {[COMBINE_ADD] = x + y,          [COMBINE_SUBTRACT] = x - y,     [COMBINE_MULTIPLY] = x * y,
                             [COMBINE_MAXIMUM] = fmax(x, y), [COMBINE_MINIMUM] = fmin(x, y), [COMBINE_DIVIDE] = x / y,
                             [COMBINE_HYPOT] = hypot(x, y)};
-        expect(trial, m, n, results[op->function], fabs(results[op->function]));
+        bool is_exact = op->function != COMBINE_DIVIDE && op->function != COMBINE_HYPOT; // so a tie must go to even
+        expect(trial, m, n, results[op->function], is_exact ? 0 : fabs(results[op->function]));
     }
 }
 

@@ -5,15 +5,11 @@
 
 #include "base/text.h"
 #include "conformance/trial.h"
+#include "device/op_words.h"
+#include "device/written.h"
 
 double value_at(Tensor tensor, int64_t m, int64_t n) {
-    const void *address = address_of(tensor, m, n);
-    switch (tensor.dtype) {
-    case U8: return *(const uint8_t *)address;
-    case I8: return *(const int8_t *)address;
-    case I32: return *(const int32_t *)address;
-    default: return element(tensor, m, n);
-    }
+    return stored_value(tensor.data, tensor.dtype, m * tensor.stride + n);
 }
 
 bool is_unwritten(Tensor tensor, int64_t m, int64_t n) {
@@ -57,10 +53,7 @@ Location name_of(const Trial *trial, const void *in_image) {
                spot.distance < 0 ? "before the start" : "after the end");
     else if (!is_element(trial, spot))
         APPEND(location.text, "the gap after row %" PRId64 " of ", spot.row);
-    if (spot.operand == 0)
-        APPEND(location.text, "out");
-    else
-        APPEND(location.text, "tensors[%d]", spot.operand);
+    APPEND(location.text, "%s", operand_name(trial->op.kind, spot.operand));
     if (is_element(trial, spot))
         APPEND(location.text, "[%" PRId64 "][%" PRId64 "]", spot.row, spot.column);
     return location;

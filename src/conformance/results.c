@@ -70,7 +70,7 @@ static void print_failure(FILE *file, const Conformance *test, OpKind kind) {
     const Score *score = &test->scores[kind];
     fprintf(file, "\n%s first failed the check \"%s\" in trial %d of the case \"%s\":\n  %s\n  operands: %s\n  rerun: ",
             op_name(kind), score->first_failure.check, score->first_failure.trial, score->first_failure.op_case,
-            score->first_failure.message, score->first_failure.operands);
+            score->first_failure.message, score->first_failure.operands.text);
     print_command(file, &test->options, kind, score->first_failure.trial);
     fputc('\n', file);
 }
@@ -114,7 +114,7 @@ static void add_failure(cJSON *json, const Conformance *test, OpKind kind, Error
     json_add_number(json, "trial", score->first_failure.trial);
     json_add_string(json, "check", score->first_failure.check);
     json_add_string(json, "message", score->first_failure.message);
-    json_add_string(json, "operands", score->first_failure.operands);
+    json_add_string(json, "operands", score->first_failure.operands.text);
     json_add_string(json, "rerun", command ? command : "");
     free(command);
 }

@@ -19,6 +19,7 @@ typedef struct {
     char *image;
     int64_t bytes;
     bool rounds_weights; // the kernel gives its softmax weights to tensor cores, which take bf16
+    bool by_any_method;  // the kernel may add in any order and use a library's tanh, where ours are held to less error
     char *result;        // while a definition is being checked
 } Trial;
 
@@ -91,7 +92,7 @@ typedef struct {
     char text[96];
 } Location;
 
-Location name_of(const Trial *trial, const void *in_image); // "out[2][5]", or "byte 3 after the end of tensors[1]"
+Location name_of(const Trial *trial, const void *in_image); // "out[2][5]", or "byte 3 after the end of x"
 double value_at(Tensor tensor, int64_t m, int64_t n);       // of any type
 bool is_unwritten(Tensor tensor, int64_t m, int64_t n);
 

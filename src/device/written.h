@@ -17,9 +17,19 @@ typedef struct {
     } loops[MAX_COPY_LOOPS]; // the outermost first
 } Written;
 
+// An element of any type, as a number.
+static inline double stored_value(const void *data, Dtype dtype, int64_t index) {
+    switch (dtype) {
+    case U8: return ((const uint8_t *)data)[index];
+    case I8: return ((const int8_t *)data)[index];
+    case I32: return ((const int32_t *)data)[index];
+    default: return load_element(data, dtype, index);
+    }
+}
+
 enum { MAX_WRITTEN = 2 };
 
-// Returns how many it found. Attention's `state` is left out, since each device lays it out as it likes.
+// Returns how many it found. Attention's `state` is left out, since the CUDA device has a layout of its own.
 int op_written(const Op *op, Written written[MAX_WRITTEN]);
 
 // Elements that lie next to each other in memory, from the matrix's element `index` on.

@@ -30,10 +30,7 @@ static const char *const DTYPE_NAMES[] = {[F32] = "F32", [BF16] = "BF16", [I32] 
 
 static inline void widen_values(float *values, const void *stored, Dtype dtype, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        values[i] = dtype == I32  ? (float)((const int32_t *)stored)[i]
-                    : dtype == U8 ? (float)((const uint8_t *)stored)[i]
-                    : dtype == I8 ? (float)((const int8_t *)stored)[i]
-                                  : load_element(stored, dtype, i);
+        values[i] = (float)stored_value(stored, dtype, i);
 }
 
 // What a tensor's values take in the file, but for a few bytes a line.

@@ -5,15 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "base/text.h"
-
-static const char *function_of(const Op *op) {
-    static const char *const MAPS[] = {"silu", "gelu", "twice_sigmoid", "affine", "clamp", "log", "leaky_relu"};
-    static const char *const COMBINES[] = {"add", "subtract", "multiply", "divide", "hypot", "maximum", "minimum"};
-    _Static_assert(COUNT(MAPS) == MAP_LEAKY_RELU + 1 && COUNT(COMBINES) == COMBINE_MINIMUM + 1, "each has a name");
-    return op->kind == OP_MAP ? MAPS[op->map.function] : op->kind == OP_COMBINE ? COMBINES[op->combine.function] : NULL;
-}
+#include "device/op_words.h"
 
 OpName name_of_op(const Op *op, const OpPlace *place) {
     OpName name = {0};
@@ -25,8 +18,8 @@ OpName name_of_op(const Op *op, const OpPlace *place) {
             APPEND(name.place, "%" PRId64, place->at[level].number);
     }
     APPEND(name.op, "%s", op_name(op->kind));
-    if (function_of(op))
-        APPEND(name.op, ":%s", function_of(op));
+    if (op_function(op))
+        APPEND(name.op, ":%s", op_function(op));
     return name;
 }
 

@@ -10,6 +10,10 @@ Device *port_open(const struct Ltx2Port *given, const char *path, Device *host, 
 
 bool is_port(const Device *device);
 
+static inline bool is_port_with_memory(const Device *device) {
+    return is_port(device) && !device->shares_host_memory;
+}
+
 // The available bytes of a port that does not say.
 #define UNSTATED_BYTES (INT64_MAX / 2)
 
@@ -20,6 +24,9 @@ bool port_has(const Device *device, OpKind kind);
 
 // Launches the op on the port alone, and counts nothing. NULL if it took it; otherwise why not, until the next call.
 const char *offer_to_port(Device *device, const Op *op, Error *error);
+
+// Above 0, each call that the port takes runs on the host too, and fails if its relative error is greater.
+void set_port_tolerance(Device *device, double tolerance);
 
 // Where the calls have run since this was last asked.
 Ltx2PortUse take_port_use(Device *device);
