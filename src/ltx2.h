@@ -133,6 +133,7 @@ typedef struct {
     int64_t dump_ops_megabytes;
 
     const struct Ltx2Port *port; // a device of the caller's own, in place of `device`: see ltx2_port.h
+    double port_tolerance;
 } Ltx2Job;
 
 Ltx2Job ltx2_default_job(void);
@@ -201,6 +202,7 @@ typedef struct {
     Ltx2PortOp ops[LTX2_MAX_OPS]; // those that the job called
     int op_count;
     int64_t moved_bytes; // between the port's own memory and the host's, for the reference's sake
+    double worst_error;  // of the port's calls; NAN without the job's `port_tolerance`
 } Ltx2PortUse;
 
 typedef struct {

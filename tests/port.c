@@ -138,6 +138,41 @@ START_TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call) {
 }
 END_TEST
 
+// By one part in a hundred, which is less than the rounding errors of a whole run add up to.
+static void swell_gelu(Card *card, Op *op) {
+    run_rightly(card, op);
+    Tensor out = op->tensors[0];
+    for (int64_t m = 0; m < out.rows && op->kind == OP_MAP && op->map.function == MAP_GELU; m++)
+        for (int64_t n = 0; n < out.columns; n++)
+            set_element(out, m, n, 1.01f * element(out, m, n));
+}
+
+START_TEST(a_tolerance_holds_each_call_to_the_reference) {
+    static Ltx2Report cpu, held;
+    Card card = {.judge = take_by_chance, .kernel = swell_gelu};
+    Ltx2Port port = JOBS[_i].on_host ? port_on_host(&card) : port_on(&card);
+    Ltx2Job job = tiny_job(NULL);
+    Ltx2Error error;
+    job.chapter = JOBS[_i].chapter;
+    job.decoder = JOBS[_i].decoder;
+    ck_assert(ltx2_generate(&job, &cpu, NULL) == LTX2_OK);
+    job.port_tolerance = 0.02;
+    assert_outcome((Outcome){ltx2_generate(&job, NULL, &error), error.message}, LTX2_REFUSED, "needs a port");
+
+    job.device = NULL;
+    job.port = &port;
+    ck_assert_msg(ltx2_generate(&job, &held, &error) == LTX2_OK, "%s", error.message);
+    ck_assert_double_eq_tol(held.port.worst_error, 0.01, 0.002);
+    ck_assert_str_eq(held.frames_sha256, cpu.frames_sha256);
+    ck_assert_str_eq(held.audio_sha256, cpu.audio_sha256);
+
+    job.port_tolerance = 0.005;
+    job.dump_ops = scratch_path("ops.jsonl");
+    assert_outcome((Outcome){ltx2_generate(&job, NULL, &error), error.message}, LTX2_FAILED,
+                   "the port card has a relative error of 0.0|function gelu|map:gelu in text/");
+}
+END_TEST
+
 START_TEST(many_reasons_are_cut_short) {
     char reasons[LTX2_REASON_SIZE] = "";
     for (int i = 0; i < 1000; i++)
@@ -187,6 +222,10 @@ START_TEST(a_broken_port_is_named) {
     ports[3].reserve = reserve_nothing;
     assert_job_ends(&ports[0], LTX2_FAILED, "the port card failed in rope: out of scratch");
     assert_job_ends(&ports[1], LTX2_FAILED, "a NaN|ltx2 conformance");
+    Ltx2Job held = tiny_job(&ports[1]);
+    Ltx2Error error;
+    held.port_tolerance = 1;
+    assert_outcome((Outcome){ltx2_generate(&held, NULL, &error), error.message}, LTX2_FAILED, "error of inf in rope");
     assert_job_ends(&ports[2], LTX2_REFUSED, "the port has 0.0 GiB");
     assert_job_ends(&ports[3], LTX2_FAILED, "reserved a block at 0|a multiple of 256");
 }
@@ -383,6 +422,7 @@ END_TEST
 SUITE(port) {
     add_test(suite, the_reference_stands_in_for_any_op, 1);
     add_test(suite, a_shared_job_has_the_cpus_bytes_and_counts_every_call, full_run() ? COUNT(JOBS) : 3);
+    add_test(suite, a_tolerance_holds_each_call_to_the_reference, full_run() ? COUNT(JOBS) : 2);
     add_test(suite, a_full_mirror_gives_its_pages_back, 1);
     add_test(suite, many_reasons_are_cut_short, 1);
     add_test(suite, a_failed_call_ends_the_job, 5);

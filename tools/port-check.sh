@@ -84,4 +84,5 @@ rerun=$(sed -n 's/^  rerun: ltx2 //p' log)
 expect 1 'multiply_add first failed' "$ltx2" $rerun
 expect 0 '^total' clip --device ./libmine.so --dump-ops mine.jsonl
 expect 0 'the runs part at op [0-9]+, multiply_add' "$ltx2" compare cpu.jsonl mine.jsonl
-echo "passed   a broken kernel is caught by conformance, and named by compare"
+expect 1 'relative error of .* in multiply_add.* in stage1/step0/' clip --device ./libmine.so --port-tolerance 0.005 --dump-ops mine.jsonl
+echo "passed   a broken kernel is caught by conformance, and named by compare and --port-tolerance"

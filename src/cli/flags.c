@@ -77,6 +77,7 @@ static const Flag FLAGS[] = {
     {"--strict", "", SWITCH, JOB(strict), "refuse a chapter that reads from the device in the denoising loop"},
     {"--device", "D", TEXT, JOB(device), "cuda (default, given a GPU), cpu, emu, dry, which only counts, or a port: FILE.so"},
     {"--precision", "P", TEXT, JOB(precision), "of activations: bf16 (default) or f32"},
+    {"--port-tolerance", "ERROR", SHARE, JOB(port_tolerance), "holds each of a port's calls to the reference's result: 0.005"},
     {"--threads", "N", COUNT, JOB(threads), "default every core"},
     {"--kernels", "K", TEXT, JOB(kernels), "auto (default), avx512, avx2, neon, portable, reference; or a card: sm_90a"},
     {"--decode-tile", "PIXELS OVERLAP FRAMES OVERLAP", TILE, 0, "the video decoder's tiles, up to chapter 8"},
@@ -177,7 +178,7 @@ static bool is_useless(Command command, const Flag *flag) {
     static const char FOR_A_CLIP[] = " --output-path --encoder --lossless --wav --frames-dir --contact-sheet --dump "
                                      "--trace --strict --decode-tile --no-decode-tiles --decode-chunk --dense-layers "
                                      "--calibration ";
-    static const char FOR_ONE_RUN[] = " --dump-ops --dump-ops-values --dump-ops-megabytes ";
+    static const char FOR_ONE_RUN[] = " --dump-ops --dump-ops-values --dump-ops-megabytes --port-tolerance ";
     return flag->name && ((command == FOR_CALIBRATE && is_among(flag->name, FOR_A_CLIP)) ||
                           (command != FOR_GENERATE && is_among(flag->name, FOR_ONE_RUN)));
 }

@@ -83,6 +83,8 @@ void print_port_use(FILE *file, const Ltx2PortUse *use) {
     if (use->moved_bytes > 0)
         fprintf(file, ", for which %s crossed between them", with_prefix(use->moved_bytes, "B").text);
     fputs(".\n", file);
+    if (use->worst_error >= 0 && taken > 0)
+        fprintf(file, "Its worst call had a relative error of %.2g. The clip is the reference's.\n", use->worst_error);
 }
 
 void print_summary(FILE *file, const Ltx2Report *report) {

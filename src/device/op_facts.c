@@ -82,3 +82,16 @@ int64_t op_bytes(const Op *op) {
     default: return bytes;
     }
 }
+
+Interval op_reach(const Op *op, int operand) {
+    Tensor tensor = op->tensors[operand];
+    if (op->kind != OP_COPY)
+        return (Interval){0, (tensor.rows - 1) * tensor.stride + tensor.columns};
+    Interval reach = {0, 1};
+    for (const CopyLoop *loop = op->copy.loops; loop < op->copy.loops + op->copy.depth; loop++) {
+        int64_t distance = (loop->count - 1) * (operand == 0 ? loop->out_step : loop->x_step);
+        reach.first += smaller(distance, 0);
+        reach.count += larger(distance, -distance);
+    }
+    return reach;
+}

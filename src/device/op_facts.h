@@ -16,6 +16,9 @@ int64_t op_flops(const Op *op);
 // The least traffic that the op can cause: each operand read or written once.
 int64_t op_bytes(const Op *op);
 
+// The elements that an operand spans, gaps included. A copy goes where its loops take it, even backwards.
+Interval op_reach(const Op *op, int operand);
+
 // ---- Their parts for quantized attention
 
 bool head_means_fit(const HeadMeansOp *op);

@@ -110,6 +110,8 @@ bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, 
     *ladder = (Ladder){*job, .options = *options};
     if (job->dump_ops)
         refuse(error, "--dump-ops records one run, and the ladder makes many. Use it with 'ltx2 generate --chapter'");
+    if (job->port_tolerance)
+        refuse(error, "--port-tolerance would put the reference's clips through the gate. Use it with 'ltx2 generate'");
     list_contenders(ladder, error);
     if (failed(error))
         return false;

@@ -90,6 +90,8 @@ static void check_job(const Ltx2Job *job, Error *error) {
         refuse(error, "calibrate makes no clip, dump or trace. Give --report FILE as its only output");
     if (job->dump_ops)
         refuse(error, "--dump-ops records one run, and calibrate makes many. Use it with 'ltx2 generate'");
+    if (job->port_tolerance)
+        refuse(error, "--port-tolerance checks one run, and calibrate makes many. Use it with 'ltx2 generate'");
     if (job->dense_layers || job->calibration)
         refuse(error, "calibrate chooses the dense layers itself. Drop %s, and give their number with --dense-count",
                job->dense_layers ? "--dense-layers" : "--calibration");

@@ -12,13 +12,17 @@ const char *port_path(const Ltx2Job *job) {
     return job->device && names_a_port(job->device) ? job->device : NULL;
 }
 
-static void check_name(const Ltx2Job *job, Error *error) {
+static void check_choice(const Ltx2Job *job, Error *error) {
     static const char *const BUILT_IN[] = {"cpu", "cuda", "emu", "dry"};
     bool is_known = !job->device || port_path(job);
     for (int i = 0; i < COUNT(BUILT_IN) && !is_known; i++)
         is_known = strcmp(job->device, BUILT_IN[i]) == 0;
     if (job->port && job->device)
         refuse(error, "the job has both a `port` and the device %s. Leave one NULL", job->device);
+    if (!(job->port_tolerance >= 0))
+        refuse(error, "--port-tolerance %g is out of range. Use a relative error such as 0.005", job->port_tolerance);
+    if (job->port_tolerance > 0 && !job->port && !port_path(job))
+        refuse(error, "--port-tolerance needs a port. Name it with --device FILE.so");
     if (!is_known)
         refuse(error,
                "--device %s is not available in this build. Choose cpu, cuda, emu or dry, or give the path of a port, "
@@ -82,10 +86,12 @@ static Device *open_device(const Ltx2Job *job, Device *host, Error *error) {
 }
 
 Devices open_devices(const Ltx2Job *job, Error *error) {
-    check_name(job, error);
+    check_choice(job, error);
     const char *kernels = emulated_capability(job) || asks_for_hopper(job) ? NULL : job->kernels;
     Devices devices = {.host = failed(error) ? NULL : cpu_open(job->threads, kernels, error)};
     devices.device = failed(error) ? NULL : open_device(job, devices.host, error);
+    if (devices.device && is_port(devices.device))
+        set_port_tolerance(devices.device, job->port_tolerance);
     if (devices.device && asks_for_hopper(job))
         offer_hopper(devices.device, error);
     return devices;

@@ -182,6 +182,8 @@ void add_port_use(cJSON *object, const Ltx2PortUse *use) {
     cJSON *port = json_add_object(object, "port");
     json_add_string(port, "name", use->name);
     add_count(port, "moved_bytes", use->moved_bytes);
+    if (use->worst_error >= 0)
+        json_add_number(port, "worst_error", use->worst_error);
     cJSON *ops = json_add_object(port, "ops");
     for (const Ltx2PortOp *op = use->ops; op < use->ops + use->op_count; op++) {
         cJSON *entry = json_add_object(ops, op->name);

@@ -93,7 +93,7 @@ bool check_finite(Run *run, const float *values, int64_t count, Stage stage, con
     for (int64_t i = 0; values && i < count; i++)
         finite &= isfinite(values[i]) != 0;
     const char *remedy = is_port(run->device)
-                             ? "Test the port with 'ltx2 conformance'. If it passes, run the job with --device cpu"
+                             ? "Test the port with 'ltx2 conformance'. If it passes, add --port-tolerance 0.005"
                              : "A checkpoint may be damaged: compare its SHA-256 with the published one";
     return finite ||
            fail(run->error, "stage '%s' produced a NaN or an infinity in %s. %s", stage_name(stage), what, remedy);

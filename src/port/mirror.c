@@ -2,23 +2,10 @@
 
 #include "base/numbers.h"
 #include "device/host_memory.h"
+#include "device/op_facts.h"
 
 // The device may have more memory than the host, so the copy's pages are given back whenever it holds this much.
 #define MOST_RESIDENT ((int64_t)GIB)
-
-// The elements that an operand spans, gaps included. A copy goes where its loops take it, even backwards.
-static Interval reach_of(const Op *op, int operand) {
-    Tensor tensor = op->tensors[operand];
-    if (op->kind != OP_COPY)
-        return (Interval){0, (tensor.rows - 1) * tensor.stride + tensor.columns};
-    Interval reach = {0, 1};
-    for (const CopyLoop *loop = op->copy.loops; loop < op->copy.loops + op->copy.depth; loop++) {
-        int64_t distance = (loop->count - 1) * (operand == 0 ? loop->out_step : loop->x_step);
-        reach.first += smaller(distance, 0);
-        reach.count += larger(distance, -distance);
-    }
-    return reach;
-}
 
 static int64_t offset_of(const Mirror *mirror, Tensor tensor) {
     return (int64_t)((uintptr_t)tensor.data - (uintptr_t)mirror->block);
@@ -29,7 +16,7 @@ static Interval span_of(const Mirror *mirror, const Op *op, int operand, Error *
     Tensor tensor = op->tensors[operand];
     if (!present(tensor))
         return (Interval){0};
-    Interval reach = reach_of(op, operand);
+    Interval reach = op_reach(op, operand);
     int64_t size = dtype_bytes(tensor.dtype);
     Interval span = {offset_of(mirror, tensor) + reach.first * size, reach.count * size};
     if (span.first < 0 || span.first + span.count > mirror->bytes)

@@ -6,8 +6,10 @@
 
 #include "base/arena.h"
 #include "base/legible.h"
+#include "device/op_words.h"
 #include "port/load.h"
 #include "port/mirror.h"
+#include "port/outputs.h"
 
 _Static_assert((int)OP_KINDS <= (int)LTX2_MAX_OPS, "the report has a row for each op");
 
@@ -18,6 +20,7 @@ typedef struct {
     bool is_open;
     Device *host;
     Mirror mirror;
+    double tolerance;
     Ltx2PortUse use; // with `ops` by kind
     char reason[LTX2_REASON_SIZE];
 } Port;
@@ -125,24 +128,56 @@ void add_reason(char *reasons, const char *reason) {
     snprintf(reasons + used, LTX2_REASON_SIZE - used, "%s%s", used ? "; " : "", fits || !used ? reason : "...");
 }
 
+// Returns the bytes that were moved.
+static int64_t run_on_reference(Port *port, const Op *op, Error *error) {
+    if (!port->device.shares_host_memory)
+        return run_in_mirror(&port->mirror, op, error);
+    port->host->launch(port->host, op, error);
+    return 0;
+}
+
+// The job goes on from the reference's result, so no call inherits the rounding errors of those before it.
+static void hold_to_reference(Port *port, const Op *op, const Outputs *before, Error *error) {
+    Outputs got = fetch_outputs(&port->device, op, error);
+    put_outputs_back(&port->device, op, before, error);
+    if (!failed(error))
+        run_on_reference(port, op, error);
+    Outputs want = fetch_outputs(&port->device, op, error);
+    double off = failed(error) ? 0 : relative_error_of(op, &got, &want);
+    port->use.worst_error = fmax(port->use.worst_error, off);
+    if (off > port->tolerance)
+        fail(error, "the port %s has a relative error of %.2g in %s, which is above --port-tolerance. Its operands: %s",
+             port->use.name, off, op_name(op->kind), list_operands(op).text);
+    free_outputs(&got);
+    free_outputs(&want);
+}
+
 static void launch(Device *device, const Op *op, Error *error) {
     Port *port = (Port *)device;
     Ltx2PortOp *use = &port->use.ops[op->kind];
+    bool is_held = port->tolerance > 0 && port_has(device, op->kind);
+    Outputs before = is_held ? fetch_outputs(device, op, error) : (Outputs){0};
     const char *why_not = offer_to_port(device, op, error);
     use->flops += op_flops(op);
     use->bytes += op_bytes(op);
     *(why_not ? &use->on_reference : &use->on_port) += 1;
-    if (!why_not)
-        return;
-    add_reason(use->why, why_not);
-    if (device->shares_host_memory)
-        port->host->launch(port->host, op, error);
-    else
-        port->use.moved_bytes += run_in_mirror(&port->mirror, op, error);
+    if (why_not) {
+        add_reason(use->why, why_not);
+        port->use.moved_bytes += run_on_reference(port, op, error);
+    } else if (is_held) {
+        hold_to_reference(port, op, &before, error);
+    }
+    free_outputs(&before);
+}
+
+void set_port_tolerance(Device *device, double tolerance) {
+    ((Port *)device)->tolerance = tolerance;
 }
 
 Ltx2PortUse take_port_use(Device *device) {
-    Ltx2PortUse *kept = &((Port *)device)->use, use = {.moved_bytes = kept->moved_bytes};
+    Port *port = (Port *)device;
+    Ltx2PortUse *kept = &port->use, use = {.moved_bytes = kept->moved_bytes};
+    use.worst_error = port->tolerance > 0 ? kept->worst_error : NAN;
     memcpy(use.name, kept->name, sizeof use.name);
     for (OpKind kind = 0; kind < OP_KINDS; kind++) {
         kept->ops[kind].name = op_name(kind);
@@ -151,6 +186,7 @@ Ltx2PortUse take_port_use(Device *device) {
         kept->ops[kind] = (Ltx2PortOp){0};
     }
     kept->moved_bytes = 0;
+    kept->worst_error = 0;
     return use;
 }
 
