@@ -37,7 +37,7 @@ CUDA ?= $(if $(NVCC),1,0)
 # Chapters promise identical bytes, so the compiler may not fuse a multiply and an add on its own.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter
 FLAGS := -std=c11 -D_GNU_SOURCE -DHAVE_FFMPEG=$(FFMPEG) -DHAVE_CUDA=$(CUDA) -Isrc -I. -fopenmp -ffp-contract=off \
-	$(WARNINGS) $(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES)))
+	$(WARNINGS) $(CPPFLAGS) $(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES)))
 LIBS := -fopenmp $(call pkg_config,--libs $(PACKAGES)) -lm -ldl
 
 # ---- Building
@@ -160,8 +160,9 @@ $(PYTHON_TOOLS)/ruff: tools/lint-requirements.txt
 	$(PYTHON_TOOLS)/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-clean: ## remove everything that was built
-	rm -rf $(BUILD)
+# A student's answers cannot be built again.
+clean: ## remove everything that was built, but not your work on the labs
+	rm -rf $(if $(wildcard $(BUILD)/labs/[0-9]*),$(filter-out $(BUILD)/labs,$(wildcard $(BUILD)/*)),$(BUILD))
 
 help: ## list these targets
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(filter-out %.d,$(MAKEFILE_LIST))

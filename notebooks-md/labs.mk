@@ -22,11 +22,6 @@ labs-program: all
 test-lab-runner:
 	notebooks-md/runner/test.sh
 
-# A student's answers cannot be built again, so `make clean` removes only what lies round them.
-ifneq ($(wildcard $(BUILD)/labs/[0-9]*),)
-clean: override BUILD := $(filter-out $(BUILD)/labs,$(wildcard $(BUILD)/*))
-endif
-
 lint-shell: lint-labs
 lint-labs:
 	shellcheck notebooks-md/check
