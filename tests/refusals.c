@@ -150,6 +150,7 @@ static void spoil_a_setting(cJSON *metadata, Random *random) {
     cJSON *nodes[4096], *node;
     int count = 0;
     list_nodes(metadata, nodes, &count);
+    ck_assert_int_gt(count, 0);
     node = nodes[random_between(random, 0, count - 1)];
     if (cJSON_IsNumber(node))
         cJSON_SetNumberValue(node, NUMBERS[random_between(random, 0, COUNT(NUMBERS) - 1)]);
