@@ -1,7 +1,6 @@
 // The gate and the rounds: planted faults are caught and named, and outputs are kept only when they should be.
 #include "ladder.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -12,14 +11,8 @@
 // ---- Shared
 
 Ltx2Job tiny_ladder_job(void) {
-    Ltx2Job job = ltx2_default_job();
-    job.model = "synthetic:tiny";
-    job.decoder = "conv";
-    job.prompt = "A fox.";
-    job.width = job.height = 64;
-    job.num_frames = 9;
+    Ltx2Job job = tiny_library_job();
     job.frame_rate = 240; // there is then little sound, which is the slowest part
-    job.threads = 1;
     return job;
 }
 
@@ -44,12 +37,6 @@ const cJSON *scratch_json(const char *name) {
     all = all ? all : cJSON_CreateArray();
     ck_assert_msg(cJSON_AddItemToArray(all, json), "%s is not JSON", name);
     return json;
-}
-
-const char *built_path(const char *relative) {
-    char program[PATH_MAX];
-    ck_assert_ptr_nonnull(realpath(program_path(), program));
-    return text("%.*s/%s", (int)(strrchr(program, '/') - program), program, relative);
 }
 
 void assert_words(const char *whole, const char *words) {

@@ -5,7 +5,7 @@
 #include "ladder/ladder.h"
 #include "program.h"
 
-// TINY_JOB, for the library.
+// The tiny job, made quicker still.
 Ltx2Job tiny_ladder_job(void);
 
 Outcome run_ladder(const char *flags);
@@ -13,9 +13,6 @@ Outcome run_ladder(const char *flags);
 // These live until the test ends.
 const char *scratch_text(const char *name);
 const cJSON *scratch_json(const char *name);
-
-// Something that was built with the tests, by its path in the build folder.
-const char *built_path(const char *relative);
 
 // `words` are pieces of the text, with | between them.
 void assert_words(const char *whole, const char *words);

@@ -3,6 +3,7 @@
 
 #include "ltx2.h"
 #include "media.h"
+#include "program.h"
 
 typedef struct {
     enum { NEVER, AT_ONCE, WHILE_WRITING } cancel;
@@ -24,13 +25,7 @@ static void on_warning(const char *message, void *context) {
 }
 
 static Ltx2Job tiny_job(Listener *listener) {
-    Ltx2Job job = ltx2_default_job();
-    job.model = "synthetic:tiny";
-    job.decoder = "conv";
-    job.prompt = "A fox.";
-    job.width = job.height = 64;
-    job.num_frames = 9;
-    job.threads = 1;
+    Ltx2Job job = tiny_library_job();
     job.wav = scratch_path("a.wav");
     job.on_progress = on_progress;
     job.on_warning = on_warning;

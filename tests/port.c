@@ -12,18 +12,11 @@
 #include "weights/config.h"
 
 static const char *built_port(const char *name) {
-    const char *program = program_path();
-    return text("%.*sports/lib%s.so", (int)(strlen(program) - strlen("ltx2")), program, name);
+    return built_path(text("ports/lib%s.so", name));
 }
 
 static Ltx2Job tiny_job(const Ltx2Port *port) {
-    Ltx2Job job = ltx2_default_job();
-    job.model = "synthetic:tiny";
-    job.decoder = "conv";
-    job.prompt = "A fox.";
-    job.width = job.height = 64;
-    job.num_frames = 9;
-    job.threads = 1;
+    Ltx2Job job = tiny_library_job();
     job.wav = scratch_path("a.wav");
     job.device = port ? NULL : "cpu";
     job.port = port;

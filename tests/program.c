@@ -1,5 +1,6 @@
 #include "program.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -11,6 +12,23 @@
     va_start(arguments, last);                                                                                         \
     ck_assert_int_lt(vsnprintf(buffer, sizeof(buffer), last, arguments), (int)sizeof(buffer));                         \
     va_end(arguments)
+
+Ltx2Job tiny_library_job(void) {
+    Ltx2Job job = ltx2_default_job();
+    job.model = "synthetic:tiny";
+    job.decoder = "conv";
+    job.prompt = "A fox.";
+    job.width = job.height = 64;
+    job.num_frames = 9;
+    job.threads = 1;
+    return job;
+}
+
+const char *built_path(const char *relative) {
+    char program[PATH_MAX];
+    ck_assert_ptr_nonnull(realpath(program_path(), program));
+    return text("%.*s/%s", (int)(strrchr(program, '/') - program), program, relative);
+}
 
 Outcome run_generate(const char *flags, ...) {
     char line[16384];

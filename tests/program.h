@@ -4,9 +4,16 @@
 #include <cJSON.h>
 
 #include "harness.h"
+#include "ltx2.h"
 
 // A job that takes a fraction of a second. Later flags replace these.
 #define TINY_JOB "--model synthetic:tiny --prompt 'A fox.' --width 64 --height 64 --num-frames 9 --threads 1"
+
+// The same for the library, with the convolutional decoder.
+Ltx2Job tiny_library_job(void);
+
+// Something that was built with the tests, by its path in the build folder.
+const char *built_path(const char *relative);
 
 typedef struct {
     int status;
