@@ -79,6 +79,7 @@ static uint64_t site_of(uintptr_t caller) {
 // ---- Striking
 
 static int list = -1;
+static bool main_has_begun; // before that, the program's calls are from CUDA's runtime, which is linked into it
 static long chosen_caller = -1, chosen_count, chosen_sync;
 
 static void note_site(uint64_t site, uintptr_t caller, long count) {
@@ -102,7 +103,7 @@ static bool strikes(uintptr_t caller) {
     static _Atomic long counts[PAGE];
     static atomic_bool struck;
     static _Thread_local volatile bool busy __attribute__((tls_model("initial-exec"))); // backtrace() allocates
-    if (busy || owner_of(caller) == OTHER)
+    if (busy || !main_has_begun || owner_of(caller) == OTHER)
         return false;
     long count = ++counts[caller % PAGE];
     bool is_due = (long)(caller % PAGE) == chosen_caller && count >= chosen_count && !struck;
@@ -175,6 +176,20 @@ __attribute__((destructor)) static void end(void) {
 }
 
 // ---- The calls that it stands in for
+
+typedef int Main(int count, char **arguments, char **environment);
+int __libc_start_main(Main *start, int count, char **arguments, void *init, void *fini, void *unload, void *stack);
+static Main *program_main;
+
+static int begin_main(int count, char **arguments, char **environment) {
+    main_has_begun = true;
+    return program_main(count, arguments, environment);
+}
+
+int __libc_start_main(Main *start, int count, char **arguments, void *init, void *fini, void *unload, void *stack) {
+    program_main = start;
+    return ORIGINAL(__libc_start_main)(begin_main, count, arguments, init, fini, unload, stack);
+}
 
 void *malloc(size_t bytes) {
     return strikes(CALLER) ? NULL : with_mark(__libc_malloc(bytes + sizeof MARK), is_watched(CALLER));
