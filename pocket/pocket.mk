@@ -6,5 +6,6 @@ $(BUILD)/pocket-folder.c: FORCE
 	pocket/folder.sh "$$(pwd -P)/pocket/weights" >$@.new
 	if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
+# The address sanitizer would give the library a second public name for it.
 $(POCKET_FOLDER): $(BUILD)/pocket-folder.c $(BUILD)/flags
-	$(CC) $(CFLAGS) -c -o $@ $<
+	$(CC) $(UNSANITIZED) -c -o $@ $<
