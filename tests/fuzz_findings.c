@@ -9,12 +9,9 @@
 static void assert_part_refused(CheckpointKind kind, bool diffusion, const char *object, const char *changes,
                                 const char *words) {
     Error error = {0};
-    Ltx2Job job = ltx2_default_job();
-    job.model = "synthetic:tiny";
+    Ltx2Job job = tiny_library_job();
+    job.decoder = "diffusion";
     job.device = "dry";
-    job.prompt = "A fox.";
-    job.width = job.height = 64;
-    job.num_frames = 9;
     Plan plan;
     plan_open(&plan, &job, &error);
     Checkpoint *part = synthetic_open("tiny", kind, diffusion, &error);
