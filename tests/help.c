@@ -45,6 +45,7 @@ END_TEST
 START_TEST(help_and_the_version_are_where_users_look) {
     assert_outcome(run_program(""), 2, "usage: ltx2 generate");
     assert_outcome(run_program("help"), 0, "usage: ltx2 generate|ltx2 inspect");
+    assert_outcome(run_program("help --help"), 0, "usage: ltx2 generate|ltx2 inspect");
     assert_outcome(run_program("help ladder"), 0, "usage: ltx2 ladder|--gate-only");
     assert_outcome(run_program("help generat"), 2, "no command 'generat'");
     assert_outcome(run_program("--version"), 0, "ltx2 " LTX2_VERSION "\n");

@@ -65,7 +65,7 @@ static int run_command(int count, char **arguments) {
     }
     bool helps = asks_for_help(arguments[1]) || strcmp(arguments[1], "help") == 0;
     const char *name = arguments[helps ? 2 : 1];
-    if (!name) {
+    if (!name || (helps && name[0] == '-')) {
         print_commands(stdout);
         return EXIT_DONE;
     }
