@@ -41,8 +41,10 @@ static const struct {
 };
 
 // The last two are in the repository.
-enum { GUIDED_ORACLE_CASES = 6 };
+enum { GUIDED_ORACLE_CASES = 8 };
 static const Case GUIDED_CASES[] = {
+    {"one_stage_image", BF16, "sm_89"},
+    {"one_stage_image", F32, "sm_80"},
     {"one_stage", F32, "sm_75"},
     {"one_stage", BF16, "sm_80"},
     {"two_stage", F32, "sm_80"},

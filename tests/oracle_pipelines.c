@@ -3,7 +3,7 @@
 #include "oracle.h"
 
 static const char *const CASES[] = {"distilled", "distilled_diffusion_decoder", "distilled_image", "distilled_guide"};
-static const char *const GUIDED_CASES[] = {"one_stage", "two_stage", "two_stage_hq"};
+static const char *const GUIDED_CASES[] = {"one_stage_image", "one_stage", "two_stage", "two_stage_hq"};
 
 START_TEST(pipeline_matches) {
     OracleCase oracle = open_case(reference_path("oracle/2.5"), CASES[_i / 2]);

@@ -68,8 +68,6 @@ static bool same_view(Tensor a, Tensor b) {
 
 static Tensor mix(Stream *stream, const Seams *seams, const Attention *layer, AttentionInputs in, SharedInput context,
                   Tensor v) {
-    if (in.skip_mixing && in.batch.passes <= 1)
-        return v;
     Scope scope = begin_scope(stream);
     Heads heads = layer->heads;
     SharedInput x = same_view(in.x, in.context) ? context : (SharedInput){.x = in.x};
@@ -88,13 +86,25 @@ static Tensor mix(Stream *stream, const Seams *seams, const Attention *layer, At
     return end_scope_keeping(stream, scope, mixed);
 }
 
+// Scales each head's result. A pass that skips the mixing skips this too, so in a batch its gates are 1.
+static void gate_heads(Stream *stream, const Attention *layer, AttentionInputs in, Tensor mixed) {
+    Tensor gates = map(stream, apply(stream, layer->gate, in.x), MAP_TWICE_SIGMOID, 0, 0); // [tokens, heads]
+    if (in.skip_mixing) {
+        int64_t rows = gates.rows / in.batch.passes;
+        fill(stream, rows_of(gates, in.batch.unmixed_pass * rows, rows), 1);
+    }
+    multiply(stream, mixed, gates);
+}
+
 Tensor attend(Stream *stream, const Seams *seams, const Attention *layer, AttentionInputs inputs) {
     Scope scope = begin_scope(stream);
     SharedInput context = share_input(stream, layer->value, inputs.context);
-    Tensor values = apply_to_shared(stream, layer->value, context);    // [keys, inner]
+    Tensor values = apply_to_shared(stream, layer->value, context); // [keys, inner]
+    if (inputs.skip_mixing && inputs.batch.passes <= 1)
+        return end_scope_keeping(stream, scope, apply(stream, layer->out, values));
     Tensor mixed = mix(stream, seams, layer, inputs, context, values); // [tokens, inner]
     if (present(layer->gate.weight))
-        multiply(stream, mixed, map(stream, apply(stream, layer->gate, inputs.x), MAP_TWICE_SIGMOID, 0, 0));
+        gate_heads(stream, layer, inputs, mixed);
     return end_scope_keeping(stream, scope, apply(stream, layer->out, mixed)); // [tokens, width]
 }
 

@@ -27,21 +27,33 @@ static WeightedSumOp pushed_away(const Guider *guider, const Tensor of_pass[PASS
     return sum;
 }
 
-static Tensor deviation_of(Stream *stream, Tensor x) {
-    Tensor moments = new_tensor(stream, F32, 1, MOMENTS);
-    LAUNCH(stream, MOMENTS, moments, {moments, x});
+static Tensor rows_in(Stream *stream, Tensor x, const TokenRuns *runs) {
+    if (runs->count == 1)
+        return rows_of(x, runs->each->first, runs->tokens);
+    Tensor joined = new_tensor(stream, x.dtype, runs->tokens, x.columns);
+    int64_t next = 0;
+    for (const Interval *run = runs->each; run < runs->each + runs->count; next += run++->count)
+        copy_into(stream, rows_of(joined, next, run->count), rows_of(x, run->first, run->count));
+    return joined;
+}
+
+// Guidance cannot move a token that an image holds, so such tokens would only dilute the measure.
+static Tensor deviation_of(Stream *stream, Tensor x, const TokenRuns *denoised) {
+    Tensor values = rows_in(stream, x, denoised), moments = new_tensor(stream, F32, 1, MOMENTS);
+    LAUNCH(stream, MOMENTS, moments, {moments, values});
     return columns_of(moments, DEVIATION, 1);
 }
 
 // The factor is one number, but the host never learns it: reading it would be a wait in every step.
-static void rescale(Stream *stream, Tensor out, Tensor guided, Tensor plain, float share) {
-    Tensor factor = deviation_of(stream, plain);
-    combine(stream, factor, COMBINE_DIVIDE, deviation_of(stream, guided));
+static void rescale(Stream *stream, Tensor out, Tensor guided, Tensor plain, const TokenRuns *denoised, float share) {
+    Tensor factor = deviation_of(stream, plain, denoised);
+    combine(stream, factor, COMBINE_DIVIDE, deviation_of(stream, guided, denoised));
     affine(stream, factor, share, 1 - share);
     LAUNCH(stream, COMBINE, combine, {out, guided, repeated(factor, out.rows), COMBINE_MULTIPLY});
 }
 
-static void guide_clean_latents(Stream *stream, const Guider *guider, const Tensor of_pass[PASSES], PredictOp predict) {
+static void guide_clean_latents(Stream *stream, const Guider *guider, const Tensor of_pass[PASSES],
+                                const TokenRuns *denoised, PredictOp predict) {
     Tensor x0 = predict.out;
     for (Pass pass = PASS_PLAIN; pass < PASSES; pass++)
         if (pass == PASS_PLAIN || guider->push[pass] != 0) {
@@ -49,14 +61,15 @@ static void guide_clean_latents(Stream *stream, const Guider *guider, const Tens
             LAUNCH(stream, PREDICT, predict, predict);
         }
     WeightedSumOp sum = pushed_away(guider, of_pass);
-    sum.out = guider->rescale != 0 ? new_tensor(stream, F32, x0.rows, x0.columns) : x0;
+    bool rescales = guider->rescale != 0 && denoised->tokens * x0.columns > 1; // a deviation needs two values
+    sum.out = rescales ? new_tensor(stream, F32, x0.rows, x0.columns) : x0;
     LAUNCH(stream, WEIGHTED_SUM, weighted_sum, sum);
-    if (guider->rescale != 0)
-        rescale(stream, x0, sum.out, of_pass[PASS_PLAIN], guider->rescale);
+    if (rescales)
+        rescale(stream, x0, sum.out, of_pass[PASS_PLAIN], denoised, guider->rescale);
 }
 
 void predict_clean(Stream *stream, const Guidance *guidance, Modality modality, const Tensor velocities[PASSES],
-                   PredictOp predict) {
+                   const TokenRuns *denoised, PredictOp predict) {
     Scope scope = begin_scope(stream);
     WeightedSumOp sum = pushed_away(&guidance->of[modality], velocities);
     bool guided = present(sum.terms[1]);
@@ -66,7 +79,7 @@ void predict_clean(Stream *stream, const Guidance *guidance, Modality modality, 
         LAUNCH(stream, WEIGHTED_SUM, weighted_sum, sum);
     }
     if (guided && !guidance->on_velocity)
-        guide_clean_latents(stream, &guidance->of[modality], velocities, predict);
+        guide_clean_latents(stream, &guidance->of[modality], velocities, denoised, predict);
     else
         LAUNCH(stream, PREDICT, predict, predict);
     end_scope(stream, scope);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/transformer.h"
+#include "pipeline/tokens.h"
 
 // In the order in which they are run.
 typedef enum {
@@ -38,4 +39,4 @@ bool makes_pass(const Guidance *guidance, Pass pass);
 
 // The clean latent that the passes point at together. `predict` lacks only a velocity. The velocities are spent.
 void predict_clean(Stream *stream, const Guidance *guidance, Modality modality, const Tensor velocities[PASSES],
-                   PredictOp predict);
+                   const TokenRuns *denoised, PredictOp predict);

@@ -117,7 +117,7 @@ void advance(const Sampler *sampler, Sigmas sigmas, const Velocities *velocities
         Tensor x0 = sampler->prediction[modality], mask = tokens->denoise_mask;
         PredictOp predict = {x0, tokens->latent, NO_TENSOR, mask, unless_on_host(sigmas), sigmas.sigma};
         if (present(velocities->of[modality][PASS_PLAIN]))
-            predict_clean(stream, &sampler->guidance, modality, velocities->of[modality], predict);
+            predict_clean(stream, &sampler->guidance, modality, velocities->of[modality], &tokens->denoised, predict);
         x0 = held_to_images(stream, tokens, mask, new_like(stream, x0), x0);
         if (sampler->schedule.second_order)
             move_by_res_2s(sampler, modality, x0);

@@ -4,9 +4,9 @@
 
 Schedule distilled_schedule(int stage) {
     if (stage == 1)
-        return (Schedule){
-            8, {1, 0.99375f, 0.9875f, 0.98125f, 0.975f, 0.909375f, 0.725f, 0.421875f, 0}, .ancestral = true};
-    return (Schedule){3, {0.909375f, 0.725f, 0.421875f, 0}, .ancestral = false};
+        return (Schedule){.steps = 8,
+                          .sigmas = {1, 0.99375f, 0.9875f, 0.98125f, 0.975f, 0.909375f, 0.725f, 0.421875f, 0}};
+    return (Schedule){.steps = 3, .sigmas = {0.909375f, 0.725f, 0.421875f, 0}};
 }
 
 // The share of the signal at time t in (0, 1], after the odds of noise are multiplied by e^shift.

@@ -109,7 +109,7 @@ static Schedule schedule_of(const Plan *plan, int stage, int64_t video_tokens) {
     enum { USUAL_TOKENS = 4096 };
     const Preset *preset = preset_of(&plan->job);
     Schedule schedule = distilled_schedule(stage);
-    schedule.ancestral &= !is_older_than(plan->parts.of[PART_TRANSFORMER], "2.5");
+    schedule.ancestral = !preset->guided && !is_older_than(plan->parts.of[PART_TRANSFORMER], "2.5");
     if (preset->guided && stage == 1)
         schedule = shifted_schedule(plan->steering.steps, preset->second_order ? video_tokens : USUAL_TOKENS);
     return preset->second_order ? with_midpoints(&schedule) : schedule;

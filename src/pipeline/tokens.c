@@ -31,6 +31,31 @@ static int level_of(MaskLevels *levels, float value) {
     return level;
 }
 
+static void add_run(TokenRuns *runs, int64_t first, int64_t count) {
+    Interval *last = runs->count > 0 ? &runs->each[runs->count - 1] : NULL;
+    if (last && last->first + last->count == first)
+        last->count += count;
+    else if (count > 0)
+        runs->each[runs->count++] = (Interval){first, count};
+    runs->tokens += count;
+}
+
+// Every token but those of the images at full strength. Of several images for frame 0, the last counts.
+static TokenRuns denoised_tokens(const Keyframes *keyframes, int64_t video_tokens, int64_t per_frame) {
+    int64_t held = 0, next_guide = video_tokens;
+    for (int i = 0; i < keyframes->count; i++)
+        if (keyframes->each[i].frame == 0)
+            held = keyframes->each[i].strength == 1 ? per_frame : 0;
+    TokenRuns runs = {0};
+    add_run(&runs, held, video_tokens - held);
+    for (int i = 0; i < keyframes->count; i++)
+        if (keyframes->each[i].frame > 0) {
+            add_run(&runs, next_guide, keyframes->each[i].strength == 1 ? 0 : per_frame);
+            next_guide += per_frame;
+        }
+    return runs;
+}
+
 Tokens video_tokens(Stream *stream, Tensor latent, double frame_rate, const Keyframes *keyframes, int passes) {
     int64_t per_frame = latent.grid.height * latent.grid.width, count = latent.rows;
     for (int i = 0; i < keyframes->count; i++)
@@ -64,6 +89,7 @@ Tokens video_tokens(Stream *stream, Tensor latent, double frame_rate, const Keyf
     }
     tokens.levels = upload(stream, levels.values, levels.count, 1);
     tokens.denoise_mask = gather(stream, tokens.levels, rows_of(tokens.level, 0, count));
+    tokens.denoised = denoised_tokens(keyframes, latent.rows, per_frame);
     return tokens;
 }
 
@@ -78,6 +104,7 @@ Tokens audio_tokens(Stream *stream, Tensor latent) {
     Tokens tokens = {.latent = copy_as(stream, latent.dtype, latent), .positions = {spans, latent.rows, 1}};
     tokens.levels = filled(stream, F32, 1, 1, 1);
     tokens.denoise_mask = repeated(tokens.levels, latent.rows);
+    add_run(&tokens.denoised, 0, latent.rows);
     return tokens;
 }
 

@@ -5,12 +5,20 @@
 #include "model/rope.h"
 #include "model/seams.h"
 
+// Runs of neighbouring tokens.
+typedef struct {
+    int count;
+    Interval each[1 + MAX_GUIDES];
+    int64_t tokens; // in all of them
+} TokenRuns;
+
 typedef struct {
     Tensor latent;       // [tokens, channels]
     Tensor clean;        // the latent before noising, with the images in their places. Absent without images
     Tensor denoise_mask; // F32 [tokens, 1]: 1 for a token that is free, 0 for one that is held to `clean`
     Tensor levels;       // F32 [levels, 1]: the mask's distinct values
     Tensor level;        // I32 [passes * tokens, 1]: which of them each token of a batch has. Video only
+    TokenRuns denoised;  // the tokens whose mask is not 0
     Positions positions;
     int64_t first_frame_tokens, guide_tokens;
     Guides guides; // empty unless their attention is weighted
