@@ -22,6 +22,8 @@ static const Chapter CHAPTERS[] = {
     {13, ANOTHER_LOOK, "sparse-attention", sparse_attention},
 };
 
+_Static_assert(COUNT(CHAPTERS) <= LTX2_MAX_CHAPTERS, "a report names every chapter that was on");
+
 const Chapter *last_chapter(void) {
     return &CHAPTERS[COUNT(CHAPTERS) - 1];
 }
@@ -73,8 +75,10 @@ Recipe recipe_for(const Chapter *last, const char *const *with, const char *cons
             refuse(error, "--without %s cannot work: chapter 1 is the pipeline that the others change", chapter->name);
         if (left_out && added)
             refuse(error, "%s is named by both --with and --without. Drop one", chapter->name);
-        if (added || (chapter <= last && !left_out))
+        if (added || (chapter <= last && !left_out)) {
             chapter->apply(&recipe);
+            recipe.chapters[recipe.chapter_count++] = chapter->name;
+        }
         if (left_out && chapter->apply == int8_weights)
             recipe.int8_files = INT8_FILES_NEVER;
     }

@@ -205,6 +205,16 @@ typedef struct {
     double worst_error;  // of the port's calls; NAN without the job's `port_tolerance`
 } Ltx2PortUse;
 
+enum { LTX2_PATH_SIZE = 4096, LTX2_MAX_FILES = 7 + LTX2_MAX_LORAS, LTX2_MAX_CHAPTERS = 32 };
+
+// A checkpoint or a LoRA that a job ran, whether a flag named it or it was found in the model's folder.
+typedef struct {
+    char role[24]; // "transformer", "lora1"
+    char path[LTX2_PATH_SIZE];
+    bool is_lora;
+    float strengths[2]; // of a LoRA, in stage 1 and in stage 2
+} Ltx2File;
+
 typedef struct {
     int chapter;
     const char *chapter_name, *device, *precision;
@@ -222,6 +232,14 @@ typedef struct {
     Ltx2Offers offers[LTX2_MAX_OFFERS];
     int offer_count;
     Ltx2PortUse port;
+
+    const char *prompt; // the job's own string
+    const char *pipeline;
+    uint64_t seed;
+    const char *chapters[LTX2_MAX_CHAPTERS]; // the names of all that were on
+    int chapter_count;
+    Ltx2File files[LTX2_MAX_FILES];
+    int file_count;
 } Ltx2Report;
 
 // Checks the whole job before any long work. An output appears whole or not at all, and whatever was at its path

@@ -1,4 +1,4 @@
-// The table that closes a run: where the time went, and which attention calls missed the fast kernel.
+// The table that closes a run: where the time went, which attention calls missed the fast kernel, and what ran.
 #include <inttypes.h>
 #include <string.h>
 
@@ -87,6 +87,25 @@ void print_port_use(FILE *file, const Ltx2PortUse *use) {
         fprintf(file, "Its worst call had a relative error of %.2g. The clip is the reference's.\n", use->worst_error);
 }
 
+static void print_what_ran(FILE *file, const Ltx2Report *report) {
+    enum { LABEL = 18, CHAPTERS_IN_A_LINE = 5 };
+    fprintf(file, "\n%-*s %s, with seed %" PRIu64, LABEL, "pipeline", report->pipeline, report->seed);
+    for (int i = 0; i < report->chapter_count; i++) {
+        if (i % CHAPTERS_IN_A_LINE == 0)
+            fprintf(file, "\n%-*s", LABEL, i == 0 ? "chapters" : "");
+        fprintf(file, " %s%s", report->chapters[i], i + 1 < report->chapter_count ? "," : "\n");
+    }
+    for (const Ltx2File *used = report->files; used < report->files + report->file_count; used++) {
+        fprintf(file, "%-*s ", LABEL, used->role);
+        print_safely(file, used->path);
+        if (used->is_lora && used->strengths[0] == used->strengths[1])
+            fprintf(file, ", at strength %g", used->strengths[0]);
+        else if (used->is_lora)
+            fprintf(file, ", at strength %g in stage 1 and %g in stage 2", used->strengths[0], used->strengths[1]);
+        fputc('\n', file);
+    }
+}
+
 void print_summary(FILE *file, const Ltx2Report *report) {
     bool timed = strcmp(report->device, "dry") != 0;
     fprintf(file, "%" PRId64 "x%" PRId64 ", %" PRId64 " frames: chapter %d (%s), %s, %s%s\n\n", report->width,
@@ -112,4 +131,5 @@ void print_summary(FILE *file, const Ltx2Report *report) {
         fprintf(file, "\nEncoded by %s: %s.\n", report->encoder, report->encoder_reason);
     if (report->watt_hours > 0)
         fprintf(file, "\nThe GPU's board took %.3g Wh.\n", report->watt_hours);
+    print_what_ran(file, report);
 }

@@ -2,6 +2,7 @@
 // fills all of it, and each later chapter replaces one part.
 #pragma once
 
+#include "ltx2.h"
 #include "pipeline/sampler.h"
 
 // Where a step's sigmas come from. `schedule` is the copy on the device.
@@ -50,4 +51,7 @@ typedef struct {
     bool converts_on_device;           // the sink makes YUV there, so NVENC can take it
     Int8Files int8_files;              // when a folder has both kinds
     bool skips_blocks;                 // of keys, as the plan's Sparsity says
+
+    const char *chapters[LTX2_MAX_CHAPTERS]; // the names of those that made it, for the report alone
+    int chapter_count;
 } Recipe;

@@ -1,6 +1,10 @@
 #include "pipeline/report.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+
 #include "base/json.h"
+#include "base/legible.h"
 #include "base/numbers.h"
 #include "media/output_file.h"
 #include "pipeline/offers.h"
@@ -75,6 +79,36 @@ static void report_sparsity(Ltx2Report *report, const Run *run) {
     spell_dense_layers(&plan->sparsity, report->sparsity.dense_layers);
 }
 
+static Ltx2File *report_file(Ltx2Report *report, const char *role, const Checkpoint *checkpoint) {
+    Ltx2File *file = &report->files[report->file_count++];
+    snprintf(file->role, sizeof file->role, "%s", role);
+    snprintf(file->path, sizeof file->path, "%s", checkpoint->path);
+    return file;
+}
+
+static void report_what_ran(Ltx2Report *report, const Plan *plan) {
+    _Static_assert(PARTS + MAX_PLUGS <= LTX2_MAX_FILES, "the report has room for every file");
+    static const char *const ROLES[PARTS] = {"transformer", "text_encoder",      "video_vae",
+                                             "audio_vae",   "spatial_upsampler", "duration_head"};
+    report->prompt = plan->job.prompt;
+    report->pipeline = plan->job.pipeline;
+    report->seed = plan->job.seed;
+    memcpy(report->chapters, plan->recipe.chapters, sizeof report->chapters);
+    report->chapter_count = plan->recipe.chapter_count;
+    for (CheckpointKind part = 0; part < PARTS; part++)
+        if (plan->parts.of[part])
+            report_file(report, ROLES[part], plan->parts.of[part]);
+    for (int i = 0; i < plan->loras.count; i++) { // the job's own come first
+        char role[sizeof report->files->role];
+        snprintf(role, sizeof role, "lora%d", i + 1);
+        Ltx2File *file =
+            report_file(report, i < plan->job.lora_count ? role : "distilled_lora", plan->loras.each[i].file);
+        file->is_lora = true;
+        for (int stage = 0; stage < 2; stage++)
+            file->strengths[stage] = plan->loras.strengths[stage][i];
+    }
+}
+
 Ltx2Report report_of(Run *run, double watt_hours) {
     const Plan *plan = run->plan;
     Ltx2Report report = {
@@ -86,6 +120,7 @@ Ltx2Report report_of(Run *run, double watt_hours) {
     }
     memcpy(report.encoder_reason, run->encoder_reason, sizeof report.encoder_reason);
     report.counters = totals(run, report.stages);
+    report_what_ran(&report, plan);
     report_sparsity(&report, run);
     report_offers(&report, run);
     report.watt_hours = watt_hours;
@@ -200,6 +235,31 @@ void add_measured(cJSON *object, const char *name, double value) {
     json_add(object, name, value > 0 ? cJSON_CreateNumber(value) : cJSON_CreateNull());
 }
 
+// A float's shortest digits, which are those that the user typed: 0.7, and not 0.699999988.
+static cJSON *short_number(float value) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.7g", value);
+    return cJSON_CreateNumber(strtod(digits, NULL));
+}
+
+static void add_what_ran(cJSON *json, const Ltx2Report *report, Error *error) {
+    char seed[24];
+    snprintf(seed, sizeof seed, "%" PRIu64, report->seed);
+    json_add_string(json, "prompt", report->prompt);
+    json_add(json, "seed", cJSON_CreateRaw(seed));
+    json_add_string(json, "pipeline", report->pipeline);
+    cJSON *chapters = json_add_array(json, "chapters");
+    for (int i = 0; i < report->chapter_count; i++)
+        json_add_string(chapters, NULL, report->chapters[i]);
+    cJSON *files = json_add_object(json, "files"), *strengths = json_add_object(json, "lora_strengths");
+    for (const Ltx2File *file = report->files; file < report->files + report->file_count; file++) {
+        add_legibly(files, file->role, file->path, error);
+        cJSON *by_stage = file->is_lora ? json_add_array(strengths, file->role) : NULL;
+        for (int stage = 0; by_stage && stage < 2; stage++)
+            json_add(by_stage, NULL, short_number(file->strengths[stage]));
+    }
+}
+
 cJSON *report_as_json(const Ltx2Report *report) {
     cJSON *json = cJSON_CreateObject();
     add_count(json, "chapter", report->chapter);
@@ -252,5 +312,7 @@ OutputFile write_json(cJSON *json, const char *path, Error *error) {
 }
 
 OutputFile write_report(const Ltx2Report *report, const char *path, Error *error) {
-    return write_json(report_as_json(report), path, error);
+    cJSON *json = report_as_json(report);
+    add_what_ran(json, report, error);
+    return write_json(json, path, error);
 }
