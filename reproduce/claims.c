@@ -13,6 +13,11 @@ Finding counted(int64_t count) {
     return counted_as((double)count, phrase("%" PRId64, count));
 }
 
+Finding chosen(Finding count) {
+    count.is_our_choice = true;
+    return count;
+}
+
 Finding counted_gigabytes(int64_t bytes) {
     return counted_as((double)bytes / 1e9, bytes ? phrase("%.1f GB", (double)bytes / 1e9) : phrase("0"));
 }
@@ -36,7 +41,7 @@ static Agreement agrees_if(bool condition) {
     return condition ? AGREES : DIFFERS;
 }
 
-Agreement agreement_of(Quote theirs, const Finding *ours) {
+static Agreement compared(Quote theirs, const Finding *ours) {
     static const double TOLERANCES[] = {[EXACTLY] = 0, [CLOSE_TO] = 0.05, [ROUGHLY] = 0.15};
     if (ours->origin == NOT_REPRODUCED)
         return UNJUDGED;
@@ -51,6 +56,12 @@ Agreement agreement_of(Quote theirs, const Finding *ours) {
         return UNJUDGED;
     return theirs.comparing == IN_THE_NOISE ? agrees_if(ours->noise == WITHIN_NOISE)
                                             : agrees_if(ours->noise != WITHIN_NOISE && ours->value < theirs.value);
+}
+
+// To match a figure that we aimed at confirms nothing. To miss it is still a difference.
+Agreement agreement_of(Quote theirs, const Finding *ours) {
+    Agreement agreement = compared(theirs, ours);
+    return agreement == AGREES && ours->is_our_choice ? OUR_CHOICE : agreement;
 }
 
 // ---- The list
@@ -93,6 +104,7 @@ const char *verdict_of(const Claim *claim) {
     static const char *const VERDICTS[] = {[UNJUDGED] = "",
                                            [AGREES] = "agrees",
                                            [DIFFERS] = "differs",
+                                           [OUR_CHOICE] = "our choice",
                                            [ONLY_A_FLOOR] = "a floor",
                                            [OTHER_HARDWARE] = "other hardware"};
     return VERDICTS[claim->agreement];

@@ -41,11 +41,13 @@ typedef struct {
     Phrase text, note;
     bool is_floor;       // the least time that the model allows
     bool is_other_setup; // a time or an energy, on hardware that is not theirs
+    bool is_our_choice;  // it follows from a setting that we took from their figure, or chose to reach it
     Verdict noise;       // of a ratio of times
 } Finding;
 
 Finding counted(int64_t count);
 Finding counted_as(double value, Phrase text);
+Finding chosen(Finding count);
 Finding counted_gigabytes(int64_t bytes);
 Finding tried(const Evidence *evidence, bool held, Phrase text); // on the pocket model
 Finding equal_bits(const Evidence *evidence, bool equal);        // likewise
@@ -62,7 +64,7 @@ Phrase measure_phrase(Measure measure, double value);
 
 // ---- The list
 
-typedef enum { UNJUDGED, AGREES, DIFFERS, ONLY_A_FLOOR, OTHER_HARDWARE } Agreement;
+typedef enum { UNJUDGED, AGREES, DIFFERS, OUR_CHOICE, ONLY_A_FLOOR, OTHER_HARDWARE } Agreement;
 
 Agreement agreement_of(Quote theirs, const Finding *ours);
 

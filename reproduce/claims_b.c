@@ -54,9 +54,9 @@ static void list_fallbacks(Claims *claims, const Evidence *evidence) {
 
 // ---- The decoder
 
-static void claim_other_tiles(Claims *claims, const char *what, TileCost cost) {
-    claim(claims, what, (Quote){"nearly 3x", ROUGHLY, 3},
-          counted_as(cost.work, phrase("%.2fx%s", cost.work, cost.diffusion_refuses ? ", conv" : "")));
+static void claim_other_tiles(Claims *claims, const char *what, TileCost cost, bool is_our_choice) {
+    Finding ours = counted_as(cost.work, phrase("%.2fx%s", cost.work, cost.diffusion_refuses ? ", conv" : ""));
+    claim(claims, what, (Quote){"nearly 3x", ROUGHLY, 3}, is_our_choice ? chosen(ours) : ours);
     if_it_differs(claims, phrase("These tiles overlap too little to cost 3x, so theirs were probably different."));
     if (cost.diffusion_refuses)
         remark(claims, phrase("The diffusion decoder needs more overlap, so this is the convolutional one's."));
@@ -66,13 +66,13 @@ static void list_tiles(Claims *claims, const Evidence *evidence) {
     const Counts *counts = &evidence->counts;
     double tiled = (double)counts->of[B_STOCK].totals.decode_flops, whole = (double)counts->untiled.totals.decode_flops;
     double streamed = (double)counts->of[B_WHOLE_FRAME].totals.decode_flops;
-    claim(claims, "Arithmetic of the official tiles", (Quote){"nearly 3x", ROUGHLY, 3},
-          counted_as(tiled / whole, phrase("%.2fx", tiled / whole)));
-    remark(claims, phrase("%.2f PFLOP, against %.2f in one piece and %.2f streamed. Their tiles are not known, so the "
-                          "next two rows count others.",
+    claim(claims, "Arithmetic of chapter 1's tiles", (Quote){"nearly 3x", ROUGHLY, 3},
+          chosen(counted_as(tiled / whole, phrase("%.2fx", tiled / whole))));
+    remark(claims, phrase("%.2f PFLOP, against %.2f in one piece and %.2f streamed. Their tiles are not known, and "
+                          "we chose this size, so it confirms nothing. The next two rows count others.",
                           tiled / 1e15, whole / 1e15, streamed / 1e15));
-    claim_other_tiles(claims, "Of ComfyUI's template tiles", counts->template_tiles);
-    claim_other_tiles(claims, "Of those, with overlaps of 128 and 32", counts->wide_overlaps);
+    claim_other_tiles(claims, "Of ComfyUI's template tiles", counts->template_tiles, false);
+    claim_other_tiles(claims, "Of those, with overlaps of 128 and 32", counts->wide_overlaps, true);
     remark(claims, phrase("We chose these overlaps to reach their figure, so it shows only what 3x would take."));
 }
 
@@ -194,14 +194,14 @@ static void list_sparsity(Claims *claims, const Evidence *evidence) {
     claims->topic = (Topic){WRITE_UP_B, "Sparse attention", "chapters/13-sparse-attention/README.md"};
     int64_t sparse = second->sparse_offers[SPARSE_TAKEN] / second->forwards, layers = second->layers / second->forwards;
     claim(claims, "Sparse layers", (Quote){"41 of 48", EXACTLY, 41.0 / 48},
-          counted_as((double)sparse / (double)layers, phrase("%d of %d", (int)sparse, (int)layers)));
+          chosen(counted_as((double)sparse / (double)layers, phrase("%d of %d", (int)sparse, (int)layers))));
     remark(claims, phrase("Our default share is taken from theirs. Which layers they left dense is not known."));
 
     Interval middle = rebuilt->sparsest.middle;
     int64_t first = middle.first / rebuilt->frame_tokens[1];
     int64_t last = (rebuilt->sparsest.queries - middle.first - middle.count) / rebuilt->frame_tokens[1];
     claim(claims, "Latent frames that close a loop", holds("left dense"),
-          counted_as(first > 0 && last > 0, phrase("first %d and last %d dense", (int)first, (int)last)));
+          chosen(counted_as(first > 0 && last > 0, phrase("first %d and last %d dense", (int)first, (int)last))));
     claim(claims, "Change in the transformer's time", (Quote){"a gain", LESS_THAN, 0},
           timed_ratio(evidence, B_FP4, B_REBUILT, TRANSFORMER_SECONDS, WITH_FP4));
     if_it_differs(claims,

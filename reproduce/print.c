@@ -100,9 +100,9 @@ static void print_summary(Sheet sheet, const Claims *claims) {
     }
     fputc('\n', sheet.file);
     put_paragraph(sheet, phrase("Of %d claims, %d are measured, %d counted, %d only modelled and %d not reproduced. Of "
-                                "those measured or counted, %d agree and %d differ.",
+                                "those measured or counted, %d agree, %d differ and %d match by our choice.",
                                 claims->count, marks[ON_POCKET] + marks[ON_CARD], marks[ON_DRY], marks[BY_ROOFLINE],
-                                marks[NOT_REPRODUCED], agreements[AGREES], agreements[DIFFERS])
+                                marks[NOT_REPRODUCED], agreements[AGREES], agreements[DIFFERS], agreements[OUR_CHOICE])
                              .text);
 }
 

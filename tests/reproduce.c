@@ -21,7 +21,8 @@ static Outcome run_reproduce(const char *flags) {
 
 START_TEST(the_page_holds_what_is_counted_and_modelled) {
     Outcome outcome = run_reproduce("--device dry --no-pocket");
-    assert_outcome(outcome, 0, "counted, agrees|counted, differs|modelled, a floor|not reproduced");
+    assert_outcome(outcome, 0,
+                   "counted, agrees|counted, differs|2.93x|counted, our choice|modelled, a floor|not reproduced");
     for (const char *line = outcome.output; strncmp(line, "Wrote", 5) != 0; line += strcspn(line, "\n") + 1)
         ck_assert_msg(strcspn(line, "\n") <= 80, "this is too wide: %.100s", line);
 
@@ -321,6 +322,8 @@ START_TEST(agreement_follows_from_the_figures) {
         {{"", EXACTLY, 384}, {ON_DRY, .value = 384}, AGREES},
         {{"", EXACTLY, 384}, {ON_DRY, .value = 383}, DIFFERS},
         {{"", CLOSE_TO, 17}, {ON_DRY, .value = 17.8}, AGREES},
+        {{"", ROUGHLY, 3}, {ON_DRY, .value = 2.93, .is_our_choice = true}, OUR_CHOICE},
+        {{"", ROUGHLY, 3}, {ON_DRY, .value = 1.64, .is_our_choice = true}, DIFFERS},
         {{"", CLOSE_TO, 17}, {ON_DRY, .value = 16.1}, DIFFERS},
         {{"", ROUGHLY, -0.5}, {ON_CARD, .value = -0.43}, AGREES},
         {{"", ROUGHLY, -0.5}, {ON_CARD, .value = -0.5, .noise = WITHIN_NOISE}, DIFFERS},
