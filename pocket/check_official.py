@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -25,19 +26,16 @@ JOBS = {
 }
 
 
-def open_pipeline(models: Path, decoder: str) -> DistilledPipeline:
+def open_pipeline(models: Path, decoder: str, device: str) -> DistilledPipeline:
     """The pocket model has no duration head, which `official.open_pipeline` would look for."""
-
-    def file(pattern: str) -> str:
-        return str(next(models.glob(f"{pattern}.safetensors")))
-
+    file = partial(official.file_in, models)
     paths = ModelPaths.from_split(
         transformer_path=file("*transformer*"),
         text_encoder_path=file("gemma*"),
-        video_vae_path=file("*video-vae-conv-bf16" if decoder == "conv" else "*video-vae-bf16"),
+        video_vae_path=official.video_vae_in(models, decoder),
         audio_vae_path=file("*audio-vae*"),
     )
-    return DistilledPipeline(paths, file("*upscaler*"), loras=[], device=torch.device("cpu"))
+    return DistilledPipeline(paths, file("*upscaler*"), loras=[], device=torch.device(device))
 
 
 def distances(models: Path, argv: list[str]) -> dict[str, float]:

@@ -52,7 +52,7 @@ JOBS = [
         "hq_with_images",
         "A kettle whistles.",
         "--width 128 --height 64 --num-frames 9 --frame-rate 48 --num-inference-steps 4 --negative-prompt blurry"
-        " --audio-skip-step 1 --image picture.png 0 0.9 0 --image picture.png 5 0.7 0"
+        " --audio-skip-step 1 --image picture.png 0 0.9 0 --image picture.png 8 1 0 --image picture.png 5 0.7 0"
         " --distilled-lora lora.safetensors",
         pipeline="two-stage-hq",
     ),

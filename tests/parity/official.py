@@ -1,7 +1,7 @@
 """One run of the official distilled pipeline (ltx-core and ltx-pipelines 1.2.0), with its insides recorded.
 
 The package assumes bfloat16, a GPU and the released widths. The patches here lift those assumptions, and none touches
-its arithmetic.
+its arithmetic. Only later_changes.py does that.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import torch
+from later_changes import later_changes
 from ltx_core.conditioning import ConditioningItemAttentionStrengthWrapper
 from ltx_core.loader.single_gpu_model_builder import SingleGPUModelBuilder
 from ltx_core.model.audio_vae import audio_vae, vocoder
@@ -74,7 +75,7 @@ def adjusted(dtype: torch.dtype, latent_channels: int, guide_attention: float) -
         (base_encoder, "build_gemma_processor", lambda *_: None),  # only the prompt enhancer uses it
         (helpers, "VideoConditionByKeyframeIndex", weighted_guide),  # no official flag sets the weight
     ]
-    with ExitStack() as stack:
+    with later_changes(), ExitStack() as stack:
         for target in patches:
             stack.enter_context(patch.object(*target))
         yield
