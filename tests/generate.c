@@ -92,6 +92,30 @@ START_TEST(the_report_has_its_fields) {
 }
 END_TEST
 
+// The LoRA's name holds a quote, an escape for the terminal, and a byte that is not UTF-8.
+START_TEST(the_table_and_the_report_say_what_ran) {
+    const char *lora = scratch_path("\"\x1b[2J\xff.safetensors");
+    ck_assert_int_eq(run_shell(text("cp tests/parity/lora.safetensors '%s'", lora), NULL), 0);
+    const char *job = text(TINY_JOB " --device dry --prompt '\"A\\fox\"' --seed 18446744073709551615 --chapter 3 "
+                                    "--without 2 --pipeline two-stage --lora '%s' 0.7 "
+                                    "--distilled-lora tests/parity/lora.safetensors",
+                           lora);
+    Outcome outcome = run_generate("%s --report /dev/stdout", job);
+    assert_outcome(outcome, 0,
+                   "two-stage, with seed 18446744073709551615|eager, prompt-mask\n|.safetensors, at strength 0.7\n|"
+                   "lora.safetensors, at strength 0 in stage 1 and 1 in stage 2|\"seed\":\t18446744073709551615");
+    ck_assert_ptr_null(strchr(outcome.output, '\x1b'));
+
+    const cJSON *report = report_of_job("%s", job);
+    ck_assert_str_eq(json_at(report, "prompt")->valuestring, "\"A\\fox\"");
+    ck_assert_str_eq(json_at(report, "pipeline")->valuestring, "two-stage");
+    ck_assert_ptr_nonnull(strstr(json_at(report, "files.transformer")->valuestring, "synthetic:tiny"));
+    ck_assert_str_eq(json_at(report, "files.lora1")->valuestring, scratch_path("\"?[2J?.safetensors"));
+    ck_assert(config_is((Config){.node = report}, "chapters", "[\"eager\",\"prompt-mask\"]") &&
+              config_is((Config){.node = report}, "lora_strengths", "{\"lora1\":[0.7,0.7],\"distilled_lora\":[0,1]}"));
+}
+END_TEST
+
 START_TEST(an_mp4_is_made_from_a_recompressed_image) {
     const char *job = text(TINY_JOB " --decoder conv --output-path '%s' --image '%s' 0 1", scratch_path("a.mp4"),
                            put_picture("a.png", 1));
@@ -243,6 +267,7 @@ SUITE(generate) {
     add_test(suite, dry_counts_what_a_real_run_does, 2);
     add_test(suite, every_output_is_written, 1);
     add_test(suite, the_report_has_its_fields, 1);
+    add_test(suite, the_table_and_the_report_say_what_ran, 1);
     add_test_unless(MISSING_FFMPEG, suite, an_mp4_is_made_from_a_recompressed_image, 1);
     add_test(suite, the_length_is_predicted_or_121, 1);
     add_test(suite, a_predicted_length_reaches_every_image, 1);
