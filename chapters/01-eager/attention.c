@@ -1,5 +1,5 @@
-// What the stock pipelines do round each attention call: convert the prompt's mask, build the guides' mask in full, and
-// copy the operands into the layout that the kernel likes.
+// Three wastes round each attention call: it converts the prompt's mask, builds the guides' mask in full, and copies
+// the operands into the layout that the kernel likes.
 #include "base/numbers.h"
 #include "chapters/01-eager/eager.h"
 

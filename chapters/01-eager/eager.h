@@ -1,4 +1,4 @@
-// Chapter 1: every seam, filled in as the stock pipelines do it.
+// Chapter 1: every seam, filled in as one stock pipeline or another has done it. None of them has all these wastes.
 #pragma once
 
 #include "pipeline/recipe.h"

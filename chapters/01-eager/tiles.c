@@ -146,7 +146,7 @@ static void decode_diffusion(const Decoding *decoding, bool by_default) {
     mark_place(decoding->stream, AT_PART, "coarse");
     CoarseFeatures coarse = coarse_features(decoding->stream, decoding->seams, &diffusion, decoding->latent);
     AxisRule rules[AXES];
-    Tiling fixed = {.size = {{80, 512, 512}}}; // the official size depends on the GPU's free memory
+    Tiling fixed = {.size = {{80, 512, 512}}}; // our choice: the official size follows the GPU's free memory
     for (int axis = 0; axis < AXES; axis++) {
         rules[axis] = diffusion_rule(&diffusion, coarse, axis);
         fixed.overlap.axis[axis] = rules[axis].least_overlap;
