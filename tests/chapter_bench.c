@@ -9,6 +9,8 @@ typedef enum { CPU, REFERENCE, EMU, EMULATED_T4, CUDA } Place;
 
 void add_bench_test(Suite *suite, const TTest *test) {
     add_test(suite, test, 2 * (CUDA + !missing_gpu()));
+    if (missing_gpu()) // so that the card's two runs are counted as skipped
+        add_test_unless(missing_gpu(), suite, test, 2);
 }
 
 static Device *open_place(Place place, Error *error) {

@@ -134,8 +134,8 @@ END_TEST
 
 SUITE(chapters) {
     add_test(suite, the_lesson_prints_what_the_merging_experiment_does, 1);
-    add_test(suite, chapters_1_to_8_are_identical, full_run() ? 8 : 4);
-    add_test(suite, a_random_job_is_identical_with_any_chapters, full_run() ? 24 : 4);
+    add_slow_test(NULL, suite, chapters_1_to_8_are_identical, 4, 8);
+    add_slow_test(NULL, suite, a_random_job_is_identical_with_any_chapters, 4, 24);
     add_test(suite, each_chapter_removes_its_waste, 1);
     add_test(suite, without_chapter_2_only_the_forward_is_replayed, 1);
     add_test(suite, strict_mode_forbids_reads_in_the_loop, 1);
@@ -143,12 +143,11 @@ SUITE(chapters) {
 
 // The emulator is slow, so its runs are two suites, which can have a core each.
 SUITE(emu_chapters) {
-    add_test_unless(missing_time_for_emulated_clips(), suite, so_they_are_on_the_emulator, full_run() ? 4 : 1);
+    add_slow_test(missing_time_for_emulated_clips(), suite, so_they_are_on_the_emulator, 1, 4);
 }
 
 SUITE(emu_chapters_more) {
-    if (full_run())
-        add_test(suite, so_they_are_on_the_emulator_with_the_other_settings, 4);
+    add_slow_test(NULL, suite, so_they_are_on_the_emulator_with_the_other_settings, 0, 4);
 }
 
 SUITE(cuda_chapters) {

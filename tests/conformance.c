@@ -309,7 +309,7 @@ START_TEST(a_cancelled_test_writes_nothing) {
 END_TEST
 
 SUITE(conformance) {
-    add_test(suite, a_right_device_passes_every_op, full_run() ? 3 : 1);
+    add_slow_test(NULL, suite, a_right_device_passes_every_op, 1, 3);
     add_test(suite, a_mistake_is_caught_and_can_be_rerun, COUNT(MISTAKES));
     add_test(suite, a_flaw_in_the_queue_is_named, COUNT(FLAWS) - 1);
     add_test(suite, every_operand_has_a_name, 1);

@@ -116,9 +116,7 @@ END_TEST
 
 SUITE(fp8_files) {
     const char *missing = missing_reference();
-    add_test(suite, fp8_on_the_cpu, full_run() ? 2 : 1);
-    if (!full_run())
-        return;
-    add_test_unless(missing, suite, fp8_in_the_earlier_versions, 2);
-    add_test_unless(missing ? missing : missing_time_for_emulated_clips(), suite, fp8_on_the_emulator, 1);
+    add_slow_test(NULL, suite, fp8_on_the_cpu, 1, 2);
+    add_slow_test(missing, suite, fp8_in_the_earlier_versions, 0, 2);
+    add_slow_test(missing ? missing : missing_time_for_emulated_clips(), suite, fp8_on_the_emulator, 0, 1);
 }

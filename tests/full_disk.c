@@ -124,12 +124,12 @@ START_TEST(standard_output_may_be_full) {
 END_TEST
 
 SUITE(full_disk) {
-    add_test(suite, an_output_may_be_cut_off_anywhere, SLOW_OUTPUT + full_run());
+    add_slow_test(NULL, suite, an_output_may_be_cut_off_anywhere, SLOW_OUTPUT, SLOW_OUTPUT + 1);
     add_test_unless(MISSING_FFMPEG, suite, an_mp4_may_be_cut_off_anywhere, 1);
-    add_test_unless(MISSING_OWN_ALLOCATOR, suite, the_disk_may_turn_out_full_only_when_a_file_is_flushed,
-                    full_run() ? COUNT(TOGETHER) : 2);
+    add_slow_test(MISSING_OWN_ALLOCATOR, suite, the_disk_may_turn_out_full_only_when_a_file_is_flushed, 2,
+                  COUNT(TOGETHER));
     add_test(suite, a_full_device_spares_the_files_of_the_same_clip, 1);
     add_test_unless(file_exists("/dev/stdout") ? NULL : "/dev/stdout", suite,
                     a_stream_waits_in_a_folder_that_may_be_full, 2);
-    add_test(suite, standard_output_may_be_full, COUNT(PRINTERS) - !full_run());
+    add_slow_test(NULL, suite, standard_output_may_be_full, COUNT(PRINTERS) - 1, COUNT(PRINTERS));
 }

@@ -262,7 +262,7 @@ START_TEST(ctrl_c_leaves_no_broken_file) {
 END_TEST
 
 SUITE(generate) {
-    add_test(suite, the_bytes_do_not_depend_on_threads_or_simd, full_run() ? 4 : 2);
+    add_slow_test(NULL, suite, the_bytes_do_not_depend_on_threads_or_simd, 2, 4);
     add_test(suite, the_bytes_depend_on_every_input, 1);
     add_test(suite, dry_counts_what_a_real_run_does, 2);
     add_test(suite, every_output_is_written, 1);

@@ -275,22 +275,19 @@ START_TEST(a_job_too_large_for_the_card_is_refused) {
 END_TEST
 
 SUITE(emu_pipelines) {
-    add_test_unless(missing_time_for_emulated_clips(), suite, emu_matches_on_the_synthetic_model,
-                    full_run() ? COUNT(SYNTHETIC_CASES) : QUICK_CASES);
-    if (full_run())
-        add_test_unless(missing_time_for_emulated_clips(), suite, emu_agrees_with_the_cpu_on_the_19b, 1);
+    add_slow_test(missing_time_for_emulated_clips(), suite, emu_matches_on_the_synthetic_model, QUICK_CASES,
+                  COUNT(SYNTHETIC_CASES));
+    add_slow_test(missing_time_for_emulated_clips(), suite, emu_agrees_with_the_cpu_on_the_19b, 0, 1);
 }
 
 SUITE(emu_oracle) {
     const char *missing = missing_reference() ? missing_reference() : missing_time_for_emulated_clips();
-    add_test_unless(missing, suite, emu_matches_the_oracle, full_run() ? COUNT(ORACLE_CASES) : QUICK_CASES);
-    if (full_run())
-        add_test_unless(missing, suite, emu_matches_the_earlier_versions, COUNT(EARLIER_CASES));
+    add_slow_test(missing, suite, emu_matches_the_oracle, QUICK_CASES, COUNT(ORACLE_CASES));
+    add_slow_test(missing, suite, emu_matches_the_earlier_versions, 0, COUNT(EARLIER_CASES));
 }
 
 SUITE(emu_guided_oracle) {
-    if (full_run())
-        add_test_unless(missing_reference(), suite, emu_matches_with_guidance, GUIDED_ORACLE_CASES);
+    add_slow_test(missing_reference(), suite, emu_matches_with_guidance, 0, GUIDED_ORACLE_CASES);
 }
 
 SUITE(cuda_pipelines) {

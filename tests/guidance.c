@@ -225,11 +225,9 @@ END_TEST
 
 SUITE(guidance) {
     add_test(suite, each_mode_runs_without_reads_and_equals_chapter_1, COUNT(MODES));
-    add_test(suite, a_random_job_is_identical_in_any_batches_and_chapters, full_run() ? 9 : 1);
-    if (full_run()) {
-        add_test(suite, cfg_on_velocities_is_cfg_on_clean_latents, 1);
-        add_test(suite, a_batch_too_large_for_memory_is_named, 1);
-    }
+    add_slow_test(NULL, suite, a_random_job_is_identical_in_any_batches_and_chapters, 1, 9);
+    add_slow_test(NULL, suite, cfg_on_velocities_is_cfg_on_clean_latents, 0, 1);
+    add_slow_test(NULL, suite, a_batch_too_large_for_memory_is_named, 0, 1);
     add_test(suite, a_batch_shares_its_launches, 1);
     add_test(suite, every_kind_of_step_is_replayed, 1);
     add_test(suite, the_defaults_are_the_official_ones, 4);
@@ -239,8 +237,7 @@ SUITE(guidance) {
 }
 
 SUITE(emu_guidance) {
-    if (full_run())
-        add_test(suite, so_it_does_on_the_emulator, 1);
+    add_slow_test(NULL, suite, so_it_does_on_the_emulator, 0, 1);
 }
 
 SUITE(cuda_guidance) {

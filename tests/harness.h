@@ -27,6 +27,10 @@ void add_test(Suite *suite, const TTest *test, int count);
 // The same, unless `missing` says what the test needs and lacks. Then its runs are counted as skipped.
 void add_test_unless(const char *missing, Suite *suite, const TTest *test, int count);
 
+// The same, for a test of which `make test` has time for only the first `quick` runs. It counts the others as skipped,
+// and `make test-slow` makes just those.
+void add_slow_test(const char *missing, Suite *suite, const TTest *test, int quick, int count);
+
 // The reference data is too large for the repository; LTX2_REFERENCE names its folder.
 const char *reference_path(const char *relative);
 const char *missing_reference(void); // for add_test_unless: NULL if the data is there
@@ -34,7 +38,7 @@ const char *missing_reference(void); // for add_test_unless: NULL if the data is
 // The ltx2 program that was built with these tests.
 const char *program_path(void);
 
-// True under `make test-full`, which runs whole matrices where `make test` runs a pairwise subset.
+// True under `make test-full`, in which a run tries more cases. It never decides whether a test is added.
 bool full_run(void);
 
 #define ASSERT_OK(error) ck_assert_msg(!failed(error), "%s", (error)->message)

@@ -17,13 +17,15 @@ enum { MAX_SUITES = 128, HANG_SECONDS = 900 };
 
 typedef struct {
     int passed, failed, skipped;
+    int slow; // of the skipped runs, those that lacked only the time
 } Tally;
 
 static struct {
     const char *name;
     void (*fill)(Suite *suite);
 } suites[MAX_SUITES];
-static int suite_count, skipped;
+static int suite_count;
+static Tally tally; // of the suite that this process runs
 static const char *scratch_root, *program_folder;
 
 void register_suite(const char *name, void (*fill)(Suite *suite)) {
@@ -39,20 +41,30 @@ static bool chosen(const char *variable, const char *name) {
     return !only || fnmatch(only, name, FNM_EXTMATCH) == 0;
 }
 
-void add_test(Suite *suite, const TTest *test, int count) {
+void add_slow_test(const char *missing, Suite *suite, const TTest *test, int quick, int count) {
+    bool only_slow = getenv("LTX2_TEST_SLOW") != NULL;
+    int first = only_slow ? quick : 0, end = only_slow || full_run() ? count : quick;
+    if (first == count || !chosen("CK_RUN_CASE", test->name))
+        return;
+    if (missing) {
+        printf("skipped: %s, which needs %s\n", test->name, missing);
+        tally.skipped += count - first;
+        return;
+    }
+    tally.skipped += count - end;
+    tally.slow += count - end;
     TCase *test_case = tcase_create(test->name);
     tcase_set_timeout(test_case, HANG_SECONDS);
-    tcase_add_loop_test(test_case, test, 0, count);
+    tcase_add_loop_test(test_case, test, first, end);
     suite_add_tcase(suite, test_case);
 }
 
 void add_test_unless(const char *missing, Suite *suite, const TTest *test, int count) {
-    if (!missing) {
-        add_test(suite, test, count);
-    } else if (chosen("CK_RUN_CASE", test->name)) {
-        printf("skipped: %s, which needs %s\n", test->name, missing);
-        skipped += count;
-    }
+    add_slow_test(missing, suite, test, count, count);
+}
+
+void add_test(Suite *suite, const TTest *test, int count) {
+    add_test_unless(NULL, suite, test, count);
 }
 
 const char *program_path(void) {
@@ -85,7 +97,7 @@ static Tally run_suite(int index) {
         printf("%-24s %4d of %4d  %5.1f s\n", suites[index].name, run - failures, run, seconds_now() - start);
     free(results);
     srunner_free(runner);
-    return (Tally){run - failures, failures, skipped};
+    return (Tally){run - failures, failures, tally.skipped, tally.slow};
 }
 
 // Waits for one suite's process. One that died has left no tally, and counts as a failure.
@@ -118,6 +130,7 @@ static Tally run_suites(Tally *shared_tallies) {
         total.passed += shared_tallies[i].passed;
         total.failed += shared_tallies[i].failed;
         total.skipped += shared_tallies[i].skipped;
+        total.slow += shared_tallies[i].slow;
     }
     return total;
 }
@@ -142,6 +155,8 @@ int main(int argc, char **argv) {
     }
     Tally total = run_suites(tallies);
     nftw(scratch_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    if (total.slow > 0)
+        printf("skipped: %d slow runs, which 'make test-slow' makes\n", total.slow);
     printf("%d passed, %d failed, %d skipped\n", total.passed, total.failed, total.skipped);
     return total.failed > 0 || total.passed + total.skipped == 0;
 }

@@ -54,7 +54,6 @@ END_TEST
 
 SUITE(help) {
     add_test(suite, the_examples_have_flags_that_exist, COMMAND_COUNT);
-    if (full_run())
-        add_test_unless(MISSING_FFMPEG, suite, the_examples_run, COMMAND_COUNT);
+    add_slow_test(MISSING_FFMPEG, suite, the_examples_run, 0, COMMAND_COUNT);
     add_test(suite, help_and_the_version_are_where_users_look, 1);
 }

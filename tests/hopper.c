@@ -36,8 +36,7 @@ END_TEST
 
 SUITE(hopper) {
     add_test(suite, another_device_refuses_hoppers_kernels, 1);
-    if (full_run())
-        add_test(suite, chapters_agree_on_an_emulated_hopper, 1);
+    add_slow_test(NULL, suite, chapters_agree_on_an_emulated_hopper, 0, 1);
 }
 
 SUITE(cuda_hopper) {

@@ -283,9 +283,9 @@ START_TEST(a_clip_takes_the_fast_rungs_on_a_card) {
 END_TEST
 
 SUITE(int8_weights) {
-    add_test(suite, a_file_gives_the_bytes_of_quantizing_on_load, full_run() ? 2 : 1);
-    add_test(suite, the_format_is_read_in_each_of_its_forms, full_run() ? 4 : 1);
-    add_test(suite, a_file_that_cannot_be_understood_is_refused, full_run() ? 7 : 2);
+    add_slow_test(NULL, suite, a_file_gives_the_bytes_of_quantizing_on_load, 1, 2);
+    add_slow_test(NULL, suite, the_format_is_read_in_each_of_its_forms, 1, 4);
+    add_slow_test(NULL, suite, a_file_that_cannot_be_understood_is_refused, 2, 7);
     add_test(suite, a_folder_with_both_kinds_gives_each_chapter_its_own, 1);
     add_test_unless(missing_reference(), suite, the_released_files_fit_in_30_gib, 1);
     bool is_small = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) < INT64_C(34) << 30;
@@ -296,8 +296,7 @@ SUITE(int8_weights) {
     add_test(suite, a_width_takes_the_largest_rotation_that_divides_it, 1);
     add_test(suite, rotation_keeps_the_error_small_despite_outliers, 1);
     add_test(suite, the_rungs_agree_in_bands_and_pieces, 2);
-    if (full_run())
-        add_test_unless(missing_time_for_emulated_clips(), suite, a_clip_takes_the_fast_rungs_on_the_emulator, 2);
+    add_slow_test(missing_time_for_emulated_clips(), suite, a_clip_takes_the_fast_rungs_on_the_emulator, 0, 2);
 }
 
 SUITE(cuda_int8_weights) {

@@ -282,13 +282,13 @@ END_TEST
 SUITE(ladder_looks) {
     add_test(suite, the_figures_are_those_of_generate_and_compare, 1);
     add_test(suite, a_chapter_that_promises_to_be_closer_is_held_to_it, COUNT(PROMISES));
-    add_test(suite, a_chapter_without_tiles_may_not_keep_their_harm, 1 + full_run());
+    add_slow_test(NULL, suite, a_chapter_without_tiles_may_not_keep_their_harm, 1, 2);
     add_test(suite, closeness_allows_for_luck_and_for_the_order_of_sums, 1);
     add_test(suite, a_new_look_must_still_repeat_itself, 1);
     add_test(suite, a_reference_that_does_not_fit_costs_only_its_figures, 1);
-    add_test(suite, the_chapter_before_the_range_runs_unreported_if_it_fits, 1 + full_run());
+    add_slow_test(NULL, suite, the_chapter_before_the_range_runs_unreported_if_it_fits, 1, 2);
     add_test(suite, a_temporary_folder_without_room_is_refused, 1);
-    add_test(suite, no_output_appears_unless_all_do, 1 + full_run());
+    add_slow_test(NULL, suite, no_output_appears_unless_all_do, 1, 2);
     add_test(suite, a_lossy_kernel_that_chapter_4_lets_in_is_named, 1);
     add_test(suite, the_default_range_is_not_lossy_and_tiles_go_to_those_that_take_them, 1);
 }

@@ -320,13 +320,12 @@ START_TEST(a_later_lora_is_refused_on_the_first_model) {
 END_TEST
 
 SUITE(lora) {
-    if (full_run()) { // each reads a real tokenizer
-        add_test_unless(missing_reference(), suite, a_folder_supplies_the_dev_model_and_its_lora, COUNT(RELEASES));
-        add_test_unless(missing_reference(), suite, a_later_lora_is_refused_on_the_first_model, 1);
-        add_test_unless(missing_reference(), suite, the_distilled_lora_fits_a_dev_model_to_the_distilled_pipeline, 1);
-    }
+    // Each of these three reads a real tokenizer.
+    add_slow_test(missing_reference(), suite, a_folder_supplies_the_dev_model_and_its_lora, 0, COUNT(RELEASES));
+    add_slow_test(missing_reference(), suite, a_later_lora_is_refused_on_the_first_model, 0, 1);
+    add_slow_test(missing_reference(), suite, the_distilled_lora_fits_a_dev_model_to_the_distilled_pipeline, 0, 1);
     add_test(suite, a_layer_follows_its_loras, 2 * COUNT(SPELLINGS));
-    add_test(suite, so_it_does_on_the_emulator, full_run() ? 2 * COUNT(SPELLINGS) : 3);
+    add_slow_test(NULL, suite, so_it_does_on_the_emulator, 3, 2 * COUNT(SPELLINGS));
     add_test(suite, a_lora_changes_the_clip_unless_its_strength_is_0, 1);
     add_test(suite, a_poor_match_is_named, 1);
     add_test(suite, a_bad_lora_flag_is_refused, 1);

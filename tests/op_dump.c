@@ -359,16 +359,14 @@ SUITE(op_dump) {
     add_test(suite, a_wrong_op_is_named_with_its_layer, 1);
     add_test(suite, a_tolerance_passes_rounding_and_not_a_fault, 1);
     add_test(suite, a_failed_run_keeps_its_ops_beside_the_old_file, 1);
-    add_test(suite, recording_changes_no_byte_and_no_counter, 1 + full_run());
-    add_test(suite, chapters_with_the_same_bytes_never_part, 1 + full_run());
+    add_slow_test(NULL, suite, recording_changes_no_byte_and_no_counter, 1, 2);
+    add_slow_test(NULL, suite, chapters_with_the_same_bytes_never_part, 1, 2);
     add_test(suite, a_pattern_matches_whole_words_or_numbers, 1);
     add_test(suite, inspect_shows_a_row_of_each_op, 1);
     add_test(suite, senseless_requests_are_refused, 1);
     add_test(suite, a_full_disk_or_a_cancel_keeps_the_old_file, 1);
     add_test(suite, bad_files_are_refused, 1);
     add_test(suite, damage_anywhere_is_survived, 1);
-    if (full_run()) {
-        add_test(suite, any_wrong_element_is_found, 1);
-        add_test(suite, other_chunks_agree_and_other_jobs_do_not, 1);
-    }
+    add_slow_test(NULL, suite, any_wrong_element_is_found, 0, 1);
+    add_slow_test(NULL, suite, other_chunks_agree_and_other_jobs_do_not, 0, 1);
 }

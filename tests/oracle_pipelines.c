@@ -33,6 +33,6 @@ END_TEST
 
 SUITE(oracle_pipelines) {
     add_test_unless(missing_reference(), suite, pipeline_matches, 2 * COUNT(CASES));
-    add_test_unless(missing_reference(), suite, guided_pipeline_matches, full_run() ? 2 * COUNT(GUIDED_CASES) : 1);
-    add_test_unless(missing_reference(), suite, earlier_versions_match, full_run() ? 4 : 2);
+    add_slow_test(missing_reference(), suite, guided_pipeline_matches, 1, 2 * COUNT(GUIDED_CASES));
+    add_slow_test(missing_reference(), suite, earlier_versions_match, 2, 4);
 }

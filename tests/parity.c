@@ -68,7 +68,7 @@ END_TEST
 
 SUITE(parity) {
     add_test(suite, synthetic_model_matches_the_official_code, 2 * COUNT(CASES));
-    add_test(suite, so_it_does_with_guidance, (full_run() ? 2 : 1) * COUNT(GUIDED_CASES));
+    add_slow_test(NULL, suite, so_it_does_with_guidance, COUNT(GUIDED_CASES), 2 * COUNT(GUIDED_CASES));
     add_test(suite, written_files_are_the_same_model, 2);
     add_test(suite, released_files_are_never_overwritten, 1);
 }

@@ -153,9 +153,7 @@ SUITE(pocket) {
     add_test(suite, a_clip_follows_its_prompt, COUNT(FEW));
     add_test(suite, random_weights_score_nothing, 1);
     add_test(suite, an_image_steers_the_clip, 4);
-    if (full_run()) {
-        add_test(suite, the_lossless_chapters_agree, 1);
-        add_test(suite, small_clips_score, 2);
-        add_test(suite, large_clips_score, 2);
-    }
+    add_slow_test(NULL, suite, the_lossless_chapters_agree, 0, 1);
+    add_slow_test(NULL, suite, small_clips_score, 0, 2);
+    add_slow_test(NULL, suite, large_clips_score, 0, 2);
 }

@@ -414,8 +414,8 @@ END_TEST
 
 SUITE(port) {
     add_test(suite, the_reference_stands_in_for_any_op, 1);
-    add_test(suite, a_shared_job_has_the_cpus_bytes_and_counts_every_call, full_run() ? COUNT(JOBS) : 3);
-    add_test(suite, a_tolerance_holds_each_call_to_the_reference, full_run() ? COUNT(JOBS) : 2);
+    add_slow_test(NULL, suite, a_shared_job_has_the_cpus_bytes_and_counts_every_call, 3, COUNT(JOBS));
+    add_slow_test(NULL, suite, a_tolerance_holds_each_call_to_the_reference, 2, COUNT(JOBS));
     add_test(suite, a_full_mirror_gives_its_pages_back, 1);
     add_test(suite, many_reasons_are_cut_short, 1);
     add_test(suite, a_failed_call_ends_the_job, 5);
@@ -425,7 +425,7 @@ SUITE(port) {
     add_test(suite, what_version_1_declares_is_unchanged, 1);
     add_test(suite, the_guide_lists_every_op, 1);
     add_test(suite, the_example_runs_from_its_file, 1);
-    add_test(suite, the_ladder_and_the_calibration_count_too, full_run() ? 2 : 1);
+    add_slow_test(NULL, suite, the_ladder_and_the_calibration_count_too, 1, 2);
     add_test(suite, a_file_that_is_no_port_is_refused, 1);
     add_test(suite, the_command_tests_a_file, 1);
     add_test(suite, the_command_refuses_bad_input, 1);

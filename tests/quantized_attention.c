@@ -347,18 +347,17 @@ static const char *missing_tensor_cores(Narrowest needed) {
 }
 
 SUITE(quantized_attention) {
-    add_test(suite, the_cpu_is_near_exact_attention, full_run() ? 48 : 8);
-    add_test(suite, the_tuned_kernels_hand_over_the_reference_bytes, full_run() ? 11 : 4);
-    add_test(suite, the_emulator_agrees_with_the_cpu, full_run() ? 48 : 8);
+    add_slow_test(NULL, suite, the_cpu_is_near_exact_attention, 8, 48);
+    add_slow_test(NULL, suite, the_tuned_kernels_hand_over_the_reference_bytes, 4, 11);
+    add_slow_test(NULL, suite, the_emulator_agrees_with_the_cpu, 8, 48);
     add_test(suite, a_nan_survives_quantizing, 18);
     add_test(suite, smoothing_removes_the_outliers_error, 1);
     add_test(suite, a_guide_keeps_int8_from_running_without_chapter_4, 2);
     add_test(suite, with_chapter_4_it_runs_every_time, 1);
-    add_test(suite, only_sm_120_runs_fp4, full_run() ? 6 : 3);
+    add_slow_test(NULL, suite, only_sm_120_runs_fp4, 3, 6);
     add_test(suite, at_full_size_launches_are_legal_and_memory_grows_as_the_tokens_do, 1);
-    add_test(suite, each_works_alone_on_any_chapter, full_run() ? 4 : 2);
-    if (full_run())
-        add_test(suite, a_clip_runs_on_the_emulator, 2);
+    add_slow_test(NULL, suite, each_works_alone_on_any_chapter, 2, 4);
+    add_slow_test(NULL, suite, a_clip_runs_on_the_emulator, 0, 2);
 }
 
 SUITE(cuda_quantized_attention) {

@@ -209,5 +209,5 @@ SUITE(refusals) {
     add_test(suite, an_output_may_not_replace_another_file_of_the_job, 1);
     add_test_unless(missing_reference(), suite, misplaced_files_are_named, 1);
     add_test_unless(missing_reference(), suite, a_damaged_file_is_refused, 5);
-    add_test_unless(missing_reference(), suite, a_spoiled_setting_never_crashes, full_run() ? 3 : 2);
+    add_slow_test(missing_reference(), suite, a_spoiled_setting_never_crashes, 2, 3);
 }

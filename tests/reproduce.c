@@ -341,10 +341,8 @@ END_TEST
 
 SUITE(reproduce) {
     add_test(suite, the_page_holds_what_is_counted_and_modelled, 1);
-    if (full_run()) {
-        add_test(suite, the_page_holds_all_that_the_program_finds, 1);
-        add_test(suite, a_whole_rehearsal_is_called_that, 1);
-    }
+    add_slow_test(NULL, suite, the_page_holds_all_that_the_program_finds, 0, 1);
+    add_slow_test(NULL, suite, a_whole_rehearsal_is_called_that, 0, 1);
     add_test(suite, bad_input_is_refused_and_leaves_the_last_results, COUNT(BAD_FLAGS));
     add_test(suite, a_folder_of_one_version_leaves_the_other_job_synthetic, 1);
     add_test_unless(missing_reference(), suite, each_job_finds_its_own_version_among_all, 1);

@@ -218,13 +218,11 @@ SUITE(sparse_jobs) {
     add_test(suite, dry_counts_what_is_really_done, 1);
     add_test(suite, a_dense_guide_mask_is_declined_and_counted, 1);
     add_test(suite, an_unweighted_guide_is_not_the_last_frame, 1);
-    if (full_run())
-        add_test(suite, only_skipping_changes_the_clip, 1);
+    add_slow_test(NULL, suite, only_skipping_changes_the_clip, 0, 1);
     add_test(suite, any_dense_layers_are_read_as_they_are_spelled, 1);
     add_test(suite, bad_settings_are_refused, 1);
     add_test(suite, a_calibration_ranks_the_layers_and_generate_takes_it, 1);
-    if (full_run())
-        add_test(suite, quantized_attention_does_not_upset_a_calibration, 1);
+    add_slow_test(NULL, suite, quantized_attention_does_not_upset_a_calibration, 0, 1);
     add_test(suite, a_calibration_with_nothing_to_measure_is_refused, 1);
 }
 

@@ -155,13 +155,12 @@ END_TEST
 
 SUITE(versions) {
     const char *missing = missing_reference();
-    add_test_unless(missing, suite, the_released_files_run_and_fp8_stays_small, full_run() ? 2 : 1);
+    add_slow_test(missing, suite, the_released_files_run_and_fp8_stays_small, 1, 2);
     add_test_unless(missing, suite, the_synthetic_19b_is_the_released_one, 1);
     add_test_unless(missing, suite, inspect_names_the_flag, 1);
     add_test_unless(missing, suite, mixed_versions_are_refused_with_both_names, 1);
     add_test_unless(missing, suite, headers_alone_tell_the_upscalers_apart, 2);
-    if (full_run())
-        add_test_unless(missing, suite, a_folder_gives_the_parts_of_one_version, 1);
+    add_slow_test(missing, suite, a_folder_gives_the_parts_of_one_version, 0, 1);
     add_test(suite, chapters_1_and_8_agree_on_the_19b, 1);
     add_test_unless(MISSING_FFMPEG, suite, an_image_gets_the_crf_of_its_model, 1);
 }

@@ -220,18 +220,18 @@ START_TEST(tiles_fall_back_to_chapter_8_unless_chapter_9_is_named) {
 END_TEST
 
 SUITE(whole_frame) {
-    add_test(suite, every_chunk_length_gives_the_bytes_of_one_piece, full_run() ? 4 : 2);
-    add_test(suite, so_it_does_on_clips_shorter_than_a_window, full_run() ? 6 : 4);
-    add_test_unless(missing_reference(), suite, so_it_does_with_the_oracles_decoders, full_run() ? 3 : 2);
-    add_test(suite, whole_frames_and_rounding_once_each_bring_the_clip_closer_to_f32, full_run() ? 4 : 2);
+    add_slow_test(NULL, suite, every_chunk_length_gives_the_bytes_of_one_piece, 2, 4);
+    add_slow_test(NULL, suite, so_it_does_on_clips_shorter_than_a_window, 4, 6);
+    add_slow_test(missing_reference(), suite, so_it_does_with_the_oracles_decoders, 2, 3);
+    add_slow_test(NULL, suite, whole_frames_and_rounding_once_each_bring_the_clip_closer_to_f32, 2, 4);
     add_test(suite, at_full_size_the_overlap_is_gone_and_the_memory_bounded, 2);
     add_test(suite, the_gaps_fit_in_20_gib_too, 1);
-    add_test(suite, only_the_frames_change_and_not_with_the_other_chapters, full_run() ? 2 : 1);
+    add_slow_test(NULL, suite, only_the_frames_change_and_not_with_the_other_chapters, 1, 2);
     add_test(suite, tiles_fall_back_to_chapter_8_unless_chapter_9_is_named, 1);
 }
 
 SUITE(emu_whole_frame) {
-    add_test_unless(missing_time_for_emulated_clips(), suite, so_it_does_on_the_emulator, full_run() ? 4 : 2);
+    add_slow_test(missing_time_for_emulated_clips(), suite, so_it_does_on_the_emulator, 2, 4);
 }
 
 SUITE(cuda_whole_frame) {
