@@ -48,7 +48,8 @@ static void load_as_lora(Stream *stream, Checkpoint *file, LayerShape layer) {
         load_low_rank(stream, &lora, layer);
     LoraUse use = lora_use(&lora);
     REQUIRE(use.used + use.unused <= file->file.count);
-    free(lora.pairs);
+    lora.file = NULL; // which is the caller's
+    lora_close(&lora);
 }
 
 // Every seed that has a layer calls it "layer", and gives it these sizes.
@@ -100,6 +101,9 @@ static Status read_input(const char *bytes, int64_t size) {
         load_layer(file);
     }
     checkpoint_close(file);
+    Checkpoint *remains = file ? NULL : checkpoint_remains(path, &(Error){0}); // as --model looks at a damaged file
+    REQUIRE(file || (remains && describe(remains).text[0]));
+    checkpoint_close(remains);
     close(descriptor);
     return verdict(&error);
 }
@@ -160,6 +164,9 @@ static const char *const SEEDS[] = {
     HEADER(JSON({"model_version": "2.3"}),
            TENSOR("diffusion_model.layer.lora_A.weight", "F16", 1, 4) TENSOR("layer.alpha", "F32")
            TENSOR("diffusion_model.layer.lora_B.weight", "BF16", 2, 1) TENSOR("x.lora_down.weight", "F32", 2, 1)),
+    HEADER(JSON({"lora_adapter_metadata": "{\"r\": 2, \"lora_alpha\": 4, \"rank_pattern\": {\"^(x|la).*[a-z]+\": 1}}"}),
+           TENSOR("transformer.layer.lora.down.weight", "BF16", 1, 4)
+           TENSOR("transformer.layer.lora.up.weight", "F32", 2, 1)),
     HEADER(JSON({"config": "{\"spatial_scale\": 2, \"rational_resampler\": true, \"temporal_upsample\": false}"}),
            TENSOR("post_upsample_res_blocks.0", "BF16", 1, 1, 1, 1, 1, 1, 1, 2)),
     HEADER("{}", TENSOR("per_channel_statistics.mean", "F32", 1) TENSOR("decoder.diff_blocks.0", "U8", 1, 2)),
@@ -214,6 +221,8 @@ static const char *const WORDS[] = {
     "BF16", "F32", "F16", "F64", "F8_E4M3", "F8_E5M2", "I8", "U8", "I32", "I64", "BOOL", "2.0", "2.3.1", "3.0", "gemma3",
     "__metadata__", "vocoder.", "duration_head.", "language_model.", "embed_tokens.", ".weight_scale_2", ".scale_weight",
     ".comfy_quant", "layer.weight", "layer.lora_up.weight", "layer.lora_A.default.weight", "lora_unet_layer.alpha",
+    "lora_alpha", "lora_rank", "use_rslora", "alpha_pattern", "init_lora_weights", "\\d+", "(a|b)?", "_orig_mod.",
+    "layer.input_scale", "layer.bias", "float8_e4m3fn", "audio_", "mid_channels",
     "text_embedding_projection.", "convrot_groupsize", "version https://git-lfs", "GGUF", "PK\3\4", "<html>", NULL
     // clang-format on
 };

@@ -39,7 +39,7 @@ static Linear load_in_int8(Weights weights, const char *name, int64_t outputs, i
     }
     counters->quantized_layers++;
     Linear linear = int8_layer(quantize_weight(layer, outputs, inputs));
-    linear.bias = bias ? load_weight(layer, "bias", SHAPE(outputs)) : NO_TENSOR;
+    linear.bias = load_bias(layer, outputs, bias);
     linear.socket = add_socket(layer, outputs, inputs, NO_TENSOR);
     return linear;
 }

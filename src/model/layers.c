@@ -6,6 +6,17 @@ Linear int8_layer(Int8Matrix weight) {
     return (Linear){weight.quantized.codes, .int8 = weight};
 }
 
+Tensor load_bias(Weights layer, int64_t outputs, Bias bias) {
+    if (bias)
+        return load_weight(layer, "bias", SHAPE(outputs));
+    if (find_stored(layer, "bias"))
+        refuse(layer.stream->error,
+               "%s has tensor %sbias, but by the model's settings that layer has none. Use unedited files from one "
+               "release",
+               layer.checkpoint->path, layer.prefix);
+    return NO_TENSOR;
+}
+
 Linear load_linear(Weights weights, const char *name, int64_t outputs, int64_t inputs, Bias bias) {
     weights = within(weights, "%s", name);
     Linear layer = {0};
@@ -17,7 +28,7 @@ Linear load_linear(Weights weights, const char *name, int64_t outputs, int64_t i
     } else {
         layer.weight = load_weight(weights, "weight", SHAPE(outputs, inputs));
     }
-    layer.bias = bias ? load_weight(weights, "bias", SHAPE(outputs)) : NO_TENSOR;
+    layer.bias = load_bias(weights, outputs, bias);
     layer.socket = add_socket(weights, outputs, inputs, layer.weight);
     return layer;
 }
@@ -55,7 +66,7 @@ void apply_into(Stream *stream, Tensor out, Linear layer, Tensor x) {
 Convolution load_convolution(Weights weights, const char *name, Shape shape, Bias bias) {
     weights = within(weights, "%s", name);
     Convolution layer = {.weight = load_weight(weights, "weight", shape), .dilation = 1};
-    layer.bias = bias ? load_weight(weights, "bias", SHAPE(shape.size[0])) : NO_TENSOR;
+    layer.bias = load_bias(weights, shape.size[0], bias);
     for (int axis = 0; axis < AXES; axis++) {
         layer.kernel.axis[axis] = 2 + axis < shape.rank ? shape.size[2 + axis] : 1;
         layer.before.axis[axis] = layer.kernel.axis[axis] / 2;

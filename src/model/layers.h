@@ -12,6 +12,8 @@ typedef enum { VIDEO, AUDIO, MODALITIES } Modality;
 
 typedef enum { NO_BIAS, WITH_BIAS } Bias;
 
+Tensor load_bias(Weights layer, int64_t outputs, Bias bias); // refuses one that the file has and the model does not
+
 typedef struct {
     Tensor weight, bias;  // [outputs, inputs] and [1, outputs]
     Tensor fp8_scale;     // a U8 weight is an FP8 file's codes, and stays so until it is used

@@ -2,78 +2,112 @@
 
 #include <errno.h>
 #include <fts.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/numbers.h"
 #include "base/text.h"
-#include "pipeline/job.h"
 #include "weights/gemma_folder.h"
 
 enum { MAX_DEPTH = 4, MAX_ENTRIES = 100000 };
 
-typedef struct {
-    Checkpoint *file;
-    dev_t device; // these two are of its first shard, if it is a Gemma folder
-    ino_t inode;
-    bool is_gemma_folder;
-} Candidate;
-
-struct Folder {
-    const char *path;
-    const Ltx2Job *job; // NULL if only a Gemma is looked for
-    Candidate *each;
-    int64_t count, capacity;
-    Error damage, gemma_damage; // of the first file, and the first Gemma folder, that would not open
-    Error other_format;         // of the first GGUF file
-};
-
 // ---- Listing
 
 // Hugging Face's cache is full of links, and has a folder of them for each revision.
-static bool is_new(const Folder *folder, Candidate candidate) {
-    for (const Candidate *old = folder->each; old && old < folder->each + folder->count; old++)
+static Candidate *find_same_file(const Folder *folder, Candidate candidate) {
+    for (Candidate *old = folder->each; old && old < folder->each + folder->count; old++)
         if (old->device == candidate.device && old->inode == candidate.inode &&
             old->is_gemma_folder == candidate.is_gemma_folder)
-            return false;
-    return true;
+            return old;
+    return NULL;
 }
 
+// A folder may hold thousands of other models' files, whose headers would fill the memory.
+static bool may_be_wanted(const Checkpoint *file) {
+    return file && file->kind != KIND_UNKNOWN && (file->kind != KIND_LORA || name_holds(file, "distilled"));
+}
+
+static void drop(Candidate candidate) {
+    checkpoint_close(candidate.file);
+    free(candidate.damage);
+}
+
+// Of two links to one file, the one whose name tells more is kept.
 static void keep(Folder *folder, Candidate candidate, Error *error) {
-    if (is_new(folder, candidate) && MAKE_ROOM(error, folder->each, folder->count, folder->capacity))
+    bool is_wanted = may_be_wanted(candidate.file) && !failed(error);
+    Candidate *same = find_same_file(folder, candidate);
+    if (is_wanted && !same && MAKE_ROOM(error, folder->each, folder->count, folder->capacity)) {
         folder->each[folder->count++] = candidate;
-    else
-        checkpoint_close(candidate.file);
+    } else if (is_wanted && same && !version_in_name(same->file->path)[0] && version_in_name(candidate.file->path)[0]) {
+        drop(*same);
+        *same = candidate;
+    } else {
+        drop(candidate);
+    }
+}
+
+// Browsers and download managers add an ending until the file is whole. aria2 keeps such a file beside it instead.
+static bool is_unfinished(const char *path) {
+    static const char *const ENDINGS[] = {".part", ".partial", ".crdownload", ".download", ".incomplete", ".tmp"};
+    char control[PATH_MAX];
+    const char *ending = strcasestr(file_name(path), ".safetensors") + strlen(".safetensors");
+    for (int i = 0; i < COUNT(ENDINGS); i++)
+        if (strcmp(ending, ENDINGS[i]) == 0)
+            return true;
+    return !*ending && snprintf(control, sizeof control, "%s.aria2", path) < PATH_MAX && access(control, F_OK) == 0;
 }
 
 static void consider_file(Folder *folder, const FTSENT *entry, Error *error) {
-    const char *extension = strrchr(entry->fts_name, '.');
-    if (extension && strcasecmp(extension, ".gguf") == 0)
-        refuse(&folder->other_format, "%s is a GGUF file, which is not supported", entry->fts_path);
-    if (!folder->job || !extension || strcasecmp(extension, ".safetensors") != 0)
+    const char *path = entry->fts_path, *extension = strrchr(entry->fts_name, '.');
+    if (extension && strcasecmp(extension, ".gguf") == 0 &&
+        (file_name_holds(path, "ltx") || file_name_holds(path, "gemma")))
+        refuse(&folder->other_format, "%s is a GGUF file, which is not supported", path);
+    if (!folder->job || !extension || !file_name_holds(path, ".safetensors"))
         return;
     Error damage = {0};
-    Checkpoint *file = checkpoint_open(entry->fts_path, &damage);
-    if (file) {
-        keep(folder, (Candidate){file, entry->fts_statp->st_dev, entry->fts_statp->st_ino, false}, error);
+    if (is_unfinished(path))
+        refuse(&damage, "%s is an unfinished download. Let it finish", path);
+    else if (strcasecmp(extension, ".safetensors") != 0)
         return;
+    Candidate candidate = {checkpoint_open(path, &damage), entry->fts_statp->st_dev, .inode = entry->fts_statp->st_ino};
+    pass_on_failure(error, &damage);
+    if (!candidate.file && !failed(error)) {
+        candidate.file = checkpoint_remains(path, error);
+        candidate.damage = formatted(error, "%s", damage.message);
+        if (candidate.file && candidate.file->kind == KIND_UNKNOWN)
+            refuse(&folder->damage, "%s", damage.message);
     }
-    pass_on_failure(error, &damage); // or another file might be chosen in its place
-    refuse(&folder->damage, "%s", damage.message);
-    if (!failed(error))
-        warn(folder->job, "skipped a file: %s", damage.message);
+    keep(folder, candidate, error);
 }
 
-static void consider_gemma(Folder *folder, const char *path, Error *error) {
-    if (!looks_like_gemma(path, error))
+// Only its path can say that a damaged folder was meant to be our Gemma, and not another model's.
+static void keep_damaged_gemma(Folder *folder, const FTSENT *entry, const Error *damage, Error *error) {
+    if (!strcasestr(entry->fts_path, "gemma-3-12b") && strcasecmp(entry->fts_name, "gemma") != 0)
+        return;
+    Checkpoint *gemma = allocate(error, sizeof *gemma);
+    if (!gemma)
+        return;
+    *gemma = (Checkpoint){formatted(error, "%s", entry->fts_path), .kind = PART_TEXT_ENCODER, .gemma = 3};
+    const struct stat *status = entry->fts_statp;
+    keep(folder, (Candidate){gemma, status->st_dev, status->st_ino, true, formatted(error, "%s", damage->message)},
+         error);
+}
+
+static void consider_gemma(Folder *folder, const FTSENT *entry, Error *error) {
+    if (!looks_like_gemma(entry->fts_path, error))
         return;
     Error damage = {0};
     struct stat shard = {0};
-    Checkpoint *gemma = gemma_folder_open(path, &damage);
+    Checkpoint *gemma = gemma_folder_open(entry->fts_path, &damage);
     if (!gemma) {
         pass_on_failure(error, &damage);
         refuse(&folder->gemma_damage, "%s", damage.message);
+        if (folder->job)
+            keep_damaged_gemma(folder, entry, &damage, error);
         return;
     }
     stat(gemma->members[1], &shard);
@@ -97,7 +131,7 @@ static void scan(Folder *folder, Error *error) {
         else if (entry->fts_info == FTS_D && (hidden || entry->fts_level == MAX_DEPTH))
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_D)
-            consider_gemma(folder, entry->fts_path, error);
+            consider_gemma(folder, entry, error);
         else if (!hidden && (entry->fts_info == FTS_F || entry->fts_info == FTS_SLNONE))
             consider_file(folder, entry, error);
     }
@@ -129,118 +163,38 @@ const char *pocket_folder(Error *error) {
     return ltx2_pocket_folder;
 }
 
+static void note_version(Folder *folder, const char *lora_path, Error *error) {
+    Checkpoint *lora = lora_path ? checkpoint_open(lora_path, error) : NULL;
+    if (lora && strverscmp(lora->version, folder->lora_version) > 0)
+        memcpy(folder->lora_version, lora->version, sizeof folder->lora_version);
+    checkpoint_close(lora);
+}
+
 Folder *folder_open(const Ltx2Job *job, Error *error) {
     if (!is_folder(job->model))
         refuse(error,
                "--model %s is not a folder. Name a folder of the released files, pocket, synthetic:22b or "
                "synthetic:narrow. A single file of LTX-2.0 or 2.3 takes --checkpoint-path",
                job->model);
-    return list(job->model, job, error);
+    Folder *folder = list(job->model, job, error);
+    for (int i = 0; folder && i <= job->lora_count; i++)
+        note_version(folder, i < job->lora_count ? job->loras[i].path : job->distilled_lora.path, error);
+    return folder;
 }
 
 void folder_close(Folder *folder) {
     if (!folder)
         return;
     for (int64_t i = 0; i < folder->count; i++)
-        checkpoint_close(folder->each[i].file);
+        drop(folder->each[i]);
     free(folder->each);
     free(folder);
 }
 
-static Checkpoint *take(Candidate *candidate) {
+Checkpoint *take_candidate(Candidate *candidate) {
     Checkpoint *file = candidate->file;
     candidate->file = NULL;
     return file;
-}
-
-// ---- Choosing
-
-static const Checkpoint *first_mismatch(const Checkpoint *file, const Parts *parts) {
-    for (CheckpointKind part = 0; part < PARTS; part++)
-        if (parts->of[part] && why_mismatched(parts->of[part], file))
-            return parts->of[part];
-    return NULL;
-}
-
-static bool can_be(const Checkpoint *file, CheckpointKind part) {
-    return file && (part == PART_TRANSFORMER ? holds_part(file, part) : file->kind == part);
-}
-
-// 0 if the file cannot be this part. Otherwise the weightiest reason comes first. A transformer that does not go with
-// the parts that flags name is still taken, so that the message is about those two.
-static int preference(const Checkpoint *file, CheckpointKind part, const Parts *parts, const Ltx2Job *job) {
-    if (!can_be(file, part) || why_unsupported(file) || (part == KIND_LORA && !name_holds(file, "distilled")) ||
-        (part != PART_TRANSFORMER && why_mismatched(parts->of[PART_TRANSFORMER], file)) ||
-        (part == PART_VIDEO_VAE && file->diffusion_decoder != wants_diffusion_decoder(job)))
-        return 0;
-    const char *wanted = wants_distilled_weights(job) ? "distilled" : "-dev";
-    const char *unwanted = wants_distilled_weights(job) ? "-dev" : "distilled";
-    bool has_wanted_type = is_int8_file(file) == (parts->int8_files == INT8_FILES_FIRST);
-    const bool reasons[] = {!first_mismatch(file, parts), !is_older_than(file, "2.5"), !is_older_than(file, "2.3"),
-                            name_holds(file, wanted),     !name_holds(file, unwanted), has_wanted_type,
-                            !file->quantization,          name_holds(file, "ltx-2")};
-    int sum = 1;
-    for (size_t i = 0; i < sizeof reasons / sizeof *reasons; i++)
-        sum = 2 * sum + reasons[i];
-    return sum;
-}
-
-// Says why a file that might be taken for the part is not it.
-static void refuse_near_miss(const Folder *folder, const Checkpoint *file, CheckpointKind part, const Parts *parts,
-                             Error *error) {
-    const Checkpoint *other = first_mismatch(file, parts);
-    if (other)
-        refuse(error,
-               "--model %s has no %s that will do, since these files %s: %s is %s, and %s is %s. Download the right "
-               "one into that folder, or name it with %s",
-               folder->path, kind_name(part), why_mismatched(other, file), other->path, describe(other).text,
-               file->path, describe(file).text, parts->flags[part]);
-    if (why_unsupported(file))
-        refuse(error, "--model %s has no %s that will do: %s is %s, and %s", folder->path, kind_name(part), file->path,
-               describe(file).text, why_unsupported(file));
-    refuse(error, "--model %s has only the other video VAE, %s. Add --decoder %s", folder->path, file->path,
-           file->diffusion_decoder ? "diffusion" : "conv");
-}
-
-static void refuse_missing(const Folder *folder, CheckpointKind part, const Parts *parts, Error *error) {
-    const Error *damage =
-        part == PART_TEXT_ENCODER && failed(&folder->gemma_damage) ? &folder->gemma_damage : &folder->damage;
-    if (failed(damage))
-        refuse(error, "--model %s has no whole %s: %s", folder->path, kind_name(part), damage->message);
-    for (int64_t i = 0; i < folder->count; i++) {
-        const Checkpoint *file = folder->each[i].file;
-        bool is_shard = file && file->kind == PART_TEXT_ENCODER && !file->gemma && name_holds(file, "model");
-        if (can_be(file, part) && !is_shard)
-            refuse_near_miss(folder, file, part, parts, error);
-    }
-    for (int64_t i = 0; i < folder->count && part == PART_UPSCALER; i++)
-        if (can_be(folder->each[i].file, KIND_OTHER_UPSCALER))
-            refuse_near_miss(folder, folder->each[i].file, part, parts, error);
-    refuse(error, "--model %s has no %s. Download it into that folder, or name it with %s%s%s", folder->path,
-           kind_name(part), parts->flags[part], failed(&folder->other_format) ? ". " : "",
-           folder->other_format.message);
-}
-
-Checkpoint *take_from_folder(Folder *folder, CheckpointKind part, const Parts *parts, Error *error) {
-    Candidate *best = NULL;
-    int best_preference = 0, ties = 0;
-    char names[1536] = "";
-    for (int64_t i = 0; i < folder->count; i++) {
-        int own = preference(folder->each[i].file, part, parts, folder->job);
-        if (own == 0 || own < best_preference)
-            continue;
-        ties = own > best_preference ? 0 : ties + 1;
-        size_t used = ties ? strlen(names) : 0;
-        snprintf(names + used, sizeof names - used, "%s%s", ties ? ", " : "", folder->each[i].file->path);
-        best = &folder->each[i];
-        best_preference = own;
-    }
-    if (ties > 0)
-        refuse(error, "--model %s has more than one %s: %s. Choose with %s", folder->path, kind_name(part), names,
-               flag_for(best->file));
-    if (!best && part != PART_DURATION_HEAD && part != KIND_LORA)
-        refuse_missing(folder, part, parts, error);
-    return best ? take(best) : NULL;
 }
 
 // ---- A Gemma by itself
@@ -252,7 +206,7 @@ static Checkpoint *take_only_gemma(Folder *folder, Error *error) {
     if (folder->count > 1)
         refuse(error, "%s holds more than one Gemma: %s. Name one of those folders", folder->path, names);
     if (folder->count > 0)
-        return failed(error) ? NULL : take(folder->each);
+        return failed(error) ? NULL : take_candidate(folder->each);
     if (failed(&folder->gemma_damage))
         refuse(error, "%s", folder->gemma_damage.message);
     if (failed(&folder->other_format))

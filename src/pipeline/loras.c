@@ -22,8 +22,19 @@ static Lora checked_lora(const char *flag, Checkpoint *file, const Checkpoint *m
         return (Lora){0};
     bool distils = strcmp(flag, "--distilled-lora") == 0;
     int order = file->version[0] && model->version[0] ? strverscmp(file->version, model->version) : 0;
-    if (file->kind != KIND_LORA)
+    if (file->kind != KIND_LORA && (file->kind != KIND_UNKNOWN || file->file.count == 0))
         refuse(error, "%s %s is %s. Name a LoRA here", flag, file->path, describe(file).text);
+    else if (is_ltx_video(file))
+        refuse(
+            error,
+            "%s %s is named as a LoRA for LTX-Video, the model before LTX-2. Its sizes may fit, but it was trained on "
+            "other weights. Use a LoRA for LTX-2, or rename this one if it is",
+            flag, file->path);
+    else if (distils && !has_tensor(file, "audio_"))
+        refuse(error,
+               "%s %s changes no layer of the sound, as a distilled LoRA for LTX-2 does and LTX-Video's does not. Name "
+               "the released one here, and any other LoRA with --lora",
+               flag, file->path);
     else if (order > 0 || (order < 0 && distils))
         refuse(error, "these files are from different versions: %s is %s, and %s is %s. Use a LoRA for LTX-%s",
                file->path, describe(file).text, model->path, describe(model).text, model->version);
@@ -64,20 +75,43 @@ static void add_distilled_lora(Loras *loras, const Ltx2Job *job, Parts *parts, E
         add_lora(loras, "--distilled-lora", lora, 0, scale_or(job->distilled_lora.strength, 1));
 }
 
-static void judge_match(const Lora *lora, const char *flag, const Checkpoint *model, const Ltx2Job *job, Error *error) {
+static bool is_for_the_prompt(const char *tensor) {
+    static const char *const SIGNS[] = {"connector", "text_embedding_projection", "text_encoder", "language_model",
+                                        "lora_te"};
+    for (int i = 0; i < COUNT(SIGNS); i++)
+        if (strstr(tensor, SIGNS[i]))
+            return true;
+    return false;
+}
+
+// Every tensor must be applied, with one exception. LTX-2.0's distilled LoRA, which is known by its name or by having
+// every layer, has a pair for the prompt's projection that the official code does not use either.
+static void judge_match(Lora *lora, const char *flag, const Checkpoint *model, int64_t layers, Error *error) {
+    int64_t matched = lora_use(lora).layers;
+    if (is_older_than(model, "2.3") && (name_holds(lora->file, "distilled-lora") || matched == layers))
+        lora_pass_over(lora, "text_embedding_projection.aggregate_embed");
     LoraUse use = lora_use(lora);
-    if (use.used == 0)
+    const char *path = lora->file->path;
+    if (use.unused > 0 && is_for_the_prompt(use.example))
+        refuse(
+            error,
+            "%s %s: tensor %s changes the text encoder, its projection or a connector, and this build applies a LoRA "
+            "to the transformer alone. Merge it into the checkpoint with its trainer's tools, or use another LoRA",
+            flag, path, use.example);
+    else if (matched == 0)
         refuse(error,
                "%s %s matches no layer of %s: it has names like %s, and not like "
                "diffusion_model.transformer_blocks.0.attn1.to_q.lora_A.weight. Use a LoRA for LTX-2",
-               flag, lora->file->path, model->path, lora->file->file.tensors[0].name);
-    else if (use.unused > 0 && !failed(error))
-        warn(job, "%s %s matches %s only in part: %" PRId64 " of its %" PRId64 " tensors are not used, such as %s",
-             flag, lora->file->path, model->path, use.unused, use.used + use.unused, use.example);
+               flag, path, model->path, lora->file->file.tensors[0].name);
+    else if (use.unused > 0)
+        refuse(error,
+               "%s %s matches %s only in part: %" PRId64 " of its %" PRId64
+               " tensors are for no linear layer of it, such as %s. Use a LoRA that was trained on %s",
+               flag, path, model->path, use.unused, lora->file->file.count, use.example, describe(model).text);
 }
 
 // Loading the transformer on the dry device reads no weight, and lists its layers.
-static void match_layers(Loras *loras, const Ltx2Job *job, const Checkpoint *model, const Seams *seams, Error *error) {
+static void match_layers(Loras *loras, const Checkpoint *model, const Seams *seams, Error *error) {
     Device *dry = dry_open(error);
     if (!dry)
         return;
@@ -88,7 +122,7 @@ static void match_layers(Loras *loras, const Ltx2Job *job, const Checkpoint *mod
         for (int64_t layer = 0; layer < sockets->count; layer++)
             lora_check_layer(&loras->each[i], shape_of_layer(&sockets->each[layer]), model, error);
         if (!loras->each[i].synthetic_rank)
-            judge_match(&loras->each[i], loras->flags[i], model, job, error);
+            judge_match(&loras->each[i], loras->flags[i], model, sockets->count, error);
     }
     stream_close(&stream);
     dry->close(dry);
@@ -104,7 +138,7 @@ void open_loras(Loras *loras, const Ltx2Job *job, Parts *parts, const Seams *sea
     if (uses_distilled_lora(preset_of(job)) && !failed(error))
         add_distilled_lora(loras, job, parts, error);
     if (loras->count > 0 && !failed(error))
-        match_layers(loras, job, model, seams, error);
+        match_layers(loras, model, seams, error);
 }
 
 void close_loras(Loras *loras) {

@@ -56,9 +56,19 @@ static bool rules_out(const Checkpoint *file, const Checkpoint *other) {
     return file->kind == PART_UPSCALER && is_older_than(other, "2.3");
 }
 
+// Gemma 3 comes in four sizes.
+static bool is_other_size(const Checkpoint *transformer, const Checkpoint *gemma) {
+    const cJSON *wanted = json_at(transformer->metadata, "config.transformer.caption_channels");
+    const cJSON *width = json_at(gemma->metadata, "gemma_config.text_config.hidden_size");
+    return gemma->gemma == 3 && cJSON_IsNumber(wanted) && cJSON_IsNumber(width) &&
+           wanted->valuedouble != width->valuedouble;
+}
+
 const char *why_mismatched(const Checkpoint *a, const Checkpoint *b) {
     bool differ = a->version[0] && b->version[0] && strcmp(a->version, b->version) != 0;
-    return differ || rules_out(a, b) || rules_out(b, a) ? "are from different versions" : NULL;
+    if (differ || rules_out(a, b) || rules_out(b, a))
+        return "are from different versions";
+    return is_other_size(a, b) || is_other_size(b, a) ? "are for Gemma models of different sizes" : NULL;
 }
 
 static void refuse_pair(const Checkpoint *a, const Checkpoint *b, const char *how, Error *error) {
@@ -81,14 +91,26 @@ static void check_support(const Parts *parts, CheckpointKind part, Error *error)
     const Checkpoint *file = parts->of[part];
     if (why_unsupported(file))
         refuse(error, "%s %s is %s, and %s. Name the released %s here", parts->flags[part], file->path,
-               describe(file).text, why_unsupported(file), kind_name(part));
+               describe(file).text, objection_to(file).text, kind_name(part));
     if (is_int8_file(file) && parts->int8_files == INT8_FILES_NEVER)
         refuse(error, "%s is %s, which cannot run --without int8-weights. Drop that, or name the bf16 file with %s",
                file->path, describe(file).text, parts->flags[part]);
 }
 
+// Before LTX-2.5, only the all-in-one checkpoint holds the layer that takes Gemma's states to the transformer.
+static void check_projection(const Parts *parts, CheckpointKind part, Error *error) {
+    const Checkpoint *transformer = parts->of[PART_TRANSFORMER], *file = parts->of[part];
+    if (part == PART_TEXT_ENCODER && transformer && transformer->kind == PART_TRANSFORMER && !file->synthetic &&
+        !transformer->synthetic && is_older_than(transformer, "2.5") && !has_tensor(file, "text_embedding_projection."))
+        refuse(error,
+               "%s is %s by itself, and this build reads text_embedding_projection and the VAEs of that version only "
+               "from a whole checkpoint. Name the released all-in-one file with --checkpoint-path",
+               transformer->path, describe(transformer).text);
+}
+
 static void check_files(const Parts *parts, Error *error) {
-    void (*const checks[])(const Parts *, CheckpointKind, Error *) = {check_place, check_version, check_support};
+    void (*const checks[])(const Parts *, CheckpointKind, Error *) = {check_place, check_version, check_support,
+                                                                      check_projection};
     for (size_t i = 0; i < sizeof checks / sizeof *checks; i++)
         for (CheckpointKind part = 0; part < PARTS; part++)
             if (parts->of[part])
@@ -102,11 +124,6 @@ static void check_fit(const Parts *parts, Error *error) {
     const cJSON *found = json_at(text_encoder->metadata, "gemma_config.gemma_version");
     if (expected && (expected->child || !cJSON_Compare(expected, found, true))) // a tree takes it exponential time
         refuse_pair(transformer, text_encoder, "were trained with different Gemma models", error);
-    if (text_encoder->gemma == 3) { // which comes in four sizes
-        int64_t width = config_size(config_of(text_encoder, "gemma_config.text_config", error), "hidden_size");
-        if (config_size_or(config_of(transformer, "config.transformer", error), "caption_channels", width) != width)
-            refuse_pair(transformer, text_encoder, "are for Gemma models of different sizes", error);
-    }
 
     const Checkpoint *vae = parts->of[PART_VIDEO_VAE], *upscaler = parts->of[PART_UPSCALER];
     int64_t channels = latent_channels(transformer, VIDEO, error);
@@ -117,11 +134,11 @@ static void check_fit(const Parts *parts, Error *error) {
 }
 
 // A dev transformer with the distilled LoRA in every stage is a distilled one.
-static bool has_distilling_lora(const Ltx2Job *job) {
+bool needs_distilling(const Ltx2Job *job, const Checkpoint *transformer) {
     for (int i = 0; i < job->lora_count; i++)
         if (file_name_holds(job->loras[i].path, "distilled"))
-            return true;
-    return false;
+            return false;
+    return wants_distilled_weights(job) && is_named_dev(transformer->path);
 }
 
 static void check_choices(const Ltx2Job *job, const Parts *parts, Error *error) {
@@ -132,7 +149,7 @@ static void check_choices(const Ltx2Job *job, const Parts *parts, Error *error) 
     if (job->decoder && vae->diffusion_decoder != wants_diffusion_decoder(job))
         refuse(error, "--decoder is %s, but %s holds the other decoder. Drop --decoder, or name the other video VAE",
                job->decoder, vae->path);
-    if (wants_distilled_weights(job) && name_holds(transformer, "-dev") && !has_distilling_lora(job) && !failed(error))
+    if (needs_distilling(job, transformer) && !failed(error))
         warn(job,
              "%s is named as a dev transformer, which gives poor clips in the distilled pipeline's few steps. Use the "
              "distilled one, or --pipeline two-stage",

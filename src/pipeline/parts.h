@@ -25,3 +25,4 @@ const char *why_mismatched(const Checkpoint *a, const Checkpoint *b);
 const char *synthetic_size(const Ltx2Job *job); // "22b" for --model synthetic:22b, or NULL
 bool wants_diffusion_decoder(const Ltx2Job *job);
 bool wants_distilled_weights(const Ltx2Job *job);
+bool needs_distilling(const Ltx2Job *job, const Checkpoint *transformer); // it is dev, and the job has too few steps

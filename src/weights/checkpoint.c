@@ -6,33 +6,39 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "weights/config.h"
 #include "weights/synthetic.h"
 
-static bool has_tensor(const Checkpoint *checkpoint, const char *part_of_name) {
+bool has_tensor(const Checkpoint *checkpoint, const char *part_of_name) {
     for (int64_t i = 0; i < checkpoint->file.count; i++)
         if (strstr(checkpoint->file.tensors[i].name, part_of_name))
             return true;
     return false;
 }
 
+// A scale may be a matrix of bytes too, so the name counts.
 static bool has_weights_of_type(const Checkpoint *checkpoint, const char *type) {
-    for (int64_t i = 0; i < checkpoint->file.count; i++)
-        if (checkpoint->file.tensors[i].shape.rank == 2 && strcmp(checkpoint->file.tensors[i].type, type) == 0)
+    for (int64_t i = 0; i < checkpoint->file.count; i++) {
+        const StoredTensor *tensor = &checkpoint->file.tensors[i];
+        if (tensor->shape.rank >= 2 && strcmp(tensor->type, type) == 0 && !has_suffix(tensor->name, "_scale"))
             return true;
+    }
     return false;
 }
 
 static CheckpointKind find_kind(const Checkpoint *checkpoint) {
-    if (has_tensor(checkpoint, ".lora_"))
-        return KIND_LORA;
+    static const char *const OF_ADAPTERS[] = {".lora_", ".lora.", ".lokr_", ".hada_"};
+    for (int i = 0; i < COUNT(OF_ADAPTERS); i++)
+        if (has_tensor(checkpoint, OF_ADAPTERS[i]))
+            return KIND_LORA;
     if (has_tensor(checkpoint, "patchify_proj."))
         return has_tensor(checkpoint, "vae.decoder.") ? KIND_ALL_IN_ONE : PART_TRANSFORMER;
     if (has_tensor(checkpoint, "embed_tokens.") || has_tensor(checkpoint, "language_model."))
         return PART_TEXT_ENCODER;
-    if (has_tensor(checkpoint, "vocoder."))
-        return PART_AUDIO_VAE;
+    if (has_tensor(checkpoint, "vocoder.")) // which other models have too
+        return has_tensor(checkpoint, "audio_vae.") ? PART_AUDIO_VAE : KIND_UNKNOWN;
     if (has_tensor(checkpoint, "per_channel_statistics."))
         return PART_VIDEO_VAE;
     if (has_tensor(checkpoint, "duration_head."))
@@ -45,13 +51,26 @@ static CheckpointKind find_kind(const Checkpoint *checkpoint) {
     return doubles_space ? PART_UPSCALER : KIND_OTHER_UPSCALER;
 }
 
-bool file_name_holds(const char *path, const char *text) {
-    const char *slash = strrchr(path, '/');
-    return strcasestr(slash ? slash + 1 : path, text) != NULL;
-}
-
 bool name_holds(const Checkpoint *checkpoint, const char *text) {
     return file_name_holds(checkpoint->path, text);
+}
+
+static const char *transformer_version(const Checkpoint *checkpoint) {
+    if (!has_tensor(checkpoint, "audio_"))
+        return "0.9";
+    if (has_tensor(checkpoint, "keyframes_abs_pos_embedding"))
+        return "2.5";
+    return has_tensor(checkpoint, "prompt_scale_shift_table") ? "2.3" : "2.0";
+}
+
+// LTX-Video's upscaler has our tensors' names. It is half as wide, and its settings have no spatial_scale.
+static const char *upscaler_version(const Checkpoint *checkpoint) {
+    const cJSON *config = json_at(checkpoint->metadata, "config"), *width = json_at(config, "mid_channels");
+    if (width && width->valuedouble != 1024 && !json_at(config, "spatial_scale"))
+        return "0.9";
+    if (version_in_name(checkpoint->path)[0])
+        return version_in_name(checkpoint->path);
+    return cJSON_IsTrue(json_at(config, "rational_resampler")) ? "2.0" : ""; // later x2 upscalers have no resampler
 }
 
 static const char *find_version(const Checkpoint *checkpoint) {
@@ -62,28 +81,24 @@ static const char *find_version(const Checkpoint *checkpoint) {
         return checkpoint->gemma == 4 && json_at(checkpoint->metadata, "gemma_config.gemma_version") ? "2.5" : "";
     if (json_at(checkpoint->metadata, "gemma_source_checkpoint"))
         return "2.5";
-    if (holds_part(checkpoint, PART_TRANSFORMER) && json_at(checkpoint->metadata, "config.transformer"))
-        return cJSON_IsTrue(json_at(checkpoint->metadata, "config.transformer.cross_attention_adaln")) ? "2.3" : "2.0";
-    if (name_holds(checkpoint, "ltx-2.5-")) // upscalers and older LoRAs state no version
-        return "2.5";
-    if (name_holds(checkpoint, "ltx-2.3-"))
-        return "2.3";
-    if (name_holds(checkpoint, "ltx-2-") || checkpoint->kind == KIND_ALL_IN_ONE)
-        return "2.0";
-    bool resamples = cJSON_IsTrue(json_at(checkpoint->metadata, "config.rational_resampler"));
-    return checkpoint->kind == PART_UPSCALER && resamples ? "2.0" : ""; // later x2 upscalers have no resampler
+    if (holds_part(checkpoint, PART_TRANSFORMER))
+        return transformer_version(checkpoint);
+    if (checkpoint->kind == PART_UPSCALER)
+        return upscaler_version(checkpoint);
+    const char *named = version_in_name(checkpoint->path);
+    return strcmp(named, "0.9") == 0 && has_tensor(checkpoint, "audio_") ? "" : named; // LTX-Video has no sound
 }
 
 static const char *find_quantization(const Checkpoint *checkpoint) {
     if (has_weights_of_type(checkpoint, "U8"))
         return has_tensor(checkpoint, ".weight_scale_2") ? "NVFP4" : "4-bit";
+    if (has_tensor(checkpoint, ".qweight") || has_tensor(checkpoint, ".weight_packed"))
+        return "packed";
     if (has_weights_of_type(checkpoint, "I8"))
         return "INT8";
     if (has_weights_of_type(checkpoint, "F8_E5M2"))
         return "FP8 E5M2";
-    if (!has_weights_of_type(checkpoint, "F8_E4M3"))
-        return NULL;
-    return has_tensor(checkpoint, ".scale_weight") ? "ComfyUI scaled FP8" : "FP8";
+    return has_weights_of_type(checkpoint, "F8_E4M3") ? "FP8" : NULL;
 }
 
 static int find_gemma(const Checkpoint *checkpoint) {
@@ -97,6 +112,8 @@ void identify(Checkpoint *checkpoint) {
     checkpoint->diffusion_decoder = has_tensor(checkpoint, "decoder.diff_blocks.");
     checkpoint->quantization = find_quantization(checkpoint);
     checkpoint->gemma = find_gemma(checkpoint);
+    if (checkpoint->kind < KIND_LORA) // a LoRA's tensors are judged against the model's layers
+        checkpoint->unapplied = find_unapplied_companion(&checkpoint->file);
     snprintf(checkpoint->version, sizeof checkpoint->version, "%s", find_version(checkpoint));
     char *dot = strchr(checkpoint->version, '.');
     if (dot) // 2.5.1 and 2.5-rc2 are the same model as 2.5
@@ -141,6 +158,62 @@ Checkpoint *checkpoint_open(const char *path, Error *error) {
     return checkpoint;
 }
 
+static CheckpointKind kind_in_name(const char *path) {
+    static const struct {
+        const char *word;
+        CheckpointKind kind;
+    } WORDS[] = {{"lora", KIND_LORA},           {"temporal", KIND_OTHER_UPSCALER}, {"x1.5", KIND_OTHER_UPSCALER},
+                 {"upscaler", PART_UPSCALER},   {"gemma", PART_TEXT_ENCODER},      {"audio-vae", PART_AUDIO_VAE},
+                 {"video-vae", PART_VIDEO_VAE}, {"duration", PART_DURATION_HEAD},  {"distilled", PART_TRANSFORMER}};
+    for (int i = 0; i < COUNT(WORDS); i++)
+        if (file_name_holds(path, WORDS[i].word))
+            return WORDS[i].kind;
+    return is_named_dev(path) ? PART_TRANSFORMER : KIND_UNKNOWN;
+}
+
+static void identify_by_name(Checkpoint *checkpoint) {
+    const char *version = version_in_name(checkpoint->path);
+    snprintf(checkpoint->version, sizeof checkpoint->version, "%s", version);
+    checkpoint->kind = version[0] ? kind_in_name(checkpoint->path) : KIND_UNKNOWN;
+    if (checkpoint->kind == PART_TRANSFORMER && is_older_than(checkpoint, "2.5"))
+        checkpoint->kind = KIND_ALL_IN_ONE;
+    checkpoint->diffusion_decoder = !name_holds(checkpoint, "conv");
+    checkpoint->quantization = name_holds(checkpoint, "int8")  ? "INT8"
+                               : name_holds(checkpoint, "fp8") ? "FP8"
+                               : name_holds(checkpoint, "fp4") ? "NVFP4"
+                                                               : NULL;
+}
+
+// A file that is refused for its length has had its whole header read.
+static bool has_whole_header(const Safetensors *file) {
+    for (int64_t i = 0; i < file->count; i++)
+        if (!file->tensors[i].type)
+            return false;
+    return file->count > 0;
+}
+
+Checkpoint *checkpoint_remains(const char *path, Error *error) {
+    Checkpoint *checkpoint = allocate(error, sizeof *checkpoint);
+    Error damage = {0};
+    if (checkpoint && (checkpoint->path = formatted(error, "%s", path))) {
+        safetensors_open(&checkpoint->file, path, &damage);
+        pass_on_failure(error, &damage);
+        checkpoint->metadata = decoded(json_at(checkpoint->file.header, "__metadata__"), error);
+    }
+    if (!checkpoint || failed(error)) {
+        checkpoint_close(checkpoint);
+        return NULL;
+    }
+    if (has_whole_header(&checkpoint->file))
+        identify(checkpoint);
+    if (!has_whole_header(&checkpoint->file) || checkpoint->kind == KIND_UNKNOWN) {
+        checkpoint->file.count = 0;
+        identify_by_name(checkpoint);
+    }
+    checkpoint->unapplied = (Unapplied){0}; // its tensors were never sorted, so they cannot be looked up
+    return checkpoint;
+}
+
 void checkpoint_close(Checkpoint *checkpoint) {
     if (!checkpoint)
         return;
@@ -157,6 +230,10 @@ void checkpoint_close(Checkpoint *checkpoint) {
 
 bool is_older_than(const Checkpoint *checkpoint, const char *version) {
     return checkpoint->version[0] && strverscmp(checkpoint->version, version) < 0;
+}
+
+bool is_ltx_video(const Checkpoint *checkpoint) {
+    return strcmp(checkpoint->version, "0.9") == 0;
 }
 
 bool holds_part(const Checkpoint *checkpoint, CheckpointKind part) {
@@ -184,13 +261,16 @@ Description describe(const Checkpoint *checkpoint) {
     Description description = {""};
     bool is_gemma = checkpoint->kind == PART_TEXT_ENCODER;
     if (checkpoint->kind == KIND_UNKNOWN)
-        return (Description){"a safetensors file that is no part of LTX-2"};
+        return (Description){"a safetensors file that is no part of LTX-2 as it was released"};
     if (is_gemma && !checkpoint->gemma)
         return (Description){"a text encoder without its settings, such as one file of Gemma 3"};
     if (is_gemma && !checkpoint->version[0])
         APPEND(description.text, "a Gemma %d ", checkpoint->gemma);
     else
-        APPEND(description.text, "an LTX-%s ", checkpoint->version[0] ? checkpoint->version : "2");
+        APPEND(description.text, "an LTX-%s ",
+               is_ltx_video(checkpoint) ? "Video"
+               : checkpoint->version[0] ? checkpoint->version
+                                        : "2");
     if (checkpoint->quantization)
         APPEND(description.text, "%s ", checkpoint->quantization);
     APPEND(description.text, "%s", kind_name(checkpoint->kind));
@@ -207,8 +287,8 @@ bool is_int8_file(const Checkpoint *checkpoint) {
     return checkpoint->quantization && strcmp(checkpoint->quantization, "INT8") == 0;
 }
 
-static bool runs_quantization(const char *quantization) {
-    return !quantization || strcmp(quantization, "FP8") == 0 || strcmp(quantization, "INT8") == 0;
+bool runs_quantization(const Checkpoint *checkpoint) {
+    return !checkpoint->quantization || strcmp(checkpoint->quantization, "FP8") == 0 || is_int8_file(checkpoint);
 }
 
 const char *why_unsupported(const Checkpoint *checkpoint) {
@@ -221,7 +301,7 @@ const char *why_unsupported(const Checkpoint *checkpoint) {
         return "LTX-2.5 needs its own Gemma 4, which is one file with the text projection in it";
     if (checkpoint->kind == KIND_LORA && checkpoint->quantization)
         return "a LoRA must be BF16, F16 or F32";
-    if (!runs_quantization(checkpoint->quantization))
+    if (!runs_quantization(checkpoint))
         return "this build runs only the bf16 files and the released FP8 and INT8 ones";
     if (is_int8_file(checkpoint) && !is_gemma && !holds_part(checkpoint, PART_TRANSFORMER))
         return "only the transformer and the text encoder can be in INT8";
@@ -229,5 +309,19 @@ const char *why_unsupported(const Checkpoint *checkpoint) {
         return "its INT8 is not ComfyUI's, whose comfy_quant tensors say how each layer was quantized";
     if (checkpoint->kind == KIND_OTHER_UPSCALER)
         return "the pipelines have no use for it: their second stage has twice the first's height and width";
-    return NULL;
+    if (checkpoint->kind != KIND_LORA && !is_gemma && !json_at(checkpoint->metadata, "config"))
+        return "it has lost the metadata that held its settings, as merges and fine-tunes often do";
+    if (holds_part(checkpoint, PART_TRANSFORMER) && !checkpoint->synthetic &&
+        !has_tensor(checkpoint, "model.diffusion_model."))
+        return "its tensors' names do not start with model.diffusion_model, as the released ones do";
+    return checkpoint->unapplied.why;
+}
+
+Objection objection_to(const Checkpoint *checkpoint) {
+    Objection objection = {""};
+    const StoredTensor *tensor = checkpoint->unapplied.tensor;
+    APPEND(objection.text, "%s", why_unsupported(checkpoint));
+    if (tensor && (why_unsupported(checkpoint) == checkpoint->unapplied.why || !runs_quantization(checkpoint)))
+        APPEND(objection.text, " (tensor %.200s, %s %s)", tensor->name, tensor->type, shape_text(tensor->shape).text);
+    return objection;
 }

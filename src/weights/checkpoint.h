@@ -1,7 +1,8 @@
 // A checkpoint: named weights and the settings that describe them, from a file, a folder or a seed.
 #pragma once
 
-#include "weights/safetensors.h"
+#include "weights/companions.h"
+#include "weights/file_names.h"
 
 // The parts come first, in the order of their flags.
 typedef enum {
@@ -34,14 +35,20 @@ typedef struct {
     int64_t tokenizer_bytes;
 
     CheckpointKind kind;
-    char version[16];         // "2.0", "2.3" or "2.5", or empty where nothing tells
+    char version[16];         // "2.0", "2.3" or "2.5", "0.9" for LTX-Video, or empty where nothing tells
     const char *quantization; // "INT8", "FP8", "NVFP4" and so on, or NULL
     bool diffusion_decoder;
     int gemma; // of a text encoder: 3 or 4, or 0 if it has no settings
+    Unapplied unapplied;
 } Checkpoint;
 
 // NULL with the error set.
 Checkpoint *checkpoint_open(const char *path, Error *error);
+
+// What can still be told of a file that would not open: from its header if that has arrived, or else from its name. It
+// is only to be looked at, never loaded. NULL if memory ran out.
+Checkpoint *checkpoint_remains(const char *path, Error *error);
+
 void checkpoint_close(Checkpoint *checkpoint);
 
 cJSON *metadata_as_strings(const cJSON *metadata, Error *error); // as a header holds it
@@ -50,6 +57,8 @@ void identify(Checkpoint *checkpoint); // fills in the fields from `kind` on
 
 // Whether its version is older than, say, "2.5". One that nothing tells counts as the newest.
 bool is_older_than(const Checkpoint *checkpoint, const char *version);
+
+bool is_ltx_video(const Checkpoint *checkpoint); // the model before LTX-2, whose files look much like ours
 
 bool holds_part(const Checkpoint *checkpoint, CheckpointKind part); // it is that part, or an all-in-one that has it
 
@@ -61,10 +70,16 @@ typedef struct {
 Description describe(const Checkpoint *checkpoint); // "an LTX-2.5 INT8 transformer"
 
 bool is_int8_file(const Checkpoint *checkpoint);
+bool runs_quantization(const Checkpoint *checkpoint); // it has none, or one that this build reads
 
 // Why this build cannot run the checkpoint, or NULL if it can.
 const char *why_unsupported(const Checkpoint *checkpoint);
 
-// The file's own name holds what its header cannot say: dev and distilled weights have equal headers.
-bool name_holds(const Checkpoint *checkpoint, const char *text);
-bool file_name_holds(const char *path, const char *text);
+// The same, with the tensor that is at fault if there is one.
+typedef struct {
+    char text[640];
+} Objection;
+Objection objection_to(const Checkpoint *checkpoint);
+
+bool has_tensor(const Checkpoint *checkpoint, const char *part_of_name);
+bool name_holds(const Checkpoint *checkpoint, const char *text); // the file's own, without its folder

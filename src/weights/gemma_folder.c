@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "weights/config.h"
+#include "weights/text_file.h"
 
 #define RELEASE "google/gemma-3-12b-it-qat-q4_0-unquantized"
 
@@ -42,38 +43,8 @@ static const char *add_member(Checkpoint *gemma, const char *name, Error *error)
 
 // ---- The JSON files
 
-// A terminated copy for free(), or NULL with the error set.
-static char *read_text(const char *path, int64_t *bytes, Error *error) {
-    struct stat status;
-    if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || status.st_size > (int64_t)MAX_TEXT_MIB << 20)) {
-        refuse(error, "%s is not a regular file of up to %d MiB. Download it again", path, MAX_TEXT_MIB);
-        return NULL;
-    }
-    FILE *file = fopen(path, "rbe");
-    if (!file) {
-        blame_memory_first(error);
-        refuse(error, "cannot read %s: %s. Check the path", path, strerror(errno));
-        return NULL;
-    }
-    char *text = allocate(error, status.st_size + 1);
-    *bytes = text ? (int64_t)fread(text, 1, (size_t)status.st_size, file) : 0;
-    fclose(file);
-    if (text && mistaken_download(text, *bytes))
-        refuse(error, "%s is %s", path, mistaken_download(text, *bytes));
-    if (!failed(error))
-        return text;
-    free(text);
-    return NULL;
-}
-
 static cJSON *read_config(const char *path, Error *error) {
-    int64_t bytes;
-    char *text = path ? read_text(path, &bytes, error) : NULL;
-    cJSON *config = text ? json_parse(text, bytes, NULL, error) : NULL;
-    if (text && !config)
-        refuse(error, "%s is not JSON in UTF-8. Download it again", path);
-    free(text);
-    return config;
+    return path ? read_json_file(path, MAX_TEXT_MIB, error) : NULL;
 }
 
 static const char *model_type(const cJSON *config) {
@@ -103,7 +74,7 @@ static void add_tokenizer(Checkpoint *gemma, Error *error) {
                "that from " RELEASE,
                gemma->path);
     const char *path = add_member(gemma, PLACES[place % COUNT(PLACES)], error);
-    gemma->tokenizer = path ? read_text(path, &gemma->tokenizer_bytes, error) : NULL;
+    gemma->tokenizer = path ? read_text_file(path, MAX_TEXT_MIB, &gemma->tokenizer_bytes, error) : NULL;
 }
 
 // ---- The weights

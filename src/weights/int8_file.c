@@ -1,9 +1,8 @@
 #include "weights/int8_file.h"
 
-#include "base/json.h"
 #include "base/timer.h"
 
-enum { DEFAULT_GROUP = 256, MAX_SETTINGS_BYTES = 4096 };
+enum { DEFAULT_GROUP = 256 };
 
 static bool has_type(const StoredTensor *stored, const char *type) {
     return stored && strcmp(stored->type, type) == 0;
@@ -18,15 +17,10 @@ static void refuse_tensor(Weights layer, const char *leaf, const char *fault) {
            layer.checkpoint->path, layer.prefix, leaf, fault);
 }
 
-// ComfyUI looks in both places.
-static const cJSON *setting(const cJSON *settings, const char *key) {
-    return json_at(settings, key) ? json_at(settings, key) : json_at(json_at(settings, "params"), key);
-}
-
 // A wrong rotation would give noise and no error, so nothing here is guessed.
 static int64_t group_in(const cJSON *settings, Weights layer, int64_t inputs) {
     const char *format = cJSON_GetStringValue(json_at(settings, "format"));
-    const cJSON *rotated = setting(settings, "convrot"), *size = setting(settings, "convrot_groupsize");
+    const cJSON *rotated = comfy_setting(settings, "convrot"), *size = comfy_setting(settings, "convrot_groupsize");
     if (!format || strcmp(format, "int8_tensorwise") != 0)
         refuse_tensor(layer, "comfy_quant", "is missing, or does not name the format int8_tensorwise");
     if (rotated && !cJSON_IsBool(rotated))
@@ -43,9 +37,7 @@ static int64_t group_in(const cJSON *settings, Weights layer, int64_t inputs) {
 }
 
 static int64_t read_group(Weights layer, int64_t inputs) {
-    const StoredTensor *text = find_stored(layer, "comfy_quant");
-    bool readable = has_type(text, "U8") && text->bytes <= MAX_SETTINGS_BYTES;
-    cJSON *settings = readable ? json_parse(text->data, text->bytes, NULL, layer.stream->error) : NULL;
+    cJSON *settings = read_comfy_quant(layer);
     int64_t group = group_in(settings, layer, inputs);
     cJSON_Delete(settings);
     return group;

@@ -4,89 +4,111 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
+#include "base/text.h"
+#include "weights/lora_names.h"
 #include "weights/stored_floats.h"
 
-typedef enum { DOWN, UP, ALPHA, ROLES } Role;
-
-// A layer's name, as a part of a tensor's.
-typedef struct {
-    const char *text;
-    size_t length;
-} Layer;
+#define AS_SAVED ". Use the LoRA as its trainer saved it"
 
 struct LoraPair {
-    Layer layer;
-    const StoredTensor *tensors[ROLES]; // one whose role is unknown stands alone, in ALPHA's place
+    LayerName key;
+    const StoredTensor *tensors[ROLES];
+    float gain;
     bool used;
 };
 
-// ---- Names. Each trainer has its own way to spell them
+// ---- Pairs
 
-static const char *without_prefix(const char *name) {
-    static const char *const PREFIXES[] = {"base_model.", "model.", "diffusion_model.", "transformer.", "lora_unet_"};
-    for (int i = 0; i < COUNT(PREFIXES); i++)
-        if (strncmp(name, PREFIXES[i], strlen(PREFIXES[i])) == 0)
-            name += strlen(PREFIXES[i]);
-    return name;
+static int by_layer(const void *first, const void *second) {
+    return strcmp(((const LoraPair *)first)->key.text, ((const LoraPair *)second)->key.text);
 }
 
-static LoraPair half_of_pair(const StoredTensor *tensor) {
-    static const struct {
-        const char *text;
-        Role role;
-    } ENDINGS[] = {{".lora_A.weight", DOWN}, {".lora_A.default.weight", DOWN}, {".lora_down.weight", DOWN},
-                   {".lora_B.weight", UP},   {".lora_B.default.weight", UP},   {".lora_up.weight", UP},
-                   {".alpha", ALPHA}};
-    const char *name = without_prefix(tensor->name);
-    LoraPair pair = {.layer = {name, strlen(name)}};
-    Role role = ALPHA;
-    for (int i = 0; i < COUNT(ENDINGS); i++) {
-        size_t length = strlen(name), ending = strlen(ENDINGS[i].text);
-        if (length > ending && strcmp(name + length - ending, ENDINGS[i].text) == 0) {
-            pair.layer.length = length - ending;
-            role = ENDINGS[i].role;
-        }
+// To leave such a tensor out would give a clip, but not the one that the adapter was trained to give.
+static void refuse_other_kind(const char *path, const char *tensor, Error *error) {
+    static const char *const SIGNS[][2] = {{"magnitude", "a DoRA's length for each row"},
+                                           {".dora_scale", "a DoRA's length for each row"},
+                                           {"lokr_", "a factor of a LoKr"},
+                                           {"hada_", "a factor of a LoHa"},
+                                           {".diff_b", "a change to a bias"},
+                                           {".bias", "a change to a bias"}};
+    const char *kind =
+        has_suffix(tensor, ".diff") ? "a change to a whole weight" : "neither half of a pair nor an alpha";
+    for (int i = 0; i < COUNT(SIGNS); i++)
+        kind = strstr(tensor, SIGNS[i][0]) ? SIGNS[i][1] : kind;
+    refuse(error,
+           "%s: tensor %.200s is %s, and this build applies only plain LoRAs. Merge the adapter into the checkpoint "
+           "with its trainer's tools, or use a plain LoRA",
+           path, tensor, kind);
+}
+
+static LoraPair half_of_pair(const StoredTensor *tensor, const char *path, Error *error) {
+    LayerName layer;
+    LoraPair pair = {0};
+    LoraRole role = role_of(tensor->name, &layer);
+    if (role == ROLES) {
+        refuse_other_kind(path, tensor->name, error);
+        return pair;
     }
+    pair.key = layer_key(layer.text);
     pair.tensors[role] = tensor;
     return pair;
 }
 
-// Some trainers write every dot of a layer's name as an underscore.
-static int letter_of(Layer layer, size_t at) {
-    return at == layer.length ? 0 : layer.text[at] == '.' ? '_' : (unsigned char)layer.text[at];
-}
-
-static int by_layer(const void *first, const void *second) {
-    Layer a = ((const LoraPair *)first)->layer, b = ((const LoraPair *)second)->layer;
-    size_t at = 0;
-    while (at < a.length && letter_of(a, at) == letter_of(b, at))
-        at++;
-    return letter_of(a, at) - letter_of(b, at);
-}
-
 static void join(LoraPair *pair, const LoraPair *half, const char *path, Error *error) {
-    for (Role role = DOWN; role < ROLES; role++) {
+    for (LoraRole role = DOWN; role < ROLES; role++) {
         if (half->tensors[role] && pair->tensors[role])
-            refuse(error, "%s has both %s and %s, which mean the same. Use the LoRA as its trainer saved it", path,
-                   pair->tensors[role]->name, half->tensors[role]->name);
+            refuse(error, "%s has both %s and %s, which mean the same" AS_SAVED, path, pair->tensors[role]->name,
+                   half->tensors[role]->name);
         if (half->tensors[role])
             pair->tensors[role] = half->tensors[role];
     }
 }
 
+// NaN if it is not a number, and `otherwise` if it is not there. Metadata are strings.
+static double stated_number(const Checkpoint *file, const char *key, double otherwise, Error *error) {
+    const cJSON *value = json_at(file->metadata, key);
+    if (!cJSON_IsString(value))
+        return value ? cJSON_GetNumberValue(value) : otherwise;
+    cJSON *parsed = json_parse(value->valuestring, (int64_t)strlen(value->valuestring), NULL, error);
+    double number = cJSON_GetNumberValue(parsed);
+    cJSON_Delete(parsed);
+    return number;
+}
+
+// One alpha and one rank for the whole file. The rank is not each pair's: the released LoRA for LTX-2.5 states 450 and
+// 450, and its narrow layers, which have lower ranks, have a gain of 1 too.
+static float stated_gain(const Checkpoint *file, Error *error) {
+    if (!json_at(file->metadata, "lora_alpha"))
+        return 1;
+    double rank = stated_number(file, "lora_rank", (double)larger(lora_sizes(file).most_rank, 1), error);
+    float gain = (float)(stated_number(file, "lora_alpha", NAN, error) / rank);
+    if (!isfinite(gain) || rank < 1)
+        refuse(error, "%s: the lora_alpha or lora_rank in its metadata is not a usable number" AS_SAVED, file->path);
+    return gain;
+}
+
 Lora lora_of(Checkpoint *file, Error *error) {
     Lora lora = {.file = file};
-    if (!file || file->file.count == 0 || !(lora.pairs = allocate(error, file->file.count * (int64_t)sizeof(LoraPair))))
+    if (!file || failed(error))
         return lora;
-    for (int64_t i = 0; i < file->file.count; i++)
-        lora.pairs[i] = half_of_pair(&file->file.tensors[i]);
-    qsort(lora.pairs, (size_t)file->file.count, sizeof(LoraPair), by_layer);
-    for (int64_t i = 0; i < file->file.count; i++)
+    int64_t count = file->file.count;
+    if (count > MAX_LORA_TENSORS)
+        refuse(error, "%s has %" PRId64 " tensors, and a LoRA may have %d. Use a LoRA for LTX-2", file->path, count,
+               MAX_LORA_TENSORS);
+    if (failed(error) || !(lora.pairs = allocate(error, count * (int64_t)sizeof(LoraPair))))
+        return lora;
+    for (int64_t i = 0; i < count; i++)
+        lora.pairs[i] = half_of_pair(&file->file.tensors[i], file->path, error);
+    qsort(lora.pairs, (size_t)count, sizeof(LoraPair), by_layer);
+    for (int64_t i = 0; i < count && !failed(error); i++)
         if (lora.count > 0 && by_layer(&lora.pairs[lora.count - 1], &lora.pairs[i]) == 0)
             join(&lora.pairs[lora.count - 1], &lora.pairs[i], file->path, error);
         else
             lora.pairs[lora.count++] = lora.pairs[i];
+    lora.peft = failed(error) ? NULL : peft_open(file, error);
+    lora.gain = lora.peft ? 1 : stated_gain(file, error);
     return lora;
 }
 
@@ -97,6 +119,7 @@ Lora synthetic_lora(Checkpoint *synthetic_model, int64_t rank) {
 void lora_close(Lora *lora) {
     if (!lora->synthetic_rank)
         checkpoint_close(lora->file);
+    peft_close(lora->peft);
     free(lora->pairs);
     *lora = (Lora){0};
 }
@@ -104,8 +127,8 @@ void lora_close(Lora *lora) {
 LoraSizes lora_sizes(const Checkpoint *file) {
     LoraSizes sizes = {0};
     for (int64_t i = 0; i < file->file.count; i++) {
-        const StoredTensor *down = half_of_pair(&file->file.tensors[i]).tensors[DOWN];
-        if (!down)
+        const StoredTensor *down = &file->file.tensors[i];
+        if (role_of(down->name, &(LayerName){""}) != DOWN)
             continue;
         int64_t rank = down->shape.size[0];
         sizes = (LoraSizes){sizes.pairs + 1, sizes.pairs ? smaller(sizes.least_rank, rank) : rank,
@@ -115,8 +138,7 @@ LoraSizes lora_sizes(const Checkpoint *file) {
 }
 
 static LoraPair *find_pair(const Lora *lora, const char *name) {
-    name = without_prefix(name);
-    LoraPair key = {.layer = {name, strlen(name)}};
+    LoraPair key = {.key = layer_key(name)};
     LoraPair *pair = lora->count ? bsearch(&key, lora->pairs, (size_t)lora->count, sizeof key, by_layer) : NULL;
     return pair && (pair->tensors[DOWN] || pair->tensors[UP]) ? pair : NULL;
 }
@@ -155,44 +177,67 @@ static Tensor load_matrix(Stream *stream, const Lora *lora, const StoredTensor *
 
 // ---- Checks
 
+// PEFT's settings and an alpha tensor each say it all, so a file that has both must not contradict itself.
+static float gain_of(const Lora *lora, const LoraPair *pair, const char *layer, Error *error) {
+    const StoredTensor *alpha = pair->tensors[ALPHA];
+    int64_t rank = pair->tensors[DOWN]->shape.size[0];
+    float stated = lora->peft ? peft_gain(lora->peft, layer, rank, error) : lora->gain;
+    if (!alpha)
+        return stated;
+    float gain = scalar_of(alpha) / (float)rank;
+    if (!isfinite(gain))
+        refuse(error, "%s: %s is not one finite number" AS_SAVED, lora->file->path, alpha->name);
+    if (lora->peft && fabsf(gain - stated) > fabsf(stated) / 128) // which is more than BF16 rounds an alpha by
+        refuse(error, "%s: %s makes its pair's gain %g, but %s makes it %g" AS_SAVED, lora->file->path, alpha->name,
+               gain, peft_source(lora->peft), stated);
+    return gain;
+}
+
 void lora_check_layer(Lora *lora, LayerShape layer, const Checkpoint *model, Error *error) {
     LoraPair *pair = find_pair(lora, layer.name);
     if (!pair)
         return;
     pair->used = true;
     const char *path = lora->file->path;
-    const StoredTensor *down = pair->tensors[DOWN], *up = pair->tensors[UP], *alpha = pair->tensors[ALPHA];
+    const StoredTensor *down = pair->tensors[DOWN], *up = pair->tensors[UP];
     if (!down || !up) {
-        refuse(error, "%s has %s, but not the other matrix of that pair. Use the LoRA as its trainer saved it", path,
-               (down ? down : up)->name);
+        refuse(error, "%s has %s, but not the other matrix of that pair" AS_SAVED, path, (down ? down : up)->name);
         return;
     }
+    LayerName spelled;
+    role_of(down->name, &spelled);
     int64_t rank = down->shape.size[0];
     if (rank < 1 || !same_shape(down->shape, SHAPE(rank, layer.inputs)) ||
         !same_shape(up->shape, SHAPE(layer.outputs, rank)))
         refuse(error,
-               "%s is not a LoRA for %s, which is %s: its pair for %.*s is %s by %s, and that layer is [%" PRId64
+               "%s is not a LoRA for %s, which is %s: its pair for %s is %s by %s, and that layer is [%" PRId64
                ", %" PRId64 "]. Use a LoRA that was trained on this model",
-               path, model->path, describe(model).text, (int)pair->layer.length, pair->layer.text,
-               shape_text(up->shape).text, shape_text(down->shape).text, layer.outputs, layer.inputs);
+               path, model->path, describe(model).text, spelled.text, shape_text(up->shape).text,
+               shape_text(down->shape).text, layer.outputs, layer.inputs);
     if (!holds_floats(down) || !holds_floats(up))
         refuse(error, "%s: the pair of %s is %s and %s, but a LoRA must be BF16, F16 or F32. Use an unquantized one",
                path, down->name, down->type, up->type);
-    if (alpha && !isfinite(scalar_of(alpha)))
-        refuse(error, "%s: %s is not one finite number. Use the LoRA as its trainer saved it", path, alpha->name);
+    if (!failed(error))
+        pair->gain = gain_of(lora, pair, spelled.text, error);
 }
 
-// LTX-2.0's distilled LoRA has a pair for the prompt's projection, which the official code does not use either.
+void lora_pass_over(Lora *lora, const char *layer) {
+    LoraPair *pair = find_pair(lora, layer);
+    if (pair)
+        pair->used = true;
+}
+
 LoraUse lora_use(const Lora *lora) {
     LoraUse use = {0};
-    for (int64_t i = 0; i < lora->count; i++)
-        for (Role role = DOWN; role < ROLES; role++) {
-            const StoredTensor *tensor = lora->pairs[i].tensors[role];
-            if (tensor && lora->pairs[i].used)
+    for (int64_t i = 0; i < lora->count; i++) {
+        const LoraPair *pair = &lora->pairs[i];
+        use.layers += pair->used;
+        for (LoraRole role = DOWN; role < ROLES; role++)
+            if (pair->tensors[role] && pair->used)
                 use.used++;
-            else if (tensor && !strstr(tensor->name, "text_embedding_projection.") && use.unused++ == 0)
-                use.example = tensor->name;
-        }
+            else if (pair->tensors[role] && use.unused++ == 0)
+                use.example = pair->tensors[role]->name;
+    }
     return use;
 }
 
@@ -211,9 +256,8 @@ LowRank load_low_rank(Stream *stream, const Lora *lora, LayerShape layer) {
     const LoraPair *pair = find_pair(lora, layer.name);
     if (!pair || !pair->used)
         return (LowRank){0};
-    const StoredTensor *down = pair->tensors[DOWN], *alpha = pair->tensors[ALPHA];
-    LowRank change = {.gain = alpha ? scalar_of(alpha) / (float)down->shape.size[0] : 1};
-    change.down = load_matrix(stream, lora, down);
+    LowRank change = {.gain = pair->gain};
+    change.down = load_matrix(stream, lora, pair->tensors[DOWN]);
     change.up = load_matrix(stream, lora, pair->tensors[UP]);
     return change;
 }

@@ -2,7 +2,10 @@
 // that weight + strength * up * down stands in for the weight.
 #pragma once
 
+#include "weights/peft.h"
 #include "weights/weights.h"
+
+enum { MAX_LORA_TENSORS = 1 << 16 }; // the released ones have 3,320
 
 typedef struct LoraPair LoraPair;
 
@@ -10,10 +13,12 @@ typedef struct {
     Checkpoint *file;
     LoraPair *pairs; // sorted by layer
     int64_t count;
+    Peft *peft;             // its trainer's settings, or NULL
+    float gain;             // of a pair that has neither those nor an alpha
     int64_t synthetic_rank; // if not 0, every layer has a pair, and `file` is the model whose seed makes them
 } Lora;
 
-// Takes the file, and finds its pairs from the header. Close it even if this fails.
+// Takes the file, and finds its pairs from the header. Refuses any other tensor. Close it even if this fails.
 Lora lora_of(Checkpoint *file, Error *error);
 Lora synthetic_lora(Checkpoint *synthetic_model, int64_t rank);
 void lora_close(Lora *lora);
@@ -31,16 +36,19 @@ typedef struct {
 // Refuses a pair that is for this layer and has other sizes. Notes that it was wanted.
 void lora_check_layer(Lora *lora, LayerShape layer, const Checkpoint *model, Error *error);
 
-// What the checks so far have found, counted in tensors.
+void lora_pass_over(Lora *lora, const char *layer); // counts its pair as used, though no layer will load it
+
+// What the checks so far have found.
 typedef struct {
-    int64_t used, unused;
-    const char *example; // of an unused one
+    int64_t layers;
+    int64_t used, unused; // in tensors
+    const char *example;  // of an unused one
 } LoraUse;
 LoraUse lora_use(const Lora *lora);
 
 typedef struct {
     Tensor down, up; // [rank, inputs] and [outputs, rank]; absent if the LoRA leaves the layer alone
-    float gain;      // of their product: alpha / rank, or 1 without an alpha tensor
+    float gain;      // of their product: alpha / rank, as a rule, or 1 if the file states no alpha
 } LowRank;
 
 LowRank load_low_rank(Stream *stream, const Lora *lora, LayerShape layer);

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/json.h"
 #include "base/timer.h"
 #include "device/layout.h"
 #include "weights/synthetic.h"
@@ -76,10 +77,35 @@ bool is_fp8(Weights weights, const char *name) {
     return stored && dtype_of(stored) == U8;
 }
 
+cJSON *read_comfy_quant(Weights layer) {
+    enum { MAX_BYTES = 4096 };
+    const StoredTensor *text = find_stored(layer, "comfy_quant");
+    bool readable = text && strcmp(text->type, "U8") == 0 && text->bytes <= MAX_BYTES;
+    return readable ? json_parse(text->data, text->bytes, NULL, layer.stream->error) : NULL;
+}
+
+// ComfyUI looks in both places.
+const cJSON *comfy_setting(const cJSON *settings, const char *key) {
+    return json_at(settings, key) ? json_at(settings, key) : json_at(json_at(settings, "params"), key);
+}
+
+static void check_fp8_format(Weights layer) {
+    cJSON *settings = read_comfy_quant(layer);
+    const char *format = cJSON_GetStringValue(json_at(settings, "format"));
+    if (!format || strcmp(format, "float8_e4m3fn") != 0 || cJSON_IsTrue(comfy_setting(settings, "convrot")))
+        refuse(layer.stream->error,
+               "%s: tensor %scomfy_quant does not name the format float8_e4m3fn without a rotation, the one FP8 that "
+               "this build reads. Use the released FP8 file, or the bf16 one",
+               layer.checkpoint->path, layer.prefix);
+    cJSON_Delete(settings);
+}
+
 // The files also hold an `input_scale`, for those who multiply in FP8. We do not.
 Fp8Weight load_fp8(Weights weights, const char *name, Shape shape) {
     char scale[MAX_NAME];
     snprintf(scale, sizeof scale, "%s_scale", name);
+    if (find_stored(weights, "comfy_quant"))
+        check_fp8_format(weights);
     Fp8Weight weight = {.codes = load_as_stored(weights, name, shape)};
     const StoredTensor *stored = find_stored(weights, scale);
     if (stored)

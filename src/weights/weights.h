@@ -24,6 +24,10 @@ const StoredTensor *find_stored(Weights weights, const char *leaf); // in the fi
 // The weight as a matrix of its first axis by all the others; a vector is one row. It must have exactly this shape.
 Tensor load_weight(Weights weights, const char *name, Shape shape);
 
+// How ComfyUI says that a layer was quantized, for cJSON_Delete(). NULL if it has no such tensor, or that is not JSON.
+cJSON *read_comfy_quant(Weights layer);
+const cJSON *comfy_setting(const cJSON *settings, const char *key); // or NULL
+
 // A weight of an FP8 file as it is stored, at a byte for each value. `load_weight` widens one at once.
 typedef struct {
     Tensor codes, scale; // see WidenFp8Op
