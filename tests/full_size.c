@@ -90,11 +90,9 @@ START_TEST(a_folder_chooses_by_name_and_refuses_a_tie) {
     assert_outcome(run_generate("%s", job), 2,
                    "more than one x2 spatial upscaler|old/ltx-2.5-latent|--spatial-upsampler-path");
     run_shell(text("rm -r '%s' && truncate -s 1000000000 '%s'", scratch_path("old"), distilled), NULL);
-    assert_outcome(run_generate("%s", job), 0, "skipped a file|INT8: 1440 layers as stored");
-    run_shell(text("rm '%s'*-int8-*", scratch_path("")), NULL);
-    assert_outcome(run_generate("%s", job), 0, "skipped a file|dev transformer");
-    run_shell(text("rm '%s'*-dev-*", scratch_path("")), NULL);
-    assert_outcome(run_generate("%s", job), 2, "has no whole transformer|distilled-transformer-bf16");
+    assert_outcome(run_generate("%s", job), 2, "has no whole transformer|distilled-transformer-bf16|is truncated");
+    run_shell(text("rm '%s'", distilled), NULL);
+    assert_outcome(run_generate("%s", job), 0, "INT8: 1440 layers as stored");
 }
 END_TEST
 

@@ -199,14 +199,44 @@ START_TEST(a_poor_match_is_named) {
     StoredTensor alpha = stored(LAYER ".alpha", "F32", SHAPE(1), &not_a_number);
 
     ck_assert_ptr_null(strstr(with_tensors((StoredTensor[]){down, up}, 2).output, "warning"));
-    assert_outcome(with_tensors((StoredTensor[]){down, up, foreign}, 3), 0,
-                   "warning|only in part|1 of its 3 tensors|unet.mid_block");
+    assert_outcome(with_tensors((StoredTensor[]){down, up, foreign}, 3), 2,
+                   "only in part|1 of its 3 tensors|unet.mid_block");
     assert_outcome(with_tensors(&foreign, 1), 2, "odd.safetensors matches no layer of synthetic:tiny|unet.mid_block");
     assert_outcome(with_tensors(&down, 1), 2, "not the other matrix");
     assert_outcome(with_tensors((StoredTensor[]){down, narrow}, 2), 2, "is not a LoRA for|[128, 2] by|[512, 128]");
     assert_outcome(with_tensors((StoredTensor[]){down, up, twin}, 3), 2, "mean the same");
     assert_outcome(with_tensors((StoredTensor[]){down, bytes}, 2), 2, "I8|BF16, F16 or F32");
     assert_outcome(with_tensors((StoredTensor[]){down, up, alpha}, 3), 2, "alpha is not one finite number");
+}
+END_TEST
+
+// Beside a good pair, or the file would be refused for having none.
+START_TEST(a_tensor_that_would_not_be_applied_is_refused_by_name) {
+    static const char *const STRAYS[][2] = {
+        {LAYER ".magnitude", "DoRA"},
+        {LAYER ".lora_magnitude_vector.weight", "DoRA"},
+        {LAYER ".dora_scale", "DoRA"},
+        {LAYER ".lokr_w1", "LoKr"},
+        {LAYER ".diff_b", "a change to a bias"},
+        {LAYER ".lora_B.bias", "a change to a bias"},
+        {"transformer_blocks.0.attn1.q_norm.diff", "a whole weight"},
+        {LAYER, "neither half of a pair nor an alpha"},
+        {"transformer_blocks.0.attn1.to_q.alpha", "only in part"},
+        {"transformer_blocks.2.attn1.to_q.lora_A.weight", "only in part"},
+        {"lora_unet_model_video_embeddings_connector_transformer_1d_blocks_0_attn1_to_q.lora_up.weight", "connector,"},
+        {"text_embedding_projection.aggregate_embed.lora_A.weight", "its projection"}};
+    const float *values = sixteenths(&(Random){1}, (int64_t)2 * OUTPUTS).values;
+    StoredTensor tensors[] = {stored(LAYER ".lora_A.weight", "BF16", SHAPE(2, INPUTS), values),
+                              stored(LAYER ".lora_B.weight", "BF16", SHAPE(OUTPUTS, 2), values),
+                              {0}};
+    for (int i = 0; i < COUNT(STRAYS); i++) {
+        tensors[2] = stored(STRAYS[i][0], "F32", SHAPE(1), values);
+        assert_outcome(with_tensors(tensors, 3), 2, text("odd.safetensors|%s|%s", STRAYS[i][0], STRAYS[i][1]));
+    }
+    // The last is what LTX-2.0's distilled LoRA has.
+    const char *job = TINY_JOB " --model synthetic:19b-tiny --device dry --lora";
+    assert_outcome(run_generate("%s '%s'", job, put_tensors("style", tensors, 3)), 2, "its projection");
+    assert_outcome(run_generate("%s '%s'", job, put_tensors("ltx-2-19b-distilled-lora-384", tensors, 3)), 0, "");
 }
 END_TEST
 
@@ -221,6 +251,10 @@ START_TEST(a_bad_lora_flag_is_refused) {
                    "once|--lora");
     assert_outcome(run_generate("%s --pipeline two-stage --distilled-lora-strength-stage-1 1", job), 2, "two-stage-hq");
     assert_outcome(run_generate("%s --lora '%s' --report '%s'", job, lora, lora), 2, "overwrite the file of --lora");
+    assert_outcome(run_generate("%s --pipeline two-stage --distilled-lora '%s'", job, lora), 2,
+                   "no layer of the sound");
+    assert_outcome(run_generate("%s --lora '%s'", job, put_good_lora("ltxv-13b-0.9.7-style.safetensors")), 2,
+                   "LTX-Video");
     for (int i = 0; i <= LTX2_MAX_LORAS; i++)
         many = text("%s --lora a", many);
     assert_outcome(run_generate("%s %s", job, many), 2, "at most 16");
@@ -285,7 +319,7 @@ static const char *put_release(int release) {
 
 START_TEST(a_folder_supplies_the_dev_model_and_its_lora) {
     const char *job = put_release(_i), *other = put_hollow(RELEASES[(_i + 2) % 3].lora, false);
-    assert_outcome(run_generate("%s", job), 2, "needs the distilled LoRA|--distilled-lora");
+    assert_outcome(run_generate("%s", job), 2, "no distilled LoRA that will do|different versions|--distilled-lora");
     assert_outcome(run_generate("%s --distilled-lora '%s'", job, other), 2,
                    text("different versions|%s|%s", other, RELEASES[_i].parts[0]));
 
@@ -302,7 +336,9 @@ START_TEST(the_distilled_lora_fits_a_dev_model_to_the_distilled_pipeline) {
     put_release(2);
     const char *job =
         text("--model '%s' --device dry --prompt x --num-frames 1 --width 64 --height 64", scratch_path(""));
-    assert_outcome(run_generate("%s", job), 0, "named as a dev transformer");
+    assert_outcome(run_generate("%s", job), 2, "named as a dev one|--lora");
+    assert_outcome(run_generate("%s --checkpoint-path '%s'", job, scratch_path("ltx-2-19b-dev.safetensors")), 0,
+                   "named as a dev transformer");
     Outcome outcome = run_generate("%s --lora '%s'", job, put_hollow(RELEASES[2].lora, false));
     ck_assert_msg(outcome.status == 0 && !strstr(outcome.output, "warning"), "%s", outcome.output);
 }
@@ -329,6 +365,7 @@ SUITE(lora) {
     add_test(suite, so_it_does_on_the_emulator, full_run() ? 2 * COUNT(SPELLINGS) : 3);
     add_test(suite, a_lora_changes_the_clip_unless_its_strength_is_0, 1);
     add_test(suite, a_poor_match_is_named, 1);
+    add_test(suite, a_tensor_that_would_not_be_applied_is_refused_by_name, 1);
     add_test(suite, a_bad_lora_flag_is_refused, 1);
     add_test(suite, on_a_card_a_lora_takes_no_lasting_memory, 1);
 }

@@ -109,28 +109,30 @@ static void assert_folder_gives(const char *flags, int status, const char *words
                    status, words);
 }
 
-// The warning about dev weights tells which checkpoint was taken.
+// The refusal of dev weights for the distilled pipeline tells which checkpoint was taken.
 START_TEST(a_folder_gives_the_parts_of_one_version) {
     write_file(scratch_path("ltx-2-19b-distilled-Q4_K_M.gguf"), "GGUF", 4);
     assert_folder_gives("", 2, "has no transformer|Q4_K_M.gguf is a GGUF file");
     put_hollow("ltx-2-19b-dev-fp8", false);
-    assert_folder_gives("", 2, "has no text encoder|--gemma-root");
+    assert_folder_gives("", 2, "19b-dev-fp8.safetensors is named as a dev|Q4_K_M.gguf is a GGUF file");
+    const char *guided = "--pipeline two-stage";
+    assert_folder_gives(guided, 2, "has no text encoder|--gemma-root");
     put_hollow(GEMMA_4, false);
     put_hollow("ltx-2.5-duration-head-bf16", false);
-    assert_folder_gives("", 2, "different versions|is an LTX-2.0 FP8|(Gemma 4)");
+    assert_folder_gives(guided, 2, "different versions|is an LTX-2.0 FP8|(Gemma 4)");
     const char *gemma = put_gemma3(false);
     put_hollow(UPSCALER_2_3, false);
-    assert_folder_gives("", 2,
+    assert_folder_gives(guided, 2,
                         "no x2 spatial upscaler that will do|is an LTX-2.0 FP8|x2-1.1.safetensors is an LTX-2.3");
     put_hollow(UPSCALER_2_0, false);
-    assert_folder_gives("", 0, "19b-dev-fp8.safetensors is named as a dev");
+    assert_folder_gives(guided, 2, "needs the distilled LoRA");
     put_hollow("ltx-2-19b-dev", false);
-    assert_folder_gives("", 0, "19b-dev.safetensors is named as a dev");
+    assert_folder_gives("", 2, "19b-dev.safetensors is named as a dev");
     put_hollow("ltx-2.3-22b-dev", false);
-    assert_folder_gives("", 0, "2.3-22b-dev.safetensors is named as a dev");
+    assert_folder_gives("", 2, "2.3-22b-dev.safetensors is named as a dev");
     put_hollow("ltx-2.5-22b-dev-transformer-bf16", false);
-    assert_folder_gives("", 2, "has no video VAE");
-    assert_folder_gives(text("--gemma-root '%s'", gemma), 0, "2.3-22b-dev.safetensors is named as a dev");
+    assert_folder_gives(guided, 2, "has no video VAE");
+    assert_folder_gives(text("--gemma-root '%s'", gemma), 2, "2.3-22b-dev.safetensors is named as a dev");
 }
 END_TEST
 

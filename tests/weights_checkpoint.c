@@ -5,15 +5,8 @@
 
 #include "base/numbers.h"
 #include "hollow.h"
+#include "small_files.h"
 #include "weights/config.h"
-
-// JSON that was written with single quotes.
-static const char *json(const char *single_quoted) {
-    char *copy = (char *)text("%s", single_quoted);
-    for (char *quote = strchr(copy, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-    return copy;
-}
 
 // ---- Identification
 
@@ -66,13 +59,17 @@ static const struct {
 
 START_TEST(every_released_file_is_recognised) {
     assert_identified(put_hollow(RELEASED[_i].name, false), RELEASED[_i].description, RELEASED[_i].objection);
+    ck_assert(is_named_as_released(RELEASED[_i].name) || strstr(RELEASED[_i].name, "gemma-3") ||
+              strstr(RELEASED[_i].name, "temporal") || strstr(RELEASED[_i].name, "nvfp4"));
 }
 END_TEST
 
 // A file of one tensor and one string of metadata.
 static const char *put_checkpoint(const char *name, const char *tensor, const char *key, const char *value) {
     cJSON *metadata = cJSON_CreateObject();
-    cJSON_AddStringToObject(metadata, key, json(value));
+    cJSON_AddStringToObject(metadata, key, in_double_quotes(value));
+    if (strcmp(key, "model_version") == 0)
+        cJSON_AddStringToObject(metadata, "config", "{}");
     Error error = {0};
     safetensors_write(scratch_path(name), &(StoredTensor){tensor, "BF16", SHAPE(1, 1), "ab", 2}, 1, metadata, &error);
     ASSERT_OK(&error);
@@ -100,6 +97,12 @@ static const struct {
     {"a", UPSCALER, "{'spatial_scale': 1.5}", "temporal or x1.5 upscaler", UNUSED},
     {"a", "model.embed_tokens.weight", "gemma_config", "{'gemma_version': 'v1'}", "an LTX-2.5 text encoder", SUPPORTED},
     {"a", "model.embed_tokens.weight", "gemma_config", "{not JSON", "without its settings", NOT_A_FOLDER},
+    {"ltx-2.3-a", UPSCALER, "{'mid_channels': 512}", "an LTX-Video x2 spatial upscaler", OTHER_VERSION},
+    {"a", UPSCALER, "{'mid_channels': 1024}", "an LTX-2 x2 spatial upscaler", SUPPORTED},
+    {"a", "model.diffusion_model.patchify_proj.weight", "config", "{}", "an LTX-Video transformer", OTHER_VERSION},
+    {"a", "model.diffusion_model.audio_patchify_proj.weight", "format", "pt", "transformer", "lost the metadata"},
+    {"a", "audio_patchify_proj.weight", "model_version", "2.5", "transformer", "model.diffusion_model"},
+    {"ace_step", "vocoder.head.weight", "config", "{}", "no part of LTX-2", OTHER_VERSION},
     {"ltx-2.5-other", "unet.conv_in.weight", "format", "pt", "no part of LTX-2", OTHER_VERSION},
 };
 
@@ -112,6 +115,32 @@ END_TEST
 START_TEST(a_folder_is_no_part_of_a_name) {
     Checkpoint checkpoint = {.path = "distilled/LTX-dev.safetensors"};
     ck_assert(name_holds(&checkpoint, "ltx-DEV") && !name_holds(&checkpoint, "distilled"));
+}
+END_TEST
+
+START_TEST(a_version_is_known_however_a_name_spells_it) {
+    static const char *const NAMES[][2] = {{"ltx-2.3-22b", "2.3"},
+                                           {"ltx_2.3_22b", "2.3"},
+                                           {"my-LTX2.3fp8", "2.3"},
+                                           {"LTX23_vae", "2.3"},
+                                           {"ltx-2-3-style", "2.3"},
+                                           {"LTXV 2.5.safetensors", "2.5"},
+                                           {"ltxv_ltx25", "2.5"},
+                                           {"ltx-2-19b-dev", "2.0"},
+                                           {"ltx2_19b", "2.0"},
+                                           {"ltx-2-3d-look", "2.0"},
+                                           {"ltx2_3000_steps", ""},
+                                           {"ltx2_style_v0.9.1", ""},
+                                           {"ltx2", ""},
+                                           {"ltx", ""},
+                                           {"ltx-2.5/style", ""},
+                                           {"wan2.5_13b", ""},
+                                           {"ltxv-13b-0.9.7-distilled", "0.9"},
+                                           {"ltx-video-2b-v0.9.5", "0.9"},
+                                           {"ltxv-097-ic-lora", "0.9"}};
+    for (int i = 0; i < COUNT(NAMES); i++)
+        ck_assert_msg(strcmp(version_in_name(NAMES[i][0]), NAMES[i][1]) == 0, "%s", NAMES[i][0]);
+    ck_assert(is_named_dev("LTX23_Dev_fp8") && !is_named_dev("ltx-2-devil") && !is_named_dev("ltx-2-dev-distilled"));
 }
 END_TEST
 
@@ -144,8 +173,9 @@ START_TEST(settings_are_read_by_their_paths) {
     ck_assert_int_eq(config_size(config_item(config_item(blocks, 0), 0), ""), 4);
     Grid window = config_grid(config_item(blocks, 1), "window");
     ck_assert(window.frames == 1 && window.height == 7 && window.width == 64);
-    ck_assert(config_is(vae, "depth", "2") && !config_is(vae, "norm", json("'Pixel'")) && !config_is(vae, "x", "null"));
-    config_require(vae, "norm", json("'pixel'"));
+    ck_assert(config_is(vae, "depth", "2") && !config_is(vae, "norm", in_double_quotes("'Pixel'")) &&
+              !config_is(vae, "x", "null"));
+    config_require(vae, "norm", in_double_quotes("'pixel'"));
     config_assume(vae, "absent", "true");
     ASSERT_OK(&error);
     checkpoint_close(checkpoint);
@@ -196,8 +226,9 @@ START_TEST(a_senseless_setting_is_refused_by_name) {
     Error error = {0};
     Checkpoint *checkpoint = open_with_settings(value ? text("{'x': %s}", value) : "{}", &error);
     ck_assert_double_eq(read_setting(config_of(checkpoint, "config", &error), BAD_SETTINGS[_i].reading), 1);
-    assert_refused(&error, text("%s: the setting x in its metadata is %s, but it must be %s. Use the file as",
-                                checkpoint->path, value ? json(value) : "missing", BAD_SETTINGS[_i].expected));
+    assert_refused(&error,
+                   text("%s: the setting x in its metadata is %s, but it must be %s. Use the file as", checkpoint->path,
+                        value ? in_double_quotes(value) : "missing", BAD_SETTINGS[_i].expected));
     checkpoint_close(checkpoint);
 }
 END_TEST
@@ -216,6 +247,7 @@ SUITE(weights_checkpoint) {
     add_test_unless(missing_reference(), suite, every_released_file_is_recognised, COUNT(RELEASED));
     add_test(suite, a_renamed_file_is_known_by_its_header, COUNT(RENAMED));
     add_test(suite, a_folder_is_no_part_of_a_name, 1);
+    add_test(suite, a_version_is_known_however_a_name_spells_it, 1);
     add_test(suite, a_file_that_cannot_be_opened_gives_no_checkpoint, 1);
     add_test(suite, settings_are_read_by_their_paths, 1);
     add_test(suite, a_senseless_setting_is_refused_by_name, COUNT(BAD_SETTINGS));
