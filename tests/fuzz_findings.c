@@ -60,12 +60,13 @@ static void put_part(const char *name, const char *tensor, const char *key) {
         version = text("{\"a\": %s}", version);
     cJSON *metadata = cJSON_CreateObject();
     json_add_string(metadata, key, text("{\"gemma_version\": %s}", version));
+    json_add_string(metadata, "config", "{}");
     safetensors_write(scratch_path(name), &(StoredTensor){tensor, "U8", SHAPE(1), "", 1}, 1, metadata, &(Error){0});
     cJSON_Delete(metadata);
 }
 
 START_TEST(two_deeply_nested_gemma_versions_are_not_compared) {
-    put_part("transformer", "patchify_proj.bias", "gemma_source_checkpoint");
+    put_part("transformer", "model.diffusion_model.patchify_proj.bias", "gemma_source_checkpoint");
     put_part("gemma", "embed_tokens.weight", "gemma_config");
     assert_outcome(run_generate(TINY_JOB " --device dry --transformer-path '%s' --text-encoder-path '%s'",
                                 scratch_path("transformer"), scratch_path("gemma")),

@@ -126,7 +126,7 @@ START_TEST(a_damaged_file_is_refused) {
                   {"printf 'version https://git-lfs.github.com/spec/v1\\noid sha256:00\\nsize 5\\n'; true", "LFS"},
                   {"sed 's/\"shape\":\\[64,128,7\\]/\"shape\":[64,128,8]/'", "conv_pre.weight"},
                   {"sed 's/\"shape\":\\[64,128,7\\]/\"shape\":[128,64,7]/'", "conv_pre.weight is [128, 64, 7]"},
-                  {"sed 's/bwe_generator.conv_pre.bias/bwe_generator.conv_pre.bia_/'", "has no tensor"}};
+                  {"sed 's/bwe_generator.conv_pre.bias/bwe_generator.conv_pr_.bias/'", "has no tensor"}};
     const char *path = scratch_path("audio.safetensors");
     run_shell(text("(export LC_ALL=C; %s) <'%s' >'%s'", DAMAGE[_i].command, oracle_file("models/audio-vae"), path),
               NULL);

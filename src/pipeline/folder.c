@@ -28,7 +28,7 @@ static Candidate *find_same_file(const Folder *folder, Candidate candidate) {
 
 // A folder may hold thousands of other models' files, whose headers would fill the memory.
 static bool may_be_wanted(const Checkpoint *file) {
-    return file && file->kind != KIND_UNKNOWN && (file->kind != KIND_LORA || name_holds(file, "distilled"));
+    return file->kind != KIND_UNKNOWN && (file->kind != KIND_LORA || name_holds(file, "distilled"));
 }
 
 static void drop(Candidate candidate) {
@@ -38,7 +38,7 @@ static void drop(Candidate candidate) {
 
 // Of two links to one file, the one whose name tells more is kept.
 static void keep(Folder *folder, Candidate candidate, Error *error) {
-    bool is_wanted = may_be_wanted(candidate.file) && !failed(error);
+    bool is_wanted = candidate.file && !failed(error) && may_be_wanted(candidate.file);
     Candidate *same = find_same_file(folder, candidate);
     if (is_wanted && !same && MAKE_ROOM(error, folder->each, folder->count, folder->capacity)) {
         folder->each[folder->count++] = candidate;

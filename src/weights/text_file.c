@@ -1,6 +1,7 @@
 #include "weights/text_file.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -32,11 +33,12 @@ char *read_text_file(const char *path, int most_mib, int64_t *bytes, Error *erro
 }
 
 cJSON *read_json_file(const char *path, int most_mib, Error *error) {
-    int64_t bytes;
+    int64_t bytes, stop = 0;
     char *text = read_text_file(path, most_mib, &bytes, error);
-    cJSON *value = text ? json_parse(text, bytes, NULL, error) : NULL;
+    cJSON *value = text ? json_parse(text, bytes, &stop, error) : NULL;
     if (text && !value)
-        refuse(error, "%s is not JSON in UTF-8. Save it so, or download it again", path);
+        refuse(error, "%s is not JSON in UTF-8, from byte %" PRId64 " on. Mend it there, or download it again", path,
+               stop);
     free(text);
     return value;
 }
