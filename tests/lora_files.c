@@ -103,6 +103,7 @@ static const struct {
     {R4 ", 'alpha_pattern': {'(?!audio).*': 2}", .refusal = "the pattern (?!audio).*"},
     {R4 ", 'alpha_pattern': {'((a+)+)+': 2}", .refusal = "cannot read"},
     {R4 ", 'alpha_pattern': {'a)|(.*': 2}", .refusal = "cannot read"},
+    {R4 ", 'alpha_pattern': {'(^|$)(^|$)': 2}", .refusal = "cannot read"},
     {R4 ", 'use_dora': true", .refusal = "use_dora"},
     {R4 ", 'init_lora_weights': 'pissa_niter_4'", .refusal = "init_lora_weights"},
     {R4 ", 'peft_type': 'ADALORA'", .refusal = "peft_type"},

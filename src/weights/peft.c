@@ -46,8 +46,8 @@ static bool is_plain_name(const char *pattern) {
     return !pattern[strspn(pattern, NAME_CHARACTERS)];
 }
 
-// Whether POSIX reads it as Python does, but for \d. A repeat of a repeat or of a group is left out as well, since
-// regcomp() can take exponential time over those.
+// Whether POSIX reads it as Python does, but for \d. Anchors in the middle, and repeats of a repeat or of a group, are
+// left out as well, since regcomp() can take exponential time over those.
 static bool is_portable(const char *pattern) {
     int depth = 0;
     bool in_class = false, may_repeat = false;
@@ -56,7 +56,9 @@ static bool is_portable(const char *pattern) {
         at += escapes;
         depth += (*at == '(') - (*at == ')');
         in_class = *at == '[' || (in_class && *at != ']');
-        if (!strchr(NAME_CHARACTERS "-^$|()[]*+?", *at) || (strchr("*+?", *at) && !may_repeat) || depth < 0)
+        bool is_misplaced =
+            (strchr("*+?", *at) && !may_repeat) || (*at == '^' && at > pattern && !in_class) || (*at == '$' && at[1]);
+        if (!strchr(NAME_CHARACTERS "-^$|()[]*+?", *at) || is_misplaced || depth < 0)
             return false;
         may_repeat = !strchr("^$|()*+?", *at) || (*at == ')' && at[1] == '?');
     }
@@ -66,10 +68,12 @@ static bool is_portable(const char *pattern) {
 static void compile(const Peft *peft, ByLayer *by_layer, const char *pattern, Error *error) {
     char posix[3 * MAX_PATTERN_BYTES + 16] = "^(.*\\.)?(";
     for (const char *at = pattern; *at; at++)
-        if (has_prefix(at, "\\d") && at++)
+        if (has_prefix(at, "\\d")) {
             APPEND(posix, "[0-9]");
-        else
+            at++;
+        } else {
             APPEND(posix, "%c", *at);
+        }
     APPEND(posix, ")$");
     regex_t *expression = &by_layer->expressions[by_layer->expression_count];
     int status = is_portable(pattern) ? regcomp(expression, posix, REG_EXTENDED | REG_NOSUB) : REG_BADPAT;
