@@ -25,6 +25,8 @@ static char *find_transformer(Ltx2Job job, WriteUp write_up, Error *error) {
     Folder *folder = folder_open(&job, error);
     Checkpoint *file = failed(error) ? NULL : take_from_folder(folder, PART_TRANSFORMER, &parts, &lack);
     bool is_right = file && strcmp(file->version, sample.version) == 0;
+    if (is_right && failed(&lack)) // it is damaged, or one of two
+        refuse(error, "%s", lack.message);
     char *path = is_right ? formatted(error, "%s", file->path) : NULL;
     checkpoint_close(file);
     folder_close(folder);

@@ -98,6 +98,7 @@ static const struct {
      .refusal = "more than one|/merge.|/mix.|--checkpoint-path"},
     {PART_TRANSFORMER, {{"ltxv-13b-distilled", OLD_CHECKPOINT, WHOLE}}, .refusal = "is an LTX-Video"},
     {PART_TRANSFORMER, {{"ltx23_dev", ALL_2_3, WHOLE}}, .refusal = "named as a dev one|--pipeline two-stage"},
+    {PART_TRANSFORMER, {{DISTILLED, ALL_2_3, WHOLE}}, "named as a distilled one", .pipeline = "one-stage"},
     {PART_TRANSFORMER, {{DEV, ALL_2_3, WHOLE}, {"distilled", NVFP4_2_5, WHOLE}}, .refusal = "named as a dev one|NVFP4"},
 
     // A damaged file matters if it would have been taken, and only then.

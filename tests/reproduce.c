@@ -2,6 +2,7 @@
 // claims on timings that are made up here.
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "hollow.h"
 #include "ladder.h"
@@ -125,6 +126,14 @@ START_TEST(each_job_finds_its_own_version_among_all) {
     folders.of[WRITE_UP_B] = "pocket/weights";
     assert_words(weights_from(folders, WRITE_UP_B, &warning), "pocket/weights/");
     ck_assert_str_eq(warning, "");
+
+    ck_assert_int_eq(truncate(oldest, 1 << 24), 0);
+    Jobs jobs = {{job_of_write_up(WRITE_UP_A), job_of_write_up(WRITE_UP_B)}};
+    char *paths[WRITE_UPS] = {0};
+    Error error = {0};
+    choose_weights(folders, &jobs, paths, &error);
+    assert_refused(&error, "is truncated");
+    free(paths[WRITE_UP_A]);
 }
 END_TEST
 

@@ -183,5 +183,10 @@ Checkpoint *take_from_folder(Folder *folder, CheckpointKind part, const Parts *p
                flag_for(best->file));
     if (part == PART_TRANSFORMER && needs_distilling(folder->job, best->file))
         refuse_dev(folder, best->file, error);
+    if (part == PART_TRANSFORMER && guides_distilled_weights(folder->job, best->file))
+        refuse(error,
+               "--model %s has no dev transformer that will do, and %s is named as a distilled one, which was trained "
+               "to do without guidance. Download the dev one, or drop --pipeline, or name this one with %s",
+               folder->path, best->file->path, flag_for(best->file));
     return take_candidate(best);
 }

@@ -141,6 +141,12 @@ bool needs_distilling(const Ltx2Job *job, const Checkpoint *transformer) {
     return wants_distilled_weights(job) && is_named_dev(transformer->path);
 }
 
+// The pocket model is named as distilled, and was trained to take guidance too.
+bool guides_distilled_weights(const Ltx2Job *job, const Checkpoint *transformer) {
+    bool is_miniature = json_at(transformer->metadata, "trained_on") != NULL;
+    return !wants_distilled_weights(job) && name_holds(transformer, "distilled") && !is_miniature;
+}
+
 static void check_choices(const Ltx2Job *job, const Parts *parts, Error *error) {
     const Checkpoint *vae = parts->of[PART_VIDEO_VAE], *transformer = parts->of[PART_TRANSFORMER];
     if (job->decoder && wants_diffusion_decoder(job) && is_older_than(vae, "2.5"))
@@ -154,8 +160,7 @@ static void check_choices(const Ltx2Job *job, const Parts *parts, Error *error) 
              "%s is named as a dev transformer, which gives poor clips in the distilled pipeline's few steps. Use the "
              "distilled one, or --pipeline two-stage",
              transformer->path);
-    bool is_miniature = json_at(transformer->metadata, "trained_on") != NULL;
-    if (!wants_distilled_weights(job) && name_holds(transformer, "distilled") && !is_miniature && !failed(error))
+    if (guides_distilled_weights(job, transformer) && !failed(error))
         warn(job, "%s is named as a distilled transformer, which was trained to do without guidance. Use the dev one",
              transformer->path);
 }
