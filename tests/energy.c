@@ -1,7 +1,6 @@
 // The energy meter, against a mock of the driver's libraries. Bounds come from the clock, so no load can fail them.
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/timer.h"
 #include "ladder.h"
@@ -33,32 +32,30 @@ START_TEST(the_meter_is_on_the_card_that_computes) {
 }
 END_TEST
 
-START_TEST(energy_is_power_summed_over_time) {
-    MockDriver *driver = load_mock();
-    driver->first_milliwatts = 0;
-    Meter *meter = meter_open(&CUDA);
-    double before = seconds_now();
+static double watt_hours_of_a_run(Meter *meter, MockDriver *driver, double joules) {
+    driver->watts = 0;
     meter_start(meter);
-    double started = seconds_now();
-    while (driver->readings < 4)
-        usleep(1000);
-    double stopping = seconds_now(), joules = meter_stop(meter) * 3600, after = seconds_now();
-    meter_close(meter);
+    driver->extra_joules += joules;
+    return meter_stop(meter);
+}
 
-    // The first interval rises from 0 to 360 W, and so counts for half. It and the next two last 0.1 s or more.
-    ck_assert_double_le(joules, 360 * (after - before - 0.05));
-    ck_assert_double_ge(joules, 180 * (stopping - started + 0.2));
-    ck_assert_int_le(driver->readings, 2 + (int)((after - before) / 0.1));
+START_TEST(energy_is_the_rise_in_the_boards_counter) {
+    MockDriver *driver = load_mock();
+    driver->extra_joules = 1e9; // past 32 bits of millijoules
+    Meter *meter = meter_open(&CUDA);
+    ck_assert_double_eq(watt_hours_of_a_run(meter, driver, 9000), 2.5);
+    ck_assert_double_eq(watt_hours_of_a_run(meter, driver, 7.2e6), 2000);
+    ck_assert_double_eq(watt_hours_of_a_run(meter, driver, -1e9), 0); // a counter that was reset
+    meter_close(meter);
 }
 END_TEST
 
 START_TEST(a_failed_reading_spoils_only_its_own_run) {
-    load_mock()->failing_reading = 2;
+    MockDriver *driver = load_mock();
+    driver->failing_reading = 1 + _i;
     Meter *meter = meter_open(&CUDA);
-    meter_start(meter);
-    ck_assert(meter_stop(meter) == 0);
-    meter_start(meter);
-    ck_assert(meter_stop(meter) > 0);
+    ck_assert_double_eq(watt_hours_of_a_run(meter, driver, 3600), 0);
+    ck_assert_double_eq(watt_hours_of_a_run(meter, driver, 3600), 1);
     meter_close(meter);
 }
 END_TEST
@@ -89,7 +86,7 @@ END_TEST
 
 SUITE(energy) {
     add_test(suite, the_meter_is_on_the_card_that_computes, 1);
-    add_test(suite, energy_is_power_summed_over_time, 1);
-    add_test(suite, a_failed_reading_spoils_only_its_own_run, 1);
+    add_test(suite, energy_is_the_rise_in_the_boards_counter, 1);
+    add_test(suite, a_failed_reading_spoils_only_its_own_run, 2);
     add_test(suite, the_reports_have_the_energy_and_the_cap, 1);
 }

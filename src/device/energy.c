@@ -3,13 +3,7 @@
 #include "device/energy.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
-
-#include "base/timer.h"
-
-#define SAMPLE_SECONDS 0.1
 
 typedef struct Card Card;
 
@@ -21,19 +15,14 @@ typedef struct {
     int (*card_at)(const char *bus_address, Card **card);
     int (*name)(Card *card, char *name, unsigned size);
     int (*power_cap)(Card *card, unsigned *milliwatts);
-    int (*power)(Card *card, unsigned *milliwatts);
+    int (*energy)(Card *card, unsigned long long *millijoules); // since the driver was loaded
 } Nvml;
 
 struct Meter {
     Nvml nvml;
     Card *card;
-    bool initialised;
-
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t stop;
-    bool sampling, spoiled;
-    double read_at, watts, joules;
+    bool initialised, counting;
+    unsigned long long millijoules_at_start;
 };
 
 // ---- Finding the card
@@ -47,7 +36,7 @@ static bool load_nvml(Nvml *nvml) {
            BIND(library, nvml->card_at, "nvmlDeviceGetHandleByPciBusId_v2") &&
            BIND(library, nvml->name, "nvmlDeviceGetName") &&
            BIND(library, nvml->power_cap, "nvmlDeviceGetEnforcedPowerLimit") &&
-           BIND(library, nvml->power, "nvmlDeviceGetPowerUsage");
+           BIND(library, nvml->energy, "nvmlDeviceGetTotalEnergyConsumption");
 }
 
 // We compute on CUDA's card 0. NVML numbers the cards its own way and ignores CUDA_VISIBLE_DEVICES, so its card 0 may
@@ -67,7 +56,6 @@ Meter *meter_open(const Device *device) {
     Meter *meter = strcmp(device->name, "cuda") == 0 ? calloc(1, sizeof *meter) : NULL;
     if (!meter)
         return NULL;
-    *meter = (Meter){.lock = PTHREAD_MUTEX_INITIALIZER, .stop = PTHREAD_COND_INITIALIZER};
     char address[32];
     meter->initialised = load_nvml(&meter->nvml) && meter->nvml.init() == 0;
     if (meter->initialised && find_bus_address(address, sizeof address) &&
@@ -97,50 +85,19 @@ Board meter_board(const Meter *meter) {
     return board;
 }
 
-// ---- Sampling
+// ---- Measuring
 
-// The trapezoid rule, over the time that really passed: a busy machine may wake the thread late.
-static void take_sample(Meter *meter) {
-    unsigned milliwatts = 0;
-    meter->spoiled |= meter->nvml.power(meter->card, &milliwatts) != 0;
-    double now = seconds_now(), watts = milliwatts / 1e3;
-    meter->joules += (meter->watts + watts) / 2 * (now - meter->read_at);
-    meter->read_at = now;
-    meter->watts = watts;
-}
-
-static void *sample_until_stopped(void *context) {
-    Meter *meter = context;
-    pthread_mutex_lock(&meter->lock);
-    while (meter->sampling) {
-        double due = meter->read_at + SAMPLE_SECONDS;
-        struct timespec deadline = {(time_t)due, (long)((due - (double)(time_t)due) * 1e9)};
-        if (pthread_cond_clockwait(&meter->stop, &meter->lock, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT)
-            take_sample(meter);
-    }
-    pthread_mutex_unlock(&meter->lock);
-    return NULL;
-}
-
+// The board keeps the count itself. Summing its power readings would blur the two ends of a run, since most cards give
+// the mean of the last second.
 void meter_start(Meter *meter) {
-    if (!meter)
-        return;
-    meter->spoiled = false;
-    take_sample(meter);
-    meter->joules = 0;
-    meter->sampling = true;
-    if (pthread_create(&meter->thread, NULL, sample_until_stopped, meter) != 0)
-        meter->sampling = false;
+    if (meter)
+        meter->counting = meter->nvml.energy(meter->card, &meter->millijoules_at_start) == 0;
 }
 
 double meter_stop(Meter *meter) {
-    if (!meter || !meter->sampling)
+    unsigned long long millijoules;
+    if (!meter || !meter->counting || meter->nvml.energy(meter->card, &millijoules) != 0 ||
+        millijoules < meter->millijoules_at_start)
         return 0;
-    pthread_mutex_lock(&meter->lock);
-    meter->sampling = false;
-    pthread_cond_signal(&meter->stop);
-    pthread_mutex_unlock(&meter->lock);
-    pthread_join(meter->thread, NULL);
-    take_sample(meter);
-    return meter->spoiled ? 0 : meter->joules / 3600;
+    return (double)(millijoules - meter->millijoules_at_start) / 1e3 / 3600;
 }

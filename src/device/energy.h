@@ -1,4 +1,4 @@
-// The energy that a GPU's board takes, from NVML's power readings.
+// The energy that a GPU's board takes, from NVML's energy counter.
 #pragma once
 
 #include "device/device.h"
@@ -16,6 +16,6 @@ void meter_close(Meter *meter);
 
 Board meter_board(const Meter *meter);
 
-// Between these, a thread reads the power every 0.1 s. The result is in watt-hours, or 0 if a reading failed.
+// The watt-hours that the board took between the two calls, or 0 if its counter could not be read or was reset.
 void meter_start(Meter *meter);
 double meter_stop(Meter *meter);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 enum { SUCCESS, UNINITIALIZED, NOT_SUPPORTED = 3, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9 };
 
@@ -12,7 +13,7 @@ struct MockCard {
 };
 
 static MockCard cards[] = {{"0000:17:00.0", "Another's card", 70000}, {"0000:65:00.0", "Mock <card>", 450000}};
-MockDriver mock_driver = {.first_milliwatts = 360000, .later_milliwatts = 360000};
+MockDriver mock_driver = {.watts = 360};
 
 int nvmlInit_v2(void) {
     mock_driver.sessions += !mock_driver.fails_to_start;
@@ -44,11 +45,13 @@ int nvmlDeviceGetEnforcedPowerLimit(MockCard *card, unsigned *milliwatts) {
     return SUCCESS;
 }
 
-int nvmlDeviceGetPowerUsage(MockCard *card, unsigned *milliwatts) {
-    int reading = ++mock_driver.readings;
-    if (reading == mock_driver.failing_reading)
+int nvmlDeviceGetTotalEnergyConsumption(MockCard *card, unsigned long long *millijoules) {
+    if (++mock_driver.readings == mock_driver.failing_reading)
         return NOT_SUPPORTED;
-    *milliwatts = reading == 1 ? mock_driver.first_milliwatts : mock_driver.later_milliwatts;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    double joules = mock_driver.watts * ((double)now.tv_sec + (double)now.tv_nsec / 1e9) + mock_driver.extra_joules;
+    *millijoules = (unsigned long long)(joules * 1e3);
     return SUCCESS;
 }
 
