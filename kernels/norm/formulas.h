@@ -10,10 +10,11 @@ enum { PARTIALS = 32 };
 // Adds the upper half to the lower until one is left.
 FORMULA float fold(float partials[PARTIALS]) {
 #pragma GCC unroll 5
-    for (int half = PARTIALS / 2; half > 0; half /= 2)
+    for (int half = PARTIALS / 2; half > 0; half /= 2) { // nvcc 12.0 takes no pragma as a body without braces
 #pragma GCC unroll 16
         for (int i = 0; i < half; i++)
             partials[i] += partials[i + half];
+    }
     return partials[0];
 }
 
