@@ -76,7 +76,10 @@ static void launch_kernel(Gpu *gpu, const char *name, void (*kernel)(Parameters.
     if (shared_bytes > 48 << 10) // more is had only by asking
         CUDA_OK(gpu->error, cudaFuncSetAttribute((const void *)kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                                  (int)shared_bytes));
-    if (failed(gpu->error))
+    const unsigned grid[3] = {blocks.x, blocks.y, blocks.z};
+    if (gpu->rehearsing)
+        check_launch(gpu, name, (const void *)kernel, grid, threads.x * threads.y * threads.z);
+    if (gpu->rehearsing || failed(gpu->error))
         return;
 #ifdef __CUDACC__
     kernel<<<blocks, threads, (size_t)shared_bytes, gpu->stream>>>(arguments...);

@@ -1,4 +1,4 @@
-// The instructions for 4 bits, which only sm_120a has. kernels/emu/ptx_fp4.cuh does the same things on the host.
+// The instructions for 4 bits, which sm_120 and sm_121 have. kernels/emu/ptx_fp4.cuh does the same things on the host.
 //
 // As in ptx.cuh, a register of lane l holds the bytes from l % 4 * 4 on of row l / 4 of a block that is 16 bytes wide.
 // Those are now eight codes, the first in the lowest bits. Blocks and sums keep their order.
@@ -6,12 +6,17 @@
 
 #include "kernels/ptx.cuh"
 
+// Code for plain sm_120 may not use them. That for the family, 120f, may; before CUDA 12.9, only that for 120a.
+#if __CUDA_ARCH_FAMILY_SPECIFIC__ / 100 == 12 || defined(__CUDA_ARCH_FEAT_SM120_ALL)
+#define COMPILING_WITH_FP4
+#endif
+
 #ifndef __CUDACC__
 #include "kernels/emu/ptx_fp4.cuh"
 #else
 
 // Kernels that use them must still compile for other cards, but are never chosen there.
-#ifdef __CUDA_ARCH_FEAT_SM120_ALL
+#ifdef COMPILING_WITH_FP4
 #define FP4_PTX(...) asm volatile(__VA_ARGS__)
 #else
 #define FP4_PTX(...) __trap()

@@ -54,7 +54,7 @@ static cublasStatus_t emulate(Gemm *gemm) {
         if (turned)
             cublasLtMatmulDescSetAttribute(&product, CUBLASLT_MATMUL_DESC_TRANSA + i, &turned, sizeof turned);
     }
-    cublasLtMatmulHeuristicResult_t best = {gemm->chosen};
+    cublasLtMatmulHeuristicResult_t best = {.algo = gemm->chosen};
     if (!gemm->chosen.pieces)
         cublasLtMatmulAlgoGetHeuristic(NULL, &product, &layouts[A], &layouts[B], &layouts[D], &layouts[D], &preference,
                                        1, &best, &found);

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { UNASKED_SHARED_BYTES = 48 << 10, MAX_ARGUMENT_BYTES = 4096, MAX_ALLOWANCES = 256 };
@@ -24,6 +25,11 @@ int emu_capability(void) {
     return emu_card.capability;
 }
 
+bool emu_has_quirk(const char *name) {
+    const char *quirks = getenv("LTX2_EMU_QUIRKS");
+    return quirks && strstr(quirks, name);
+}
+
 static size_t shared_limit(void) {
     switch (emu_card.capability) {
     case 75: return 64 << 10;
@@ -41,8 +47,12 @@ cudaError_t cudaDriverGetVersion(int *version) {
 
 // It has few multiprocessors, so that small tests reach a kernel's paths for work that outnumbers them.
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device) {
-    *properties =
-        (struct cudaDeviceProp){"emulator", emu_card.capability / 10, emu_card.capability % 10, 2, shared_limit()};
+    *properties = (struct cudaDeviceProp){.name = "emulator",
+                                          .major = emu_card.capability / 10,
+                                          .minor = emu_card.capability % 10,
+                                          .multiProcessorCount = 2,
+                                          .integrated = emu_has_quirk("integrated"),
+                                          .sharedMemPerBlockOptin = shared_limit()};
     return cudaSuccess;
 }
 
@@ -90,7 +100,7 @@ cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attr
 }
 
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel) {
-    attributes->ptxVersion = emu_card.capability;
+    *attributes = (struct cudaFuncAttributes){emu_card.capability, EMU_MAX_THREADS};
     return emu_status();
 }
 

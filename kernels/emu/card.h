@@ -17,6 +17,9 @@ typedef struct {
 } EmuCard;
 extern EmuCard emu_card;
 
+// Whether LTX2_EMU_QUIRKS names this way in which a real card may behave. docs/emulator.md lists them.
+bool emu_has_quirk(const char *name);
+
 // Records an error for cudaGetLastError and cudaGetErrorString, and returns it. Nothing replaces a fault.
 cudaError_t emu_fail(cudaError_t error, const char *format, ...) PRINTF_LIKE(2);
 

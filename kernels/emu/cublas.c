@@ -151,6 +151,13 @@ static const char *fault_in_shapes(const Product *product) {
     return layouts[A].type == CUDA_R_16BF && emu_card.capability < 80 ? "bf16 needs sm_80" : NULL;
 }
 
+// NVIDIA promises an algorithm only for the shape that it was chosen for.
+static const char *fault_in_algorithm(const Product *product) {
+    if (product->layouts[D].columns != product->algorithm.columns && emu_has_quirk("one-shape-algorithms"))
+        return "the algorithm was chosen for another shape";
+    return fault_in_shapes(product);
+}
+
 static const char *fault_in_addresses(const Product *product) {
     for (int i = 0; i < OPERANDS; i++) {
         Layout layout = product->layouts[i];
@@ -177,10 +184,18 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     uint64_t shape = scramble(scramble((uint64_t)d->rows) + (uint64_t)d->columns);
     results->algo =
         (cublasLtMatmulAlgo_t){.pieces = 1 + (int)(shape % 3),
-                               .rounds_pieces = preference->reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE};
+                               .rounds_pieces = preference->reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
+                               .columns = d->columns};
     memcpy(results->algo.alignments, preference->alignments, sizeof preference->alignments);
-    *found = 1;
+    *found = !emu_has_quirk("no-algorithms");
     return refused_for(fault_in_shapes(&(Product){*product, .layouts = {*a, *b, *c, *d}}));
+}
+
+cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t handle, cublasLtMatmulDesc_t product, cublasLtMatrixLayout_t a,
+                                       cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                       const cublasLtMatmulAlgo_t *algorithm, cublasLtMatmulHeuristicResult_t *result) {
+    result->workspaceSize = 0;
+    return refused_for(fault_in_algorithm(&(Product){*product, *algorithm, .layouts = {*a, *b, *c, *d}}));
 }
 
 // ---- The product
@@ -273,7 +288,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
                       *(const Scalar *)beta,
                       {*a_layout, *b_layout, *c_layout, *d_layout},
                       {a, b, c, d}};
-    const char *fault = fault_in_shapes(&queued);
+    const char *fault = fault_in_algorithm(&queued);
     fault = fault ? fault : fault_in_addresses(&queued);
     if (!fault && is_of_integers(&queued) && ((queued.alpha.whole | queued.beta.whole) & ~1))
         fault = "i32 scales must be 0 or 1"; // required of only some kernels, but it catches a float passed here

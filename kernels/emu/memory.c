@@ -93,11 +93,13 @@ cudaError_t cudaFreeHost(void *memory) {
     return status;
 }
 
-// The card's memory is the host's.
+// The card's memory is the host's. An integrated GPU counts the page cache as used, and in time that takes it all.
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
     *free_bytes = *total_bytes = (size_t)(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     for (const Buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++)
         *free_bytes -= (size_t)smaller((int64_t)buffer->bytes, (int64_t)*free_bytes);
+    if (emu_has_quirk("integrated"))
+        *free_bytes = 0;
     return emu_status();
 }
 

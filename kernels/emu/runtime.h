@@ -13,6 +13,7 @@ typedef enum {
     cudaErrorMemoryAllocation,
     cudaErrorInvalidConfiguration,
     cudaErrorStreamCaptureUnsupported,
+    cudaErrorStreamCaptureInvalidated,
     cudaErrorLaunchFailure, // a fault in queued work. Every later call fails too
 } cudaError_t;
 
@@ -27,12 +28,12 @@ enum { cudaStreamNonBlocking = 1, cudaEventDefault = 0, cudaEventDisableTiming =
 
 struct cudaDeviceProp {
     char name[256];
-    int major, minor, multiProcessorCount;
+    int major, minor, multiProcessorCount, integrated;
     size_t sharedMemPerBlockOptin;
 };
 
 struct cudaFuncAttributes {
-    int ptxVersion;
+    int ptxVersion, maxThreadsPerBlock;
 };
 
 // Chooses the card and the order of its threads, and clears any fault. With `checks_only`, no queued work is done.
@@ -71,9 +72,3 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready);
 
 cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attribute, int value);
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel);
-
-// No profiler is listening.
-static inline void nvtxRangePushA(const char *name) {
-}
-static inline void nvtxRangePop(void) {
-}

@@ -64,11 +64,19 @@ static cudaError_t append(cudaStream_t queue, void (*work)(const void *arguments
     return emu_status();
 }
 
+// On a card, one call that cannot be captured fails every later one, and the capture ends without a graph.
+static bool capture_is_spoiled(cudaStream_t stream) {
+    enum { CALLS_BEFORE_IT = 10 };
+    return stream->capture && stream->capture->queued >= CALLS_BEFORE_IT && emu_has_quirk("capture-fails");
+}
+
 cudaError_t emu_enqueue(cudaStream_t stream, void (*work)(const void *arguments), const void *arguments, size_t bytes) {
     if (!stream)
         return emu_fail(cudaErrorInvalidValue, "work was put on the default stream, which a graph cannot capture");
     if (emu_card.checks_only || emu_card.faulted)
         return emu_status();
+    if (capture_is_spoiled(stream))
+        return emu_fail(cudaErrorStreamCaptureInvalidated, "the capture was invalidated");
     if (!stream->capture && stream->queued - stream->done == QUEUE_LENGTH)
         run_until(stream, stream->done + QUEUE_LENGTH / 16);
     return append(stream->capture ? stream->capture : stream, work, arguments, bytes);
@@ -179,8 +187,14 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMo
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    bool spoiled = capture_is_spoiled(stream);
     *graph = stream->capture;
     stream->capture = NULL;
+    if (spoiled) {
+        cudaGraphDestroy(*graph);
+        *graph = NULL;
+        return emu_fail(cudaErrorStreamCaptureInvalidated, "the capture was invalidated");
+    }
     return *graph ? emu_status() : emu_fail(cudaErrorInvalidValue, "the stream is not being captured");
 }
 
@@ -192,6 +206,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
 }
 
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *ready, cudaGraph_t graph, unsigned long long flags) {
+    if (emu_has_quirk("instantiation-fails"))
+        return emu_fail(cudaErrorMemoryAllocation, "out of memory");
     cudaError_t result = new_graph(ready);
     for (const Work *work = *ready ? graph->first : NULL; work && result == cudaSuccess; work = work->next)
         result = append(*ready, work->run, work->arguments, work->bytes);

@@ -1,4 +1,4 @@
-// FP4 attention, rung 2: both products in block-scaled FP4, on sm_120a.
+// FP4 attention, rung 2: both products in block-scaled FP4, on sm_120 and sm_121.
 //
 // A score starts from its key's product with the mean query, which a whole tile of queries shares. The block computes
 // those as it goes, one tile of keys ahead: each warp multiplies 16 keys by both of the block's means in INT8, and

@@ -6,10 +6,15 @@
 
 #include "base/numbers.h"
 #include "device/cuda_rungs.h"
+#include "device/host_memory.h"
 #include "kernels/workers.h"
 
-#ifdef WITH_TOOLKIT
+// NVTX names the ops for a profiler. Some toolkits come without it.
+#if defined(WITH_TOOLKIT) && __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
+#else
+#define nvtxRangePushA(name)
+#define nvtxRangePop()
 #endif
 
 enum { OLDEST_CAPABILITY = 75, SCRATCH_BYTES = 256 << 20, SLOTS = 4, SLOT_BYTES = 16 << 20, SHARE_BYTES = 1 << 20 };
@@ -35,6 +40,8 @@ static int64_t available_bytes(Device *device) {
     size_t free_bytes = 0, total_bytes;
     if (cudaMemGetInfo(&free_bytes, &total_bytes) != cudaSuccess)
         return 0;
+    if (device->integrated) // CUDA then counts the page cache as used, though the system gives that up when asked
+        free_bytes = (size_t)larger((int64_t)free_bytes, obtainable_bytes("/proc/meminfo"));
     return larger((int64_t)free_bytes + ((Cuda *)device)->memory_bytes - kept_back, 0);
 }
 
@@ -117,6 +124,21 @@ static void launch(Device *device, const Op *op, Error *error) {
     nvtxRangePop();
 }
 
+// The op takes the path of a launch as far as the last call, so it meets every limit that its launch will.
+static void check(Device *device, const Op *op, Error *error) {
+    Gpu *gpu = as_gpu(device);
+    Error why_not = {0};
+    gpu->rehearsing = true;
+    launch(device, op, &why_not);
+    gpu->rehearsing = false;
+    gpu->error = error;
+    if (failed(&why_not)) {
+        cudaGetLastError(); // or another job's first launch would be blamed for it
+        refuse(error, "the %s cannot run this job's %s op: %s. Try another size, or use --device cpu", gpu->card,
+               op_name(op->kind), why_not.message);
+    }
+}
+
 // ---- For tracing
 
 static void mark(Device *device, int number, Error *error) {
@@ -167,13 +189,14 @@ static bool find_card(Gpu *gpu, Error *error) {
         return fail(error, "the NVIDIA driver offers no GPU: %s", cudaGetErrorString(result));
     snprintf(gpu->card, sizeof gpu->card, "%s", card.name);
     gpu->capability = 10 * card.major + card.minor;
+    gpu->device.integrated = card.integrated;
     gpu->multiprocessors = card.multiProcessorCount;
     gpu->shared_bytes = (int64_t)card.sharedMemPerBlockOptin;
     if (gpu->capability < OLDEST_CAPABILITY)
         return fail(error, "the %s is sm_%d, and the kernels need sm_%d or later", gpu->card, gpu->capability,
                     OLDEST_CAPABILITY);
     gpu->capability = compiled_capability(error); // code for an older card runs, but lacks the newer instructions
-    gpu->device.narrowest = narrowest_on(gpu->capability, gpu->capability == 120 && compiled_for_sm_120a());
+    gpu->device.narrowest = narrowest_on(gpu->capability, compiled_with_fp4());
     return !failed(error);
 }
 
@@ -200,6 +223,7 @@ static Device *open_device(const char *name, bool computes, int64_t scratch_byte
                            .upload = upload,
                            .download = download,
                            .launch = launch,
+                           .check = check,
                            .wait = wait_for_stream,
                            .close = close_device,
                            .mark = mark,

@@ -34,13 +34,15 @@ struct Gpu {
 
     const Rung *rungs; // by op, and from the lowest up
     int rung_count;
-    const Rung *forced;        // if set, ops of its kind go to it or fail
-    KernelUse uses[MAX_RUNGS]; // for each rung
+    const Rung *forced;            // if set, ops of its kind go to it or fail
+    KernelUse uses[MAX_RUNGS + 1]; // for each rung, and then for the products that could not be pinned
+    bool warned_of_graphs;
 
     // Queues CUDA's own copy within the card. Its speed is the ceiling for every kernel that memory limits.
     void (*copy)(Gpu *gpu, void *to, const void *from, int64_t bytes, Error *error);
 
     // For the rung that is running.
+    bool rehearsing; // its launches and products are then checked, and not queued
     struct CUstream_st *stream;
     Error *error;
     char *scratch;

@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+#include "base/numbers.h"
+#include "base/text.h"
+
 #ifdef WITH_TOOLKIT
 #include <dlfcn.h>
 
@@ -62,11 +65,12 @@ static bool describe_product(const Cublas *cublas, cublasLtMatmulDesc_t product,
            SET(TRANSA, transposed) && (!present(bias) || (SET(EPILOGUE, with_bias) && SET(BIAS_POINTER, bias.data)));
 }
 
+enum { NOMINAL_ROWS = 1 << 15 };
+
 // cuBLAS picks its algorithm by the shape, and another algorithm adds in another order. So for a pinned product it is
 // always asked about the same number of rows, and may not split a sum among blocks.
 static bool choose(const Cublas *cublas, LinearOp op, cublasLtMatmulDesc_t product, cublasLtMatrixLayout_t weight,
                    cublasLtMatmulHeuristicResult_t *best, int *found, Error *error) {
-    enum { NOMINAL_ROWS = 1 << 15 };
     const uint32_t unsplit = CUBLASLT_REDUCTION_SCHEME_NONE;
     cublasLtMatmulPreferenceOpaque_t preference = cublas->preference;
     cublasLtMatrixLayoutOpaque_t x, out;
@@ -77,22 +81,65 @@ static bool choose(const Cublas *cublas, LinearOp op, cublasLtMatmulDesc_t produ
            CALL(MatmulAlgoGetHeuristic, cublas->handle, product, weight, &x, &out, &out, &preference, 1, best, found);
 }
 
-void cublas_linear(Gpu *gpu, const LinearOp *op) {
+static bool multiply(Gpu *gpu, LinearOp op, Error *error) {
     Cublas *cublas = gpu->cublas;
-    Error *error = gpu->error;
     cublasLtMatmulDescOpaque_t product;
     cublasLtMatrixLayoutOpaque_t weight, x, out;
-    cublasLtMatmulHeuristicResult_t best;
+    cublasLtMatmulHeuristicResult_t best, checked = {0};
     int found = 0;
     const float one = 1, zero = 0;
-    if (failed(error) || !describe_product(cublas, &product, op->bias, error) ||
-        !describe(cublas, &weight, op->weight, error) || !describe(cublas, &x, op->x, error) ||
-        !describe(cublas, &out, op->out, error) || !choose(cublas, *op, &product, &weight, &best, &found, error))
+    if (!describe_product(cublas, &product, op.bias, error) || !describe(cublas, &weight, op.weight, error) ||
+        !describe(cublas, &x, op.x, error) || !describe(cublas, &out, op.out, error) ||
+        !choose(cublas, op, &product, &weight, &best, &found, error))
+        return false;
+    if (found > 0 && op.pinned &&
+        !CALL(MatmulAlgoCheck, cublas->handle, &product, &weight, &x, &out, &out, &best.algo, &checked))
+        return false;
+    if (found == 0 || checked.workspaceSize > WORKSPACE_BYTES)
+        return fail(error, "cuBLAS has no kernel for %lld x %lld times %lld outputs", (long long)op.x.rows,
+                    (long long)op.x.columns, (long long)op.out.columns);
+    return gpu->rehearsing ||
+           CALL(Matmul, cublas->handle, &product, &one, op.weight.data, &weight, op.x.data, &x, &zero, op.out.data,
+                &out, op.out.data, &out, &best.algo, cublas->workspace, WORKSPACE_BYTES, gpu->stream);
+}
+
+// ---- When a pinned algorithm is refused. NVIDIA promises one only for the shape that it was chosen for
+
+// Every piece has that shape. The last reaches back over some rows that are done, and gives them the same bytes again.
+static bool multiply_in_nominal_pieces(Gpu *gpu, LinearOp op) {
+    bool done = op.out.rows > NOMINAL_ROWS;
+    for (int64_t next = 0; done && next < op.out.rows; next += NOMINAL_ROWS) {
+        int64_t first = smaller(next, op.out.rows - NOMINAL_ROWS);
+        LinearOp piece = op;
+        piece.x = rows_of(op.x, first, NOMINAL_ROWS);
+        piece.out = rows_of(op.out, first, NOMINAL_ROWS);
+        done = multiply(gpu, piece, &(Error){0});
+    }
+    return done;
+}
+
+// The sums are as accurate, but their order may change with the rows. The rehearsal meets this first, so the user is
+// told before the sampling.
+static void multiply_unpinned(Gpu *gpu, LinearOp op, const Error *refusal) {
+    KernelUse *use = &gpu->uses[gpu->rung_count];
+    if (!use->why_slow)
+        APPEND(gpu->device.warning,
+               "cuBLAS refuses to keep one algorithm for every number of rows, so the frames' last bits may change "
+               "with --decode-chunk and with the card's free memory: %.300s",
+               refusal->message);
+    use->why_slow = "cuBLAS refused the pinned algorithm";
+    use->tensor_cores |= op.x.dtype == BF16;
+    use->launches += !gpu->rehearsing;
+    op.pinned = false;
+    multiply(gpu, op, gpu->error);
+}
+
+void cublas_linear(Gpu *gpu, const LinearOp *op) {
+    Error refusal = {0};
+    if (failed(gpu->error))
         return;
-    if (found == 0)
-        fail(error, "cuBLAS has no kernel for %lld x %lld times %lld outputs", (long long)op->x.rows,
-             (long long)op->x.columns, (long long)op->out.columns);
-    else
-        CALL(Matmul, cublas->handle, &product, &one, op->weight.data, &weight, op->x.data, &x, &zero, op->out.data,
-             &out, op->out.data, &out, &best.algo, cublas->workspace, WORKSPACE_BYTES, gpu->stream);
+    if (!op->pinned)
+        multiply(gpu, *op, gpu->error);
+    else if (!multiply(gpu, *op, &refusal) && !multiply_in_nominal_pieces(gpu, *op))
+        multiply_unpinned(gpu, *op, &refusal);
 }

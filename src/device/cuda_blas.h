@@ -22,6 +22,7 @@ enum { WORKSPACE_BYTES = 32 << 20 }; // what NVIDIA advises for an H100
     X(MatmulPreferenceInit_internal)                                                                                   \
     X(MatmulPreferenceSetAttribute)                                                                                    \
     X(MatmulAlgoGetHeuristic)                                                                                          \
+    X(MatmulAlgoCheck)                                                                                                 \
     X(Matmul)
 
 typedef struct Cublas {

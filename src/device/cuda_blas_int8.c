@@ -18,7 +18,7 @@ void cublas_int8_product(Gpu *gpu, Tensor sums, Tensor x, Tensor weight) {
     if (found == 0)
         fail(error, "cuBLAS has no 8-bit kernel for %lld x %lld times %lld outputs", (long long)x.rows,
              (long long)x.columns, (long long)sums.columns);
-    else
+    else if (!gpu->rehearsing)
         CALL(Matmul, cublas->handle, &product, &one, weight.data, &a, x.data, &b, &zero, sums.data, &d, sums.data, &d,
              &best.algo, cublas->workspace, WORKSPACE_BYTES, gpu->stream);
 }

@@ -29,6 +29,7 @@ CUtensorMap describe_boxes(Gpu *gpu, void *data, const BoxAxis axes[BOX_AXES]) {
     gpu->encode_boxes = gpu->encode_boxes ? gpu->encode_boxes : (void *)find_encoder();
     __typeof__(cuTensorMapEncodeTiled) *encode = gpu->encode_boxes;
     CUtensorMap map = {0};
+    data = gpu->rehearsing ? gpu->scratch : data; // the driver is shown only addresses that are real
     if (!encode || encode(&map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, BOX_AXES, data, lengths, step_bytes + 1, box, every,
                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                           CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS)

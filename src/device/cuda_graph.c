@@ -1,6 +1,7 @@
 // CUDA graphs. The ops are launched as usual, but into a stream that is being captured, so no rung knows of it.
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "device/cuda_rungs.h"
 
 typedef struct {
@@ -30,6 +31,16 @@ static void free_cuda_graph(Device *device, void *native) {
     free(graph);
 }
 
+// A graph only saves time, so the job goes on without one. If an op was to blame, its own launch will fail.
+static void do_without_graph(Gpu *gpu, const Error *why) {
+    cudaGetLastError(); // or the next launch would be blamed for it
+    if (!gpu->warned_of_graphs)
+        APPEND(gpu->device.warning,
+               "graph-replay launches each kernel by itself, which is slower and gives the same clip: %.300s",
+               why->message);
+    gpu->warned_of_graphs = true;
+}
+
 static void *build_graph(Device *device, const Op *ops, int64_t count, Error *error) {
     Gpu *gpu = as_gpu(device);
     CudaGraph *graph = allocate(error, sizeof *graph);
@@ -37,7 +48,8 @@ static void *build_graph(Device *device, const Op *ops, int64_t count, Error *er
         return NULL;
     for (int i = 0; i < gpu->rung_count; i++)
         graph->uses[i] = -gpu->uses[i].launches;
-    bool captured = capture(gpu, ops, count, &graph->ready, error);
+    Error why_not = {0};
+    bool captured = capture(gpu, ops, count, &graph->ready, &why_not);
     for (int i = 0; i < gpu->rung_count; i++) { // nothing has run yet
         graph->uses[i] += gpu->uses[i].launches;
         gpu->uses[i].launches -= graph->uses[i];
@@ -45,6 +57,7 @@ static void *build_graph(Device *device, const Op *ops, int64_t count, Error *er
     if (captured)
         return graph;
     free_cuda_graph(device, graph);
+    do_without_graph(gpu, &why_not);
     return NULL;
 }
 

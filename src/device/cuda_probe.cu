@@ -1,5 +1,5 @@
 // A kernel that does nothing, to learn which of this build's architectures the driver picks for the card.
-#include "kernels/gpu.cuh"
+#include "kernels/ptx_fp4.cuh"
 
 static __global__ void probe(void) {
 }
@@ -9,13 +9,13 @@ int compiled_capability(Error *error) {
     cudaError_t result = cudaFuncGetAttributes(&attributes, (const void *)probe);
     if (result == cudaSuccess)
         return attributes.ptxVersion;
-    fail(error, "this build has no kernels that the GPU can run (%s). Add its architecture to CUDA_ARCHS",
+    fail(error, "this build has no kernels that the GPU can run (%s). Run make CUDA_ARCHS=native on this machine",
          cudaGetErrorString(result));
     return 0;
 }
 
-// The driver does not tell sm_120a code from sm_120 code, so this kernel's limit on threads does.
-#ifdef __CUDA_ARCH_FEAT_SM120_ALL
+// The driver does not tell code for 120f or 120a from code for plain sm_120, so this kernel's limit on threads does.
+#ifdef COMPILING_WITH_FP4
 #define PROBE_THREADS (2 * WARP)
 #else
 #define PROBE_THREADS WARP
@@ -26,12 +26,12 @@ static __global__ void __launch_bounds__(PROBE_THREADS) probe_features(void) {
 }
 #endif
 
-bool compiled_for_sm_120a(void) {
+bool compiled_with_fp4(void) {
 #ifdef __CUDACC__
     cudaFuncAttributes attributes;
     return cudaFuncGetAttributes(&attributes, (const void *)probe_features) == cudaSuccess &&
            attributes.maxThreadsPerBlock == 2 * WARP;
 #else
-    return emu_capability() == 120;
+    return emu_has_fp4();
 #endif
 }

@@ -24,9 +24,11 @@ void register_rung(Rung rung) {
 void list_rungs(Gpu *gpu) {
     for (int i = 0; i < rung_count; i++)
         gpu->uses[i] = (KernelUse){.name = rungs[i].name, .tensor_cores = rungs[i].cores != PLAIN_CORES};
+    gpu->uses[rung_count] = (KernelUse){.name = "linear/cublas-unpinned"};
     gpu->rungs = rungs;
     gpu->device.kernels = gpu->uses;
-    gpu->rung_count = gpu->device.kernel_count = rung_count;
+    gpu->rung_count = rung_count;
+    gpu->device.kernel_count = rung_count + 1;
 }
 
 static const Rung *choose_rung(Gpu *gpu, const Op *op) {
@@ -36,6 +38,8 @@ static const Rung *choose_rung(Gpu *gpu, const Op *op) {
         if (rungs[i].kind != op->kind || (is_forced && gpu->forced != &rungs[i]))
             continue;
         const char *reason = why_declined(gpu, &rungs[i], op);
+        if (!reason && gpu->rehearsing)
+            return &rungs[i];
         if (!reason) {
             gpu->uses[i].launches++;
             gpu->uses[i].why_slow = first_reason ? first_reason : gpu->uses[i].why_slow;
@@ -43,7 +47,7 @@ static const Rung *choose_rung(Gpu *gpu, const Op *op) {
         }
         first_reason = first_reason || (!is_forced && strcmp(reason, NOT_ON_OFFER) == 0) ? first_reason : reason;
     }
-    fail(gpu->error, "no %s kernel takes this %s op: %s. Use --device cpu", gpu->device.name, op_name(op->kind),
+    fail(gpu->error, "no %s kernel takes this %s op: %s", gpu->device.name, op_name(op->kind),
          first_reason ? first_reason : "there is none");
     return NULL;
 }
@@ -55,6 +59,20 @@ void run_op(Gpu *gpu, const Op *op) {
     if (rung)
         rung->run(gpu, op);
     return_scratch(gpu, scratch_left);
+}
+
+// CUDA loads a kernel when it is first named. So asking about it also finds one that has no code for this card, or
+// that the driver cannot compile, and takes the kernel's memory before the job's is counted.
+void check_launch(Gpu *gpu, const char *name, const void *kernel, const unsigned grid[3], unsigned threads) {
+    static const unsigned LARGEST_GRID[3] = {INT32_MAX, 65535, 65535}; // on every card
+    struct cudaFuncAttributes attributes;
+    if (!cuda_ok(gpu->error, cudaFuncGetAttributes(&attributes, kernel), name))
+        return;
+    if (threads > (unsigned)attributes.maxThreadsPerBlock)
+        fail(gpu->error, "%s cannot have %u threads in a block", name, threads);
+    for (int axis = 0; axis < 3; axis++)
+        if (grid[axis] < 1 || grid[axis] > LARGEST_GRID[axis])
+            fail(gpu->error, "%s cannot have a grid of %u x %u x %u blocks", name, grid[0], grid[1], grid[2]);
 }
 
 void *take_scratch(Gpu *gpu, int64_t bytes) {

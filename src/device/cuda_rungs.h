@@ -19,6 +19,9 @@ void register_rung(Rung rung); // before main
 // Queues an op on the highest rung that takes it. A rung may call this for a part of its own work.
 void run_op(Gpu *gpu, const Op *op);
 
+// For a rehearsal: fails as the launch would, if the card cannot run the kernel on this grid with this many threads.
+void check_launch(Gpu *gpu, const char *name, const void *kernel, const unsigned grid[3], unsigned threads);
+
 // Device memory, aligned to 256 bytes, that lasts until the rung returns. There is `gpu->scratch_left` of it, 256 MiB
 // at first, so a rung that could need more works in pieces. It fails, with the error set, rather than allocate.
 void *take_scratch(Gpu *gpu, int64_t bytes);
@@ -43,6 +46,6 @@ CUtensorMap describe_boxes(Gpu *gpu, void *data, const BoxAxis axes[BOX_AXES]);
 void list_rungs(Gpu *gpu);
 void offer_graphs(Device *device);
 int compiled_capability(Error *error); // of the code that the card will run; 0 with the error set if there is none
-bool compiled_for_sm_120a(void);       // and not for plain sm_120, which lacks FP4
+bool compiled_with_fp4(void);          // whether that code may use the FP4 instructions
 bool cublas_open(Gpu *gpu, Error *error);
 void cublas_close(Gpu *gpu, Error *error);

@@ -16,8 +16,8 @@ typedef struct {
 // The narrowest numbers that a GPU's attention kernels can multiply. Any other device computes every format alike.
 typedef enum { NOT_A_GPU, NO_TENSOR_CORES, DOWN_TO_INT8, DOWN_TO_FP4 } Narrowest;
 
-static inline Narrowest narrowest_on(int capability, bool has_sm_120a) {
-    return has_sm_120a ? DOWN_TO_FP4 : capability >= 80 ? DOWN_TO_INT8 : NO_TENSOR_CORES;
+static inline Narrowest narrowest_on(int capability, bool has_fp4) {
+    return has_fp4 ? DOWN_TO_FP4 : capability >= 80 ? DOWN_TO_INT8 : NO_TENSOR_CORES;
 }
 
 enum { DEVICE_MARKS = 4096 };
@@ -28,9 +28,11 @@ struct Device {
     const char *name;
     bool computes;            // false if results are never produced, so that there is nothing to look at
     bool shares_host_memory;  // weights are then used where they are mapped, and the host competes for the same bytes
+    bool integrated;          // it has a block of its own, as a card does, but takes that from the host's memory
     const KernelUse *kernels; // on a device that chooses among kernels
     int kernel_count;
     Narrowest narrowest;
+    char warning[512]; // that it has left a fast path, and why. The run passes this on to the user, and empties it
 
     int64_t (*available_bytes)(Device *device);
     // The block is aligned to 256 bytes, and lives until the next call or close.
@@ -43,8 +45,12 @@ struct Device {
     void (*wait)(Device *device, Error *error);
     void (*close)(Device *device);
 
-    // Optional: turns a list of ops into something that one call can queue. Without these they are launched in turn.
-    void *(*build_graph)(Device *device, const Op *ops, int64_t count, Error *error); // NULL with the error set
+    // Optional: refuses an op that `launch` would fail on. It queues nothing, and the op's addresses need not be real.
+    void (*check)(Device *device, const Op *op, Error *error);
+
+    // Optional: turns a list of ops into something that one call can queue. Without these they are launched in turn,
+    // as they are if `build_graph` gives NULL and no error.
+    void *(*build_graph)(Device *device, const Op *ops, int64_t count, Error *error);
     void (*launch_graph)(Device *device, void *graph, Error *error);
     void (*free_graph)(Device *device, void *graph); // even if launches of it are still queued
 
@@ -62,6 +68,9 @@ Device *cpu_open(int threads, const char *kernels, Error *error);
 // Computes nothing and touches no memory, so a job of any size can be counted on it. It keeps its weights as the cpu
 // device does, unless `shares_host_memory` is cleared.
 Device *dry_open(Error *error);
+
+// A dry device that takes the place of `real` in a rehearsal, and has it check each op.
+Device *dry_open_for(Device *real, Error *error);
 
 // The memory that this process may use: the machine's, or its container's or batch job's limit where that is lower.
 int64_t host_available_bytes(void);

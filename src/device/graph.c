@@ -23,8 +23,10 @@ void end_capture(Stream *stream) {
     stream->capture = NULL;
     stream->counters = graph->outer;
     stream->place = graph->outer_place;
-    if (healthy(stream) && stream->device->build_graph && !stream->watcher) // which must see between the ops
+    if (healthy(stream) && stream->device->build_graph && !stream->watcher) { // which must see between the ops
         graph->native = stream->device->build_graph(stream->device, graph->ops, graph->count, stream->error);
+        graph->declined = !graph->native;
+    }
 }
 
 // What the model counted while it was being recorded happens again in every replay.
@@ -54,7 +56,7 @@ static void show_to_watcher(const Stream *stream, const Graph *graph, int64_t in
 
 void replay(Stream *stream, const Graph *graph) {
     Device *device = stream->device;
-    stream->counters->host_launches++;
+    stream->counters->host_launches += graph->declined ? graph->count : 1;
     count_again(stream->counters, &graph->counters);
     if (healthy(stream) && graph->native)
         device->launch_graph(device, graph->native, stream->error);

@@ -14,6 +14,7 @@ struct Graph {
     OpPlace outer_place;       // where the stream was before the capture
     Counters counters, *outer; // of the capture, and those that it stood in for
     void *native;              // the device's own form, if it has one
+    bool declined;             // the device has such a form, and could not make this one
 };
 
 // The graph must stay where it is from begin_capture to free_graph.

@@ -66,6 +66,19 @@ int64_t host_available_bytes(void) {
     return smaller(machine, control_group_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
 }
 
+int64_t obtainable_bytes(const char *meminfo) {
+    static const char FIELD[] = "MemAvailable:";
+    FILE *file = fopen(meminfo, "r");
+    if (!file)
+        return 0;
+    int64_t kib = 0;
+    for (char line[128]; fgets(line, sizeof line, file);)
+        if (strncmp(line, FIELD, strlen(FIELD)) == 0)
+            kib = strtoll(line + strlen(FIELD), NULL, 10);
+    fclose(file);
+    return kib * 1024;
+}
+
 // A small weight is not worth a system call, nor the faults if it is wanted again.
 void drop_mapped_pages(const void *start, int64_t bytes) {
     if (bytes < (int64_t)MIB)

@@ -123,6 +123,10 @@ static void launch(Device *device, const Op *op, Error *error) {
     end_call(call, error);
 }
 
+static void check(Device *device, const Op *op, Error *error) {
+    inner_of(device)->check(inner_of(device), op, error);
+}
+
 static void wait_for_queue(Device *device, Error *error) {
     Call call = begin_call(device, "wait", HOST_ONLY, error);
     inner_of(device)->wait(inner_of(device), error);
@@ -166,6 +170,7 @@ Trace *trace_open(Device *inner, const char *title, int64_t most_calls, Error *e
     device->launch = launch;
     device->wait = wait_for_queue;
     device->close = close_device;
+    device->check = inner->check ? check : NULL;
     device->build_graph = inner->build_graph ? build_graph : NULL;
     device->launch_graph = inner->launch_graph ? launch_graph : NULL;
     device->free_graph = inner->free_graph ? free_graph : NULL;
