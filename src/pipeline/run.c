@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/timer.h"
+#include "pipeline/job.h"
 #include "port/port.h"
 
 _Static_assert((int)STAGES == (int)LTX2_STAGES, "the report has a row for each stage");
@@ -28,10 +29,18 @@ void run_close(Run *run) {
     record_close(&run->record);
 }
 
+static void pass_on_device_warning(const Run *run) {
+    char *warning = run->plan->device->warning;
+    if (*warning && !failed(run->error))
+        warn(&run->plan->job, "%s", warning);
+    *warning = '\0';
+}
+
 // ---- Time
 
 void begin_stage(Run *run, Stage stage) {
     wait_for_device(&run->stream);
+    pass_on_device_warning(run);
     double now = seconds_now();
     run->seconds[run->stage] += now - run->stage_began - run->stream.load_seconds;
     run->seconds[STAGE_LOAD] += run->stream.load_seconds;
