@@ -65,11 +65,9 @@ static const char *remedy_for(const Run *run) {
 }
 
 static Needs rehearse(const Plan *plan, int64_t frames, bool length_is_final, Error *error) {
-    Device *dry = failed(error) ? NULL : dry_open(error);
+    Device *dry = failed(error) ? NULL : dry_open_for(plan->device, error);
     if (!dry)
         return (Needs){0};
-    dry->shares_host_memory = plan->device->shares_host_memory;
-    dry->narrowest = plan->device->narrowest;
     Run run;
     run_open(&run, plan, dry, frames, error);
     run.rehearses = true;
@@ -112,7 +110,7 @@ static void check_memory(const Plan *plan, int64_t frames, Needs needs, Error *e
     int64_t on_host = larger(prompt.device_bytes + prompt.host_bytes, clip.device_bytes + clip.host_bytes);
     if (!plan->device->shares_host_memory) {
         check_room(plan, frames, larger(prompt.device_bytes, clip.device_bytes), needs.remedy, plan->device, error);
-        on_host = larger(prompt.host_bytes, clip.host_bytes);
+        on_host = plan->device->integrated ? on_host : larger(prompt.host_bytes, clip.host_bytes);
     }
     for (CheckpointKind part = 0; part < PARTS; part++)
         on_host += plan->parts.of[part] ? synthetic_bytes(plan->parts.of[part]->synthetic) : 0;
