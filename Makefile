@@ -31,14 +31,11 @@ ifeq ($(FFMPEG),1)
 PACKAGES += $(FFMPEG_PACKAGES)
 endif
 
-NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
-CUDA ?= $(if $(NVCC),1,0)
-
 # Chapters promise identical bytes, so the compiler may not fuse a multiply and an add on its own.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter
-FLAGS := -std=c11 -D_GNU_SOURCE -DHAVE_FFMPEG=$(FFMPEG) -DHAVE_CUDA=$(CUDA) -Isrc -I. -fopenmp -ffp-contract=off \
+FLAGS := -std=c11 -D_GNU_SOURCE -DHAVE_FFMPEG=$(FFMPEG) -Isrc -I. -fopenmp -ffp-contract=off \
 	$(WARNINGS) $(CPPFLAGS) $(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES)))
-LIBS := -fopenmp $(call pkg_config,--libs $(PACKAGES)) -lm -ldl
+LIBS := -fopenmp $(call pkg_config,--libs $(PACKAGES)) -lm -ldl -lrt
 
 # ---- Building
 
@@ -49,8 +46,9 @@ LIBRARY := $(POCKET_FOLDER) $(filter-out $(COMMAND_LINE),\
 	$(call objects,$(wildcard src/*.c src/*/*.c kernels/*.c kernels/*/*.c chapters/*.c chapters/*/*.c)))
 TESTS := $(call objects,$(wildcard tests/*.c))
 
-.PHONY: all clean help FORCE
-all: $(if $(COMMAND_LINE),$(BUILD)/ltx2) $(BUILD)/libltx2.a ## build build/ltx2 and build/libltx2.a
+.PHONY: all quick clean help FORCE
+all: $(if $(COMMAND_LINE),$(BUILD)/ltx2) $(BUILD)/libltx2.a ## build build/ltx2 and build/libltx2.a, for every card
+quick: all ## the same, but only for the card in this machine, as the demo does
 
 $(BUILD)/%.o: %.c $(BUILD)/flags
 	mkdir -p $(@D)
@@ -67,6 +65,7 @@ $(BUILD)/libltx2.a: $(LIBRARY) $(BUILD)/members
 $(BUILD)/ltx2: $(COMMAND_LINE) $(BUILD)/libltx2.a
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(if $(CUDA_NOTE),echo '$(CUDA_NOTE)')
 
 $(BUILD)/run-tests: $(TESTS) $(LIBRARY) $(BUILD)/members
 	echo "link     $@"

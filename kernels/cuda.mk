@@ -26,26 +26,54 @@ GPU_OBJECTS := $(EMU_OBJECTS)
 TESTS += $(EMU_TESTS)
 $(BUILD)/run-tests: $(EMU_TESTS)
 
+# ---- Which cards
+
+# Compiling for every card takes minutes, so only the goals whose product may go to another machine ask for that. The
+# others keep what the folder was last built for, or else compile for the cards in this machine.
+SHIPPING_GOALS = all install run-install gpu-code $(BUILD)/ltx2 $(BUILD)/libltx2.a
+ifneq ($(filter $(SHIPPING_GOALS),$(or $(MAKECMDGOALS),all)),)
+CUDA_ARCHS ?= all
+else
+CUDA_ARCHS ?= $(or $(shell cat $(BUILD)/cuda-archs 2>/dev/null),$(if $(filter 1,$(CUDA)),all,native))
+endif
+
+ifndef NVCC
+NVCC := $(shell kernels/choose-cuda.sh nvcc)
+endif
+CHOICE := $(if $(filter 0,$(CUDA)),none make was given CUDA=0,$(shell kernels/choose-cuda.sh archs '$(NVCC)' '$(CUDA_ARCHS)'))
+
+ifeq ($(firstword $(CHOICE)),none)
+WHY_NO_CUDA := $(wordlist 2,$(words $(CHOICE)),$(CHOICE))
+$(if $(filter 1,$(CUDA)),$(error CUDA=1 cannot be met, because $(WHY_NO_CUDA)))
+CUDA_NOTE = $(if $(filter 0,$(CUDA)),,This build has no CUDA, because $(WHY_NO_CUDA).)
+$(BUILD)/src/device/cuda_absent.o: private FLAGS += -DWHY_NO_CUDA='"$(WHY_NO_CUDA)"'
+else
+ARCHS := $(CHOICE)
+CUDA_NOTE = $(if $(filter all,$(CUDA_ARCHS)),,This build is for $(ARCHS:%=sm_%). Plain make builds for every card.)
+endif
+
+# No other C file is told, so a change of mind about CUDA does not compile them all again.
+$(BUILD)/src/device/cuda_absent.o: $(BUILD)/why-no-cuda
+$(BUILD)/why-no-cuda: FORCE
+	$(call remember,$(WHY_NO_CUDA))
+
 # ---- For real cards
 
-ifeq ($(CUDA),1)
+ifndef WHY_NO_CUDA
 CUDA_HOME := $(shell $(NVCC) --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^.. TOP=//p')
 CUDA_INCLUDE := $(dir $(firstword $(wildcard $(addsuffix /cuda_runtime_api.h,\
 	$(CUDA_HOME)/include $(CUDA_HOME)/targets/*/include /usr/include))))
 CUDART := $(abspath $(firstword $(wildcard $(addsuffix /libcudart_static.a,\
 	$(CUDA_HOME)/lib64 $(CUDA_HOME)/lib $(CUDA_HOME)/targets/*/lib /usr/lib/*-linux-gnu))))
 
-# Machine code for each architecture that this nvcc knows, and PTX, which the driver compiles for any later card.
-KNOWN_ARCHS := $(patsubst compute_%,%,$(shell $(NVCC) --list-gpu-arch))
-CUDA_ARCHS ?= $(filter $(KNOWN_ARCHS),75 80 89 90 120)
-# An `a` adds the instructions that only that architecture has. Rungs count on them there, so PTX is made for another.
-override CUDA_ARCHS := $(patsubst 120,120a,$(patsubst 90,90a,$(CUDA_ARCHS)))
-PTX_ARCH = $(lastword 89 $(filter-out %a,$(CUDA_ARCHS)))
+# Beside the machine code there is PTX, which the driver compiles for any later card. No later card takes that of an
+# architecture with a suffix, so it is made for a plain one.
+PTX_ARCH = $(lastword $(if $(filter native,$(CUDA_ARCHS)),,89) $(filter-out %a %f,$(ARCHS)))
 # Diagnostic 1675 is about the "pragma GCC unroll" of the headers that the CPU kernels share.
 NVCC_FLAGS = -std=c++17 -O3 -lineinfo -fmad=false -diag-suppress=1675 -DWITH_TOOLKIT -Isrc -I. \
 	$(addprefix -Xcompiler=,$(PLAIN_CXX)) \
-	$(foreach arch,$(CUDA_ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
-	-gencode=arch=compute_$(PTX_ARCH),code=compute_$(PTX_ARCH)
+	$(foreach arch,$(ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
+	$(foreach arch,$(PTX_ARCH),-gencode=arch=compute_$(arch),code=compute_$(arch))
 CUDA_OBJECTS := $(KERNEL_SOURCES:%.cu=$(BUILD)/%.cuda.o) \
 	$(patsubst %.c,$(BUILD)/%.cuda.o,$(filter-out %_absent.c,$(wildcard src/device/cuda*.c)))
 
@@ -56,7 +84,7 @@ $(BUILD)/cuda-flags: FORCE
 KEPT = $(@:.o=)
 $(BUILD)/%.cuda.o: %.cu $(BUILD)/cuda-flags
 	rm -rf $(KEPT) && mkdir -p $(KEPT)
-	echo "compile  $< for $(addprefix sm_,$(CUDA_ARCHS))"
+	echo "compile  $< for $(ARCHS:%=sm_%)"
 	$(NVCC) $(NVCC_FLAGS) --resource-usage --keep --keep-dir $(KEPT) -MMD -MP -c -o $@ $< 2>$(KEPT)/log; status=$$?; \
 		grep -v '^ptxas info\|bytes stack frame' $(KEPT)/log >&2; exit $$status
 	find $(KEPT) -type f ! -name log ! -name '*.ptx' ! -name '*.cubin' -delete
@@ -73,22 +101,23 @@ $(BUILD)/kernels/cuda.o: $(CUDA_OBJECTS) $(BUILD)/members
 	echo "join     $@"
 	$(LD) -r --force-group-allocation -o $@ $(CUDA_OBJECTS) $(CUDART)
 	$(OBJCOPY) --keep-global-symbol=cuda_open $@
+	echo '$(CUDA_ARCHS)' >$(BUILD)/cuda-archs
 
 GPU_OBJECTS += $(BUILD)/kernels/cuda.o
-LIBS += -lrt
 endif
-
-LIBS += -ldl
 
 LIBRARY += $(GPU_OBJECTS)
 $(BUILD)/libltx2.a $(BUILD)/run-tests: $(GPU_OBJECTS)
 
 # ---- Checks
 
-.PHONY: gpu-code gpu-check
-gpu-code: $(CUDA_OBJECTS) ## check the compiled kernels for register spills and tensor-core instructions
-	$(if $(CUDA_OBJECTS),,$(error this needs nvcc))
-	tools/gpu-code.sh $(BUILD) '$(CUDA_ARCHS)' $(KERNEL_SOURCES)
+.PHONY: gpu-code check-old-cuda gpu-check
+gpu-code: $(filter %/cuda.o,$(GPU_OBJECTS)) ## check the compiled kernels for register spills and tensor-core instructions
+	$(if $(WHY_NO_CUDA),$(error There is no CUDA code to check, because $(WHY_NO_CUDA)))
+	tools/gpu-code.sh $(BUILD) '$(ARCHS)' $(KERNEL_SOURCES)
+
+check-old-cuda: ## compile and link with CUDA 12.0, the oldest that we support
+	MAKE='$(MAKE)' tools/old-cuda-check.sh $(BUILD)/old-cuda
 
 gpu-check: ## test and time everything on this machine's GPU, and write one report; DEVICE=emu rehearses it
 	MAKE='$(MAKE)' tools/gpu-check.sh $(or $(DEVICE),cuda) $(BUILD)

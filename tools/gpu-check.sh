@@ -56,7 +56,8 @@ if [ "$device" = emu ]; then
 else
     say "Card, capability, MiB, watts, driver: $(ask_card name,compute_cap,memory.total,power.limit,driver_version)"
     arch=$(ask_card compute_cap | tr -dc 0-9) memory=$(ask_card memory.total | tr -dc 0-9)
-    folder=$build/gpu-check options="FFMPEG=0 CUDA=1 CUDA_ARCHS=${arch:-80}" sizes=full trials=64 suites='@(cuda_*|chapter_seams|sparse_seam)'
+    archs=${arch:+native}
+    folder=$build/gpu-check options="FFMPEG=0 CUDA=1 CUDA_ARCHS=${archs:-80}" sizes=full trials=64 suites='@(cuda_*|chapter_seams|sparse_seam)'
     clip="--model synthetic:22b --width 768 --height 512 --num-frames 49"
     ladder="--model synthetic:narrow --width 384 --height 192 --num-frames 25 --chapters 1- --rounds 3"
     if [ "${memory:-0}" -lt 46000 ]; then
@@ -68,7 +69,7 @@ fi
 export OMP_WAIT_POLICY=passive
 
 # shellcheck disable=SC2086 # the lists of words are meant to split
-step "build" 300 "${MAKE:-make}" --keep-going BUILD="$folder" $options all "$folder/run-tests" "$folder/ltx2-rungs"
+step "build" 300 "${MAKE:-make}" --keep-going BUILD="$folder" $options quick "$folder/run-tests" "$folder/ltx2-rungs"
 step "the tests: $suites" 240 env CK_RUN_SUITE="$suites" "$folder/run-tests"
 step "conformance, op by op" 60 "$folder/ltx2" conformance --device "$device" --trials $trials
 # shellcheck disable=SC2086

@@ -40,13 +40,13 @@ require() {
     with_tensor_cores=1
 }
 
-# A rung that calls mma_fp4 is chosen only on sm_120a, and one that calls mma_int8 must really multiply integers.
+# A rung that calls mma_fp4 is chosen only on 120f or 120a, and one that calls mma_int8 must really multiply integers.
 require_products() {
     if [ "${source%_warp_groups.cu}" != "$source" ]; then
         [ "$arch" != 90a ] || require GMMA "$GMMA" 'wgmma\.mma_async'
         ! grep -q 'instructions are serialized' "$kept/log" || complain "the compiler made its products wait in turn"
     elif grep -q 'mma_fp4(' "$source"; then
-        [ "$arch" = 120a ] || return 0
+        [ "${arch%[af]}" = 120 ] || return 0
         require OMMA "$OMMA" 'mma\.sync.*mxf4nvf4\.block_scale\.scale_vec::4X.*ue4m3'
     elif ! grep -q 'mma_int8(' "$source"; then
         require HMMA "$HMMA" 'mma\.sync'
@@ -72,7 +72,7 @@ for source in "$@"; do
         opcodes=$(opcodes_of "$cubin")
         count=$(count_of "$HMMA|$IMMA|$OMMA|$GMMA")
         counts="$counts $count"
-        if [ "${arch%a}" -ge 80 ] && grep -q TENSOR_CORES "$source"; then
+        if [ "${arch%[af]}" -ge 80 ] && grep -q TENSOR_CORES "$source"; then
             require_products
         elif [ "$count" -gt 0 ]; then
             complain "tensor-core instructions for sm_$arch, which the report would not count"

@@ -1,9 +1,9 @@
-// The cuda device in a build without the toolkit.
+// The cuda device in a build without CUDA. kernels/cuda.mk gives the reason.
 #include "device/cuda.h"
 
-#if !HAVE_CUDA
+#ifdef WHY_NO_CUDA
 Device *cuda_open(Error *error) {
-    fail(error, "this build has no CUDA, because make did not find nvcc or was given CUDA=0");
+    fail(error, "this build has no CUDA, because " WHY_NO_CUDA);
     return NULL;
 }
 #endif
