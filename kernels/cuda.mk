@@ -69,9 +69,10 @@ CUDART := $(abspath $(firstword $(wildcard $(addsuffix /libcudart_static.a,\
 # Beside the machine code there is PTX, which the driver compiles for any later card. No later card takes that of an
 # architecture with a suffix, so it is made for a plain one.
 PTX_ARCH = $(lastword $(if $(filter native,$(CUDA_ARCHS)),,89) $(filter-out %a %f,$(ARCHS)))
-# Diagnostic 1675 is about the "pragma GCC unroll" of the headers that the CPU kernels share.
-NVCC_FLAGS = -std=c++17 -O3 -lineinfo -fmad=false -diag-suppress=1675 -DWITH_TOOLKIT -Isrc -I. \
-	$(addprefix -Xcompiler=,$(PLAIN_CXX)) \
+# Diagnostic 1675 is about the "pragma GCC unroll" of the headers that the CPU kernels share. CUDA 12.0 gives 177,
+# "never referenced", for variables that are used; g++ finds the real ones when it compiles for the emulator.
+NVCC_FLAGS = -std=c++17 -O3 -lineinfo -fmad=false -diag-suppress=1675,177 -DWITH_TOOLKIT -Isrc -I. \
+	$(addprefix -Xcompiler=,$(PLAIN_CXX) -Wno-psabi) \
 	$(foreach arch,$(ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
 	$(foreach arch,$(PTX_ARCH),-gencode=arch=compute_$(arch),code=compute_$(arch))
 CUDA_OBJECTS := $(KERNEL_SOURCES:%.cu=$(BUILD)/%.cuda.o) \

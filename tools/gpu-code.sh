@@ -35,7 +35,7 @@ count_of() {
 
 # usage: require NAME OPCODE PATTERN_IN_PTX
 require() {
-    grep -qE "$3" "$(grep -l "^\.target sm_$arch\$" "$kept"/*.ptx)" || complain "no $3 in the PTX for sm_$arch"
+    grep -qE "$3" "$ptx" || complain "no $3 in the PTX for sm_$arch"
     [ "$(count_of "$2")" -gt 0 ] || complain "no $1 in the machine code for sm_$arch"
     with_tensor_cores=1
 }
@@ -64,8 +64,10 @@ for source in "$@"; do
 
     counts=
     for arch in $archs; do
-        cubin=$(find "$kept" -name "*_$arch.cubin" | head -n 1)
-        if [ -z "$cubin" ]; then
+        # nvcc puts the architecture in a file's name only if there are several.
+        ptx=$(grep -l "^\.target sm_$arch\$" "$kept"/*.ptx || true)
+        cubin=$(find "$kept" -path "${ptx%ptx}*cubin" | head -n 1)
+        if [ -z "$ptx" ] || [ -z "$cubin" ]; then
             complain "there is no machine code for sm_$arch"
             continue
         fi

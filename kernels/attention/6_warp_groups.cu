@@ -1,9 +1,10 @@
-// Attention, rung 6: the design of FlashAttention-3, for Hopper alone. There mma() reaches only part of the tensor
+// Attention, rung 6: Hopper's TMA and wgmma, in rung 4's loop. On that card mma() reaches only part of the tensor
 // cores' rate. For the rest, four warps must start a product together, as a group, and leave it running.
 // - The copy engine fills a ring of tiles, so no warp spends instructions on addresses or waits at a barrier.
 // - The tensor cores read the keys and values where they lie, once for the whole group.
 // - While one group does its softmax, the others' products run.
 // The arithmetic and its order are rung 4's. The loop over the keys is in warp_groups.cuh.
+// FlashAttention-3 uses the same instructions, and schedules them with more care: README.md says what we lack.
 #include "kernels/attention/warp_groups.cuh"
 
 // Three groups have 168 registers a thread, which leaves no room for a dense mask.
