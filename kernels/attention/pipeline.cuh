@@ -5,6 +5,14 @@
 
 enum { STRIPS = 2, WARP_QUERIES = STRIPS * STRIP };
 
+// These kernels use every register, and how far a loop can be unrolled without spilling one was found by trial, with
+// make gpu-code. The answer differs for sm_100.
+#if __CUDA_ARCH__ / 100 == 10
+enum { FOR_SM_100 = true };
+#else
+enum { FOR_SM_100 = false };
+#endif
+
 // Starts to copy ROWS rows, with zeros where x ends.
 template <int ROWS, int WARPS, int HEAD>
 static __device__ __forceinline__ void fetch_rows(SwizzledTile<HEAD> tile, Tensor x, int64_t first) {
@@ -49,7 +57,7 @@ static __device__ __forceinline__ void attend_to_keys(WarpSoftmax<STRIPS, HEAD> 
         fetch_rows<KEY_TILE, WARPS>(values, head->v, first_key);
         TileScores<STRIPS> scores = {};
         if (has_queries)
-#pragma unroll 4 // any further, and the compiler starts so many loads early that it runs out of registers
+#pragma unroll(FOR_SM_100 ? 2 : 4) // any further, and the compiler starts too many loads early for its registers
             for (int depth = 0; depth < HEAD; depth += 16) {
                 uint32_t strips[STRIPS][4];
                 load_strips(strips, queries.from_row(own_row), depth);

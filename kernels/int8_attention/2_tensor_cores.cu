@@ -26,7 +26,7 @@ static __device__ __forceinline__ void multiply_codes(TileProducts &products, Pa
 #pragma unroll
     for (int i = 0; i < STRIPS * KEY_TILE / 2; i++)
         products[i / 32][i / 4 % 8][i % 4] = bits_of(ROUNDER);
-#pragma unroll 2 // any further, and the compiler starts so many loads early that it runs out of registers
+#pragma unroll(FOR_SM_100 ? 4 : 2) // with another number, the compiler runs out of registers
     for (int depth = 0; depth < COLUMNS; depth += 16) {
         uint32_t a[STRIPS][4], b[4];
         load_strips(a, queries, depth);
