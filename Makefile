@@ -1,7 +1,8 @@
 # Builds ltx2, its library and its tests. `make help` lists the targets; docs/building.md says more.
 
 BUILD ?= build
-CFLAGS ?= -O2 -g
+# Line numbers are enough for a stack trace, and are quicker to make than all of -g.
+CFLAGS ?= -O2 -g1
 OBJCOPY ?= objcopy
 REFERENCE ?= ../shared
 export LTX2_REFERENCE = $(abspath $(REFERENCE))
