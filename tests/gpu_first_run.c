@@ -95,7 +95,7 @@ START_TEST(a_failed_graph_is_launched_op_by_op) {
     const char *rung = _i < 3 ? "linear/naive" : "linear/cublas-f32";
     card.gpu->forced = find_rung(card.gpu, rung);
     for (int i = 0; i < OPS; i++) // each doubles
-        LAUNCH(stream, LINEAR, linear, {i % 2 ? x : y, i % 2 ? y : x, halves});
+        LAUNCH(stream, LINEAR, linear, {i % 2 ? x : y, i % 2 ? y : x, .weight = halves});
     end_capture(stream);
     card.counters.host_launches = 0;
     for (int i = 0; i < REPLAYS; i++)
@@ -142,7 +142,7 @@ START_TEST(a_check_refuses_what_a_rung_cannot_launch) {
     emu->check(emu, &product, &error);
     ASSERT_OK(&error);
     as_gpu(emu)->shared_bytes = 227 << 10;
-    emu->check(emu, _i ? &product : &(Op){OP_LINEAR, .linear = {tall, tall, one}}, &error);
+    emu->check(emu, _i ? &product : &(Op){OP_LINEAR, .linear = {tall, tall, .weight = one}}, &error);
     assert_refused(&error, _i ? "bytes of shared memory" : "cannot have a grid of");
     ck_assert_int_eq(cudaGetLastError(), cudaSuccess);
     emu->close(emu);

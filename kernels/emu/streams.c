@@ -41,7 +41,7 @@ static void run_until(cudaStream_t stream, int64_t position) {
         emu_unlock_memory(true);
     while (stream->done < position) {
         Work *work = stream->first;
-        stream->first = work->next;
+        stream->first = work->next; // NOLINT(clang-analyzer-core.NullDereference): it holds all that is not done
         stream->done++;
         if (!emu_card.faulted)
             work->run(work->arguments);
@@ -75,11 +75,12 @@ cudaError_t emu_enqueue(cudaStream_t stream, void (*work)(const void *arguments)
         return emu_fail(cudaErrorInvalidValue, "work was put on the default stream, which a graph cannot capture");
     if (emu_card.checks_only || emu_card.faulted)
         return emu_status();
-    if (capture_is_spoiled(stream))
-        return emu_fail(cudaErrorStreamCaptureInvalidated, "the capture was invalidated");
-    if (!stream->capture && stream->queued - stream->done == QUEUE_LENGTH)
+    if (stream->capture)
+        return capture_is_spoiled(stream) ? emu_fail(cudaErrorStreamCaptureInvalidated, "the capture was invalidated")
+                                          : append(stream->capture, work, arguments, bytes);
+    if (stream->queued - stream->done == QUEUE_LENGTH)
         run_until(stream, stream->done + QUEUE_LENGTH / 16);
-    return append(stream->capture ? stream->capture : stream, work, arguments, bytes);
+    return append(stream, work, arguments, bytes);
 }
 
 static cudaError_t wait_for(cudaStream_t stream, int64_t position) {

@@ -3,11 +3,6 @@
 
 #include "device/device.h"
 
-typedef struct {
-    Device device;
-    Device *real; // the one that it stands in for, or NULL
-} Dry;
-
 static int64_t available_bytes(Device *device) {
     return INT64_MAX / 2;
 }
@@ -20,9 +15,6 @@ static void transfer(Device *device, void *to, const void *from, int64_t bytes, 
 }
 
 static void launch(Device *device, const Op *op, Error *error) {
-    Device *real = ((Dry *)device)->real;
-    if (real && real->check)
-        real->check(real, op, error);
 }
 
 static void wait_for_nothing(Device *device, Error *error) {
@@ -32,10 +24,7 @@ static void close_device(Device *device) {
     free(device);
 }
 
-Device *dry_open(Error *error) {
-    Device *device = allocate(error, sizeof(Dry));
-    if (device)
-        *device = (Device){.name = "dry",
+static const Device DRY = {.name = "dry",
                            .shares_host_memory = true,
                            .available_bytes = available_bytes,
                            .reserve = reserve,
@@ -44,15 +33,34 @@ Device *dry_open(Error *error) {
                            .launch = launch,
                            .wait = wait_for_nothing,
                            .close = close_device};
+
+Device *dry_open(Error *error) {
+    Device *device = allocate(error, sizeof *device);
+    if (device)
+        *device = DRY;
     return device;
 }
 
+// ---- In another device's place
+
+typedef struct {
+    Device device;
+    Device *real;
+} StandIn;
+
+static void check_on_real(Device *device, const Op *op, Error *error) {
+    Device *real = ((StandIn *)device)->real;
+    if (real->check)
+        real->check(real, op, error);
+}
+
 Device *dry_open_for(Device *real, Error *error) {
-    Device *device = dry_open(error);
-    if (device) {
-        ((Dry *)device)->real = real;
-        device->shares_host_memory = real->shares_host_memory;
-        device->narrowest = real->narrowest;
-    }
-    return device;
+    StandIn *stand_in = allocate(error, sizeof *stand_in);
+    if (!stand_in)
+        return NULL;
+    *stand_in = (StandIn){DRY, real};
+    stand_in->device.shares_host_memory = real->shares_host_memory;
+    stand_in->device.narrowest = real->narrowest;
+    stand_in->device.launch = check_on_real;
+    return &stand_in->device;
 }
