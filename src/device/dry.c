@@ -24,10 +24,7 @@ static void close_device(Device *device) {
     free(device);
 }
 
-Device *dry_open(Error *error) {
-    Device *device = allocate(error, sizeof *device);
-    if (device)
-        *device = (Device){.name = "dry",
+static const Device DRY = {.name = "dry",
                            .shares_host_memory = true,
                            .available_bytes = available_bytes,
                            .reserve = reserve,
@@ -36,5 +33,34 @@ Device *dry_open(Error *error) {
                            .launch = launch,
                            .wait = wait_for_nothing,
                            .close = close_device};
+
+Device *dry_open(Error *error) {
+    Device *device = allocate(error, sizeof *device);
+    if (device)
+        *device = DRY;
     return device;
+}
+
+// ---- In another device's place
+
+typedef struct {
+    Device device;
+    Device *real;
+} StandIn;
+
+static void check_on_real(Device *device, const Op *op, Error *error) {
+    Device *real = ((StandIn *)device)->real;
+    if (real->check)
+        real->check(real, op, error);
+}
+
+Device *dry_open_for(Device *real, Error *error) {
+    StandIn *stand_in = allocate(error, sizeof *stand_in);
+    if (!stand_in)
+        return NULL;
+    *stand_in = (StandIn){DRY, real};
+    stand_in->device.shares_host_memory = real->shares_host_memory;
+    stand_in->device.narrowest = real->narrowest;
+    stand_in->device.launch = check_on_real;
+    return &stand_in->device;
 }
