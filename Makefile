@@ -15,7 +15,7 @@ ifneq ($(V),1)
 .SILENT:
 endif
 # These goals would trip over each other. The makes that they start are still parallel.
-ifneq ($(filter clean demo test test-full sanitize lint gpu-check,$(MAKECMDGOALS)),)
+ifneq ($(filter clean demo test test-slow test-full sanitize lint gpu-check,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 
@@ -84,7 +84,7 @@ $(BUILD)/members: FORCE
 
 # ---- Running. The flags above were read before any package was installed, so these targets start make again.
 
-.PHONY: packages demo run-demo test test-full sanitize run-tests
+.PHONY: packages demo run-demo test test-slow test-full sanitize run-tests
 INSTALL_PACKAGES = tools/packages.sh build $(if $(FFMPEG_UNWANTED),,ffmpeg)
 
 packages: ## install what the build and the tests need
@@ -102,7 +102,10 @@ run-demo: $(BUILD)/ltx2
 test: packages ## install what is missing, build, and run the tests
 	$(MAKE) check-listings check-tables run-tests
 
-test-full: ## the same, with whole test matrices in place of subsets
+test-slow: packages ## run the tests that make test has no time for
+	LTX2_TEST_SLOW=1 $(MAKE) run-tests
+
+test-full: ## run both of those, with more cases in each test
 	LTX2_TEST_FULL=1 $(MAKE) test
 
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

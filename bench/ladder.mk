@@ -15,8 +15,8 @@ run-ladder: $(BUILD)/ltx2
 		--comparisons $(BUILD)/comparisons $(if $(findstring --chapter,$(LADDER_JOB) $(LADDER)),,--chapters 1-) $(LADDER)
 
 # The pocket model's larger size has enough tokens for attention to matter, and room for tiles. The convolutional decoder
-# is the one whose picture they change.
-LOOKS_CLIP = --model pocket --decoder conv --prompt "a red ball bouncing" --width 320 --height 320 --device cpu
+# is the one whose picture they change. The folder is named, so that the committed report has no path outside the checkout.
+LOOKS_CLIP = --model pocket/weights --decoder conv --prompt "a red ball bouncing" --width 320 --height 320 --device cpu
 LOOKS_TILES = --decode-tile 192 64 16 8
 LOOKS = build/looks
 

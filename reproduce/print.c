@@ -80,7 +80,7 @@ static void print_explanations(Sheet sheet, const Claim *first, const Claim *end
 
 static void print_table(Sheet sheet, const Claim *first, const Claim *end) {
     static const Columns COLUMNS = {
-        5, {"", "Claim", "Theirs", "Ours", "Mark"}, {3, 24, 14, 14, 17}, {0, 42, 20, 22, 16}};
+        5, {"", "Claim", "Theirs", "Ours", "Mark"}, {3, 22, 14, 14, 19}, {0, 42, 20, 22, 16}};
     put_titles(sheet, &COLUMNS);
     for (const Claim *claim = first; claim < end; claim++) {
         if (claim == first || claim->topic.title != claim[-1].topic.title)

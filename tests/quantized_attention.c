@@ -247,7 +247,7 @@ START_TEST(only_sm_120_runs_fp4) {
         bool fp4, int8;
     } CARDS[] = {{"", "fp4-attention ran 384 times of 384", true, false},
                  {"--kernels sm_120", "fp4-attention ran 144 times of 144", true, false},
-                 {"--kernels sm_90", "leaves 528 of 528 calls to int8-attention: it needs an sm_120 GPU", false, true},
+                 {"--kernels sm_90", "leaves 528 of 528 calls to int8-attention: it needs an sm_120", false, true},
                  {"--kernels sm_100", "fp4-attention ran 0 times of 384 in stage1: it needs an sm_120", false, true},
                  {"--kernels sm_75", "to exact attention: it needs a GPU of sm_80", false, false},
                  {"--kernels sm_120 --precision f32", "it needs --precision bf16", false, false}};

@@ -6,7 +6,7 @@
 static bool attend_in_fp4(Stream *stream, const AttentionOp *op, const VideoAttention *video) {
     Narrowest narrowest = stream->device->narrowest;
     if (narrowest != NOT_A_GPU && narrowest != DOWN_TO_FP4)
-        return decline_call(stream, FP4_KERNEL, "it needs an sm_120 GPU, and a build with 120a in CUDA_ARCHS");
+        return decline_call(stream, FP4_KERNEL, "it needs an sm_120 or sm_121 GPU, and a build for that card");
     const char *why_not = unfit_for_quantizing(stream, op);
     if (why_not)
         return decline_call(stream, FP4_KERNEL, why_not);

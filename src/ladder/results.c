@@ -61,10 +61,10 @@ static const char *gate_of(const Contender *contender) {
     return contender->breach[0] ? "differs" : contender->promise == SAME_BYTES ? "identical" : "changes-look";
 }
 
-static cJSON *entry_of(const Ladder *ladder, const Contender *contender) {
+static cJSON *entry_of(const Ladder *ladder, const Contender *contender, Error *error) {
     int rounds = ladder->options.rounds;
     Ltx2Report report = rounds ? with_medians(contender, rounds) : contender->report;
-    cJSON *entry = report_as_json(&report);
+    cJSON *entry = report_as_json(&report, error);
     json_add_string(entry, "name", contender->chapter->name);
     if (ladder->plan.device->computes)
         json_add_string(entry, "gate", gate_of(contender));
@@ -92,7 +92,7 @@ char *results_as_json(const Ladder *ladder, Error *error) {
         json_add_number(json, "reference_chapter", ladder->reference->number);
     cJSON *entries = json_add_array(json, "chapters");
     for (int i = 0; i < ladder->count; i++)
-        json_add(entries, NULL, entry_of(ladder, &ladder->contenders[i]));
+        json_add(entries, NULL, entry_of(ladder, &ladder->contenders[i], error));
     char *text = json_print(json, true, error);
     cJSON_Delete(json);
     return text;

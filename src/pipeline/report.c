@@ -260,8 +260,9 @@ static void add_what_ran(cJSON *json, const Ltx2Report *report, Error *error) {
     }
 }
 
-cJSON *report_as_json(const Ltx2Report *report) {
+cJSON *report_as_json(const Ltx2Report *report, Error *error) {
     cJSON *json = cJSON_CreateObject();
+    add_what_ran(json, report, error);
     add_count(json, "chapter", report->chapter);
     json_add_string(json, "device", report->device);
     json_add_string(json, "precision", report->precision);
@@ -312,7 +313,5 @@ OutputFile write_json(cJSON *json, const char *path, Error *error) {
 }
 
 OutputFile write_report(const Ltx2Report *report, const char *path, Error *error) {
-    cJSON *json = report_as_json(report);
-    add_what_ran(json, report, error);
-    return write_json(json, path, error);
+    return write_json(report_as_json(report, error), path, error);
 }

@@ -5,7 +5,7 @@
 
 Ltx2Report report_of(Run *run, double watt_hours);
 
-cJSON *report_as_json(const Ltx2Report *report);                  // the figures, without the prompt and the files
+cJSON *report_as_json(const Ltx2Report *report, Error *error);
 void add_port_use(cJSON *object, const Ltx2PortUse *use);         // nothing, unless the device is a port
 void add_measured(cJSON *object, const char *name, double value); // null if it is 0
 OutputFile write_report(const Ltx2Report *report, const char *path, Error *error); // for output_end
