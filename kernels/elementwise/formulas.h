@@ -22,14 +22,19 @@ FORMULA float at_most(float x, float high) {
     return x > high ? high : x;
 }
 
+// A run looks for damage only in its results, so a function that is bounded must not make an infinity look like one.
+FORMULA float unless_infinite(float x, float bounded) {
+    return fabsf(x) == INFINITY ? x : bounded;
+}
+
 FORMULA float mapped(MapFunction function, float x, float a, float b) {
     switch (function) {
     case MAP_SILU: return silu(x);
     case MAP_GELU: return gelu(x);
-    case MAP_TWICE_SIGMOID: return 2 / (1 + exponential(-x));
+    case MAP_TWICE_SIGMOID: return unless_infinite(x, 2 / (1 + exponential(-x)));
     case MAP_AFFINE: return x * a + b;
-    case MAP_CLAMP: return at_most(at_least(x, a), b);
-    case MAP_LOG: return logarithm(at_least(x, a));
+    case MAP_CLAMP: return unless_infinite(x, at_most(at_least(x, a), b));
+    case MAP_LOG: return unless_infinite(x, logarithm(at_least(x, a)));
     case MAP_LEAKY_RELU: return x < 0 ? x * a : x;
     }
     return NAN;

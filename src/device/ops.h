@@ -111,10 +111,10 @@ typedef struct {
 typedef enum {
     MAP_SILU,          // x / (1 + exp(-x))
     MAP_GELU,          // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))
-    MAP_TWICE_SIGMOID, // 2 / (1 + exp(-x))
+    MAP_TWICE_SIGMOID, // 2 / (1 + exp(-x)), but an infinity stays as it is, so that the run sees the damage
     MAP_AFFINE,        // x * a + b
-    MAP_CLAMP,         // to [a, b]
-    MAP_LOG,           // log(max(x, a))
+    MAP_CLAMP,         // to [a, b]; the same
+    MAP_LOG,           // log(max(x, a)); the same
     MAP_LEAKY_RELU,    // x * a below 0, and x above
 } MapFunction;
 
@@ -326,7 +326,8 @@ typedef struct {
 enum { PATCH_SIDE = 4 };
 typedef BlendOp BlendPatchesOp;
 
-// Takes a box out of a canvas: out[p] = canvas[origin + p] * 0.5 + 0.5, clamped to [0, 1], and leaves zeros there.
+// Takes a box out of a canvas: out[p] = canvas[origin + p] * 0.5 + 0.5, then MAP_CLAMP to [0, 1], and leaves zeros
+// there.
 typedef struct {
     Tensor out, canvas; // both F32
     Grid origin;

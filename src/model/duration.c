@@ -41,5 +41,5 @@ float predict_seconds(Stream *stream, const Checkpoint *head, Tensor video_conte
     x = gelu(stream, project(weights, "mlp_hidden", x, config_size_or(config, "mlp_hidden", 256)));
     float log_seconds = read_back(stream, project(weights, "mlp_out", x, 1));
     end_scope(stream, scope);
-    return expf(log_seconds);
+    return isfinite(log_seconds) ? expf(log_seconds) : NAN; // minus infinity would pass for no time at all
 }
