@@ -5,6 +5,7 @@
 #include "media/h264.h"
 
 #include <errno.h>
+#include <libavcodec/bsf.h>
 #include <libavutil/imgutils.h>
 #include <libavutil/opt.h>
 #include <math.h>
@@ -22,15 +23,33 @@ static AVRational exact_frame_rate(double rate) {
     return av_d2q(rate, 100000);
 }
 
+// The yuv op takes the mean of each 2x2 block, so chroma lies at the block's centre, where H.264 assumes its left edge.
+// FFmpeg 5's NVENC ignores `chroma_sample_location`. So for either encoder a filter writes the position into the
+// sequence parameter set, of which a global header is the only copy.
+static int tag_chroma_as_centred(AVCodecContext *encoder) {
+    AVBSFContext *filter = NULL;
+    int result = av_bsf_list_parse_str("h264_metadata=chroma_sample_loc_type=1", &filter);
+    if (result >= 0)
+        result = avcodec_parameters_from_context(filter->par_in, encoder);
+    if (result >= 0)
+        result = av_bsf_init(filter);
+    if (result >= 0) {
+        FFSWAP(uint8_t *, encoder->extradata, filter->par_out->extradata);
+        FFSWAP(int, encoder->extradata_size, filter->par_out->extradata_size);
+    }
+    av_bsf_free(&filter);
+    return result;
+}
+
 static int start_encoder(AVCodecContext *encoder) {
     // Untagged, players guess the matrix from the picture's size, and small clips come out in the wrong colours.
     encoder->colorspace = AVCOL_SPC_BT709;
     encoder->color_primaries = AVCOL_PRI_BT709;
     encoder->color_trc = AVCOL_TRC_BT709;
     encoder->color_range = AVCOL_RANGE_MPEG;
-    encoder->chroma_sample_location = AVCHROMA_LOC_CENTER; // the yuv op takes the mean of each 2x2 block
     encoder->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
-    return avcodec_open2(encoder, NULL, NULL);
+    int result = avcodec_open2(encoder, NULL, NULL);
+    return result < 0 ? result : tag_chroma_as_centred(encoder);
 }
 
 static AVCodecContext *open_x264(const ClipFormat *format, Error *error) {
