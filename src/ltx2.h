@@ -226,6 +226,9 @@ typedef struct {
 
 // Checks the whole job before any long work. An output appears whole or not at all, and whatever was at its path
 // survives a failure. `report` and `error` may be NULL.
+//
+// A checkpoint that changes meanwhile fails the job by name. But the files are mapped, so one that is cut short can
+// raise SIGBUS first, and signals are the caller's to handle: see docs/robustness.md.
 Ltx2Status ltx2_generate(const Ltx2Job *job, Ltx2Report *report, Ltx2Error *error);
 
 // ---- One job through a range of chapters: do they make the same bytes, and how fast? See docs/ladder.md.
