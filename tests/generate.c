@@ -68,9 +68,9 @@ START_TEST(every_output_is_written) {
         " --wav '%s/a.wav' --frames-dir '%s/frames' --contact-sheet='%s/a.png' --dump '%s/dump' --report '%s/r.json'",
         here, here, here, here, here);
     assert_outcome(outcome, 0, "64x64, 9 frames|stage1|decode|total|fast|slow");
-    ck_assert_ptr_null(strchr(outcome.output, '\r')); // no bar without a terminal
-    ck_assert_int_eq(count_entries(scratch_path("frames")), 9);
-    ck_assert_int_eq(count_entries(here), 5 + 1); // and the shell's log
+    ck_assert_ptr_null(strchr(outcome.output, '\r'));               // no bar without a terminal
+    ck_assert_int_eq(count_entries(scratch_path("frames")), 9 + 1); // and their list
+    ck_assert_int_eq(count_entries(here), 5 + 1);                   // and the shell's log
 }
 END_TEST
 

@@ -56,7 +56,7 @@ START_TEST(png_frames_hold_the_nearest_codes) {
     clip_add_frame(writer, frames[1], NULL, &error);
     clip_end(writer, &error);
     ASSERT_OK(&error);
-    ck_assert_int_eq(count_entries(paths.frames_folder), 2);
+    ck_assert_int_eq(count_entries(paths.frames_folder), 2 + 1); // and their list
     for (int frame = 0; frame < 2; frame++) {
         Image image = read_picture(text("frames/frame_0000%d.png", frame));
         ck_assert(image.height == 1 && image.width == 2);
@@ -73,7 +73,7 @@ START_TEST(a_shorter_clip_replaces_all_of_a_longer_one_and_nothing_else) {
     write_noise(&paths, 4, &SILENCE, &error);
     write_noise(&paths, 2, &SILENCE, &error);
     ASSERT_OK(&error);
-    ck_assert_int_eq(count_entries(paths.frames_folder), 3);
+    ck_assert_int_eq(count_entries(paths.frames_folder), 2 + 2); // and the list
     ck_assert(file_exists(scratch_path("frame_00001.png")));
     assert_file_holds(scratch_path("notes.txt"), "mine");
 }
@@ -232,7 +232,7 @@ START_TEST(one_bad_output_refuses_the_clip_before_it_begins) {
     };
     for (int i = 0; i < COUNT(CASES); i++) {
         Error error = {0};
-        ck_assert(!clip_check(&CASES[i].paths, &error));
+        ck_assert(!clip_check(&CASES[i].paths, 1, &error));
         assert_refused(&error, CASES[i].complaint);
         ck_assert_int_eq(count_entries(scratch_path("")), 0);
     }

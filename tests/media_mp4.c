@@ -236,14 +236,14 @@ START_TEST(a_sample_rate_that_aac_lacks_is_named) {
     ClipPaths paths = {.mp4 = scratch_path("clip.mp4")};
     ck_assert_ptr_null(
         clip_begin(&paths, &(ClipFormat){1, ROWS, COLUMNS, 24, .prompt = ""}, &(Sound){.rate = 12345}, &error));
-    ck_assert_msg(strstr(error.message, "AAC at this sample rate"), "%s", error.message);
+    ck_assert_msg(strstr(error.message, "AAC has no rate of 12345 Hz"), "%s", error.message);
     ck_assert_int_eq(count_entries(scratch_path("")), 0);
 }
 END_TEST
 
 START_TEST(an_mp4_is_refused_exactly_when_ffmpeg_is_missing) {
     Error error = {0};
-    ck_assert_int_eq(clip_check(&(ClipPaths){.mp4 = scratch_path("clip.mp4")}, &error), HAVE_FFMPEG);
+    ck_assert_int_eq(clip_check(&(ClipPaths){.mp4 = scratch_path("clip.mp4")}, 1, &error), HAVE_FFMPEG);
     if (!HAVE_FFMPEG)
         assert_refused(&error, "this build has no FFmpeg, which writes MP4. Ask for PNG frames and a WAV instead");
     ck_assert_int_eq(count_entries(scratch_path("")), 0);

@@ -140,6 +140,17 @@ START_TEST(a_place_is_accepted_or_refused_and_left_as_it_was) {
 }
 END_TEST
 
+// Anyone may write to the file and to the folder, but only its owner may rename another onto it.
+START_TEST(another_users_file_in_a_sticky_folder_is_refused) {
+    ck_assert(chdir(scratch_path("")) == 0 && chmod("..", 0711) == 0 && chmod(".", 01777) == 0);
+    write_file("theirs", "old", 3);
+    ck_assert_int_eq(chmod("theirs", 0666), 0);
+    Error error = check_as_a_user(output_check, "theirs");
+    assert_refused(&error, "cannot replace theirs: it is another user's file");
+    assert_file_holds("theirs", "old");
+}
+END_TEST
+
 START_TEST(a_name_may_be_as_long_as_the_system_allows) {
     const char *longest = scratch_path(text("%0255d", 0));
     put_output(longest, "fits");
@@ -157,5 +168,7 @@ SUITE(media_output) {
     add_test(suite, a_pipe_is_fed_and_kept, 1);
     add_test(suite, standard_output_is_added_to_and_not_replaced, 1);
     add_test(suite, a_place_is_accepted_or_refused_and_left_as_it_was, COUNT(PLACES));
+    add_test_unless(geteuid() == 0 ? NULL : "root, to act as two users", suite,
+                    another_users_file_in_a_sticky_folder_is_refused, 1);
     add_test(suite, a_name_may_be_as_long_as_the_system_allows, 1);
 }

@@ -102,4 +102,7 @@ static int age_entry(const char *path, const struct stat *status, int kind, stru
 
 void age_outputs(void) {
     ck_assert_int_eq(nftw("out", age_entry, 8, FTW_PHYS), 0);
+    const char *relist = "sh -c 'sha256sum frame_* >" FRAMES_LIST "'"; // or the frames would count as the user's
+    ck_assert_int_eq(run_shell(text("PATH=/usr/bin:/bin find out -name " FRAMES_LIST " -execdir %s ';'", relist), NULL),
+                     0);
 }

@@ -63,6 +63,7 @@ function show_difference(    e, o, kind, text, first) {
     printf "%s:%d: the output differs (- the page, + this run)\n%s", page, first, text
 }
 
+/^ltx2: progress: / { next } # how many of these a command prints depends on the machine
 { sub(/[ \t\r]+$/, "") }
 FILENAME == ARGV[1] { expected[++expected_count] = $0 }
 FILENAME != ARGV[1] { output[++output_count] = $0 }

@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum { STATUS_OK, STATUS_FAILED, STATUS_REFUSED, STATUS_CANCELLED } Status;
+// STATUS_MISPLACED: the work is whole, but an output could not take its name, and is kept under another.
+typedef enum { STATUS_OK, STATUS_FAILED, STATUS_REFUSED, STATUS_CANCELLED, STATUS_MISPLACED } Status;
 
 typedef struct {
     Status status;

@@ -60,9 +60,15 @@ int print_help(Command command); // returns EXIT_DONE
 
 // ---- monitor.c
 
-// Sets the job's callbacks: warnings, a progress bar if standard error is a terminal, and a clean stop on Ctrl-C.
+// Sets the job's callbacks: warnings, progress as a bar on a terminal or as lines in a log, and a clean stop on Ctrl-C.
 void monitor_begin(Ltx2Job *job, bool quiet);
-void monitor_end(void); // does not return if a signal came
+void monitor_cancel(void); // at the next progress report; safe in a signal handler
+void monitor_end(void);    // does not return if a signal came
+
+// ---- bus_error.c
+
+void catch_bus_errors(void);
+const char *lost_file(void); // a mapped file that could no longer be read, or NULL
 
 // ---- summary.c
 

@@ -69,7 +69,7 @@ static const Flag FLAGS[] = {
     {"--dump-ops-values", "PATTERN", TEXT, JOB(dump_ops_values), "the ops whose values it keeps too; default stage1/step0"},
     {"--dump-ops-megabytes", "N", SIZE, JOB(dump_ops_megabytes), "the most that those values may take; default 100"},
     {"--trace", "FILE", TEXT, JOB(trace), "a timeline of the host and the stream, for Perfetto"},
-    {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress bar and no closing table"},
+    {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress and no closing table"},
     SECTION("How it runs"),
     {"--chapter", "C", TEXT, JOB(chapter), "a number or a name; default 9"},
     {"--with", "C", CHAPTER_LIST, offsetof(Options, with), "add one chapter's change; repeatable"},
@@ -110,7 +110,7 @@ static const Flag COMPARE_FLAGS[] = {
     {"--side-by-side", "FILE", TEXT, COMPARE(side_by_side), "a PNG of the worst frame: A, B and their difference"},
     {"--page", "FILE", TEXT, COMPARE(page), "an HTML page with both clips in sync, a wipe and the difference"},
     {"--frame-rate", "FPS", RATE, COMPARE(frame_rate), "at which the page plays; default the runs' own, or else 24"},
-    {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress bar and no table"},
+    {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress and no table"},
     SECTION("How it runs"),
     {"--threads", "N", COUNT, COMPARE(threads), "default every core"},
 };
@@ -132,7 +132,7 @@ static const Flag CONFORMANCE_FLAGS[] = {
     {"--threads", "N", COUNT, CONFORMANCE(threads), "the CPU's; default every core"},
     SECTION("Outputs"),
     {"--report", "FILE", TEXT, CONFORMANCE(report), "the results, as JSON"},
-    {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress bar and no table"},
+    {"--quiet", "", SWITCH, offsetof(Options, quiet), "no progress and no table"},
 };
 
 // Flags of the official pipelines, which a command copied from there may hold.

@@ -14,7 +14,7 @@ static int inspect(const char *path) {
     Ltx2Checkpoint checkpoint;
     Ltx2Error error;
     Ltx2Status status = ltx2_inspect(path, &checkpoint, &error);
-    if (status != LTX2_OK)
+    if (status != LTX2_OK || lost_file())
         return exit_status(status, &error);
 
     print_safely(stdout, path);

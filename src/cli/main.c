@@ -32,6 +32,13 @@ int complain(const char *format, ...) {
 }
 
 int exit_status(Ltx2Status status, const Ltx2Error *error) {
+    if (lost_file()) {
+        complain("%s was cut short while it was in use, or its disk failed. Check the file, and run again",
+                 lost_file());
+        if (status == LTX2_FAILED)
+            complain("%s", error->message);
+        return EXIT_FAILED;
+    }
     if (status == LTX2_OK)
         return EXIT_DONE;
     complain("%s", error->message);
@@ -69,6 +76,8 @@ static int run_command(int count, char **arguments) {
         print_commands(stdout);
         return EXIT_DONE;
     }
+    if (strcmp(name, "conformance") != 0) // which maps no file, and has its own words for a crash
+        catch_bus_errors();
     for (size_t i = 0; i < sizeof COMMANDS / sizeof *COMMANDS; i++)
         if (strcmp(name, COMMANDS[i].name) == 0)
             return COMMANDS[i].run(helps ? (char *[]){"--help", NULL} : arguments + 2);

@@ -1,4 +1,4 @@
-// The program's side of a running job: its warnings, its progress bar, and the signals that stop it.
+// The program's side of a running job: its warnings, its progress, and the signals that stop it.
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <time.h>
@@ -8,8 +8,8 @@
 
 #define CLEAR_LINE "\r\033[K"
 
-static volatile sig_atomic_t signal_received, may_die_at_once, bar_is_shown;
-static bool wants_bar;
+static volatile sig_atomic_t signal_received, may_die_at_once, bar_is_shown, is_cancelled;
+static void (*show_progress)(const Ltx2Progress *progress); // NULL with --quiet
 
 // ---- Signals. One kernel can run for minutes, so while no file is open a signal ends the process at once. Otherwise
 // it cancels the job, which removes its temporary files first.
@@ -32,7 +32,7 @@ static void on_signal(int number) {
         die(number);
 }
 
-// ---- The bar
+// ---- Progress
 
 static double seconds_since_first_call(void) {
     static struct timespec first;
@@ -42,17 +42,39 @@ static double seconds_since_first_call(void) {
     return (double)(now.tv_sec - first.tv_sec) + (double)(now.tv_nsec - first.tv_nsec) * 1e-9;
 }
 
+typedef struct {
+    char text[64];
+} Clock;
+
+static Clock clock_text(const char *label, double seconds) {
+    Clock clock;
+    long whole = (long)(seconds + 0.5);
+    snprintf(clock.text, sizeof clock.text, "%s%ld:%02ld:%02ld", label, whole / 3600, whole / 60 % 60, whole % 60);
+    return clock;
+}
+
+static Clock time_left(double seconds, double fraction) {
+    return seconds > 1 && fraction > 1e-6 ? clock_text("  ETA ", seconds * (1 - fraction) / fraction) : (Clock){""};
+}
+
+// A log cannot be redrawn. It gets a line after 5 seconds, 10, 20, 40 and then every minute, and none from a quick job.
+static void print_log_line(const Ltx2Progress *progress) {
+    static double next = 5;
+    double seconds = seconds_since_first_call();
+    if (seconds < next)
+        return;
+    next = seconds + (seconds < 60 ? seconds : 60);
+    fprintf(stderr, "ltx2: progress: %-7s %5.1f%% %s%s\n", progress->stage, 100 * progress->fraction,
+            clock_text("after ", seconds).text, time_left(seconds, progress->fraction).text);
+}
+
 static void draw_bar(const Ltx2Progress *progress) {
     static const char DONE[] = "##############################", LEFT[] = "..............................";
-    double seconds = seconds_since_first_call(), fraction = progress->fraction;
-    char eta[48] = "", line[128];
-    if (seconds > 1 && fraction > 1e-6) {
-        long left = (long)(seconds * (1 - fraction) / fraction + 0.5);
-        snprintf(eta, sizeof eta, "  ETA %ld:%02ld:%02ld", left / 3600, left / 60 % 60, left % 60);
-    }
+    double fraction = progress->fraction;
+    char line[128];
     int done = (int)(fraction * (sizeof DONE - 1));
     snprintf(line, sizeof line, "%-7s [%.*s%s] %3d%%%s", progress->stage, done, DONE, LEFT + done,
-             (int)(100 * fraction), eta);
+             (int)(100 * fraction), time_left(seconds_since_first_call(), fraction).text);
 
     struct winsize window = {0}; // a line that wrapped could not be redrawn
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
@@ -62,9 +84,9 @@ static void draw_bar(const Ltx2Progress *progress) {
 
 static bool on_progress(const Ltx2Progress *progress, void *context) {
     may_die_at_once = !progress->writing;
-    if (wants_bar)
-        draw_bar(progress);
-    return !signal_received;
+    if (show_progress)
+        show_progress(progress);
+    return !signal_received && !is_cancelled;
 }
 
 static void on_warning(const char *message, void *context) {
@@ -73,7 +95,7 @@ static void on_warning(const char *message, void *context) {
 }
 
 void monitor_begin(Ltx2Job *job, bool quiet) {
-    wants_bar = !quiet && isatty(STDERR_FILENO);
+    show_progress = quiet ? NULL : isatty(STDERR_FILENO) ? draw_bar : print_log_line;
     job->on_progress = on_progress;
     job->on_warning = on_warning;
     const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
@@ -83,6 +105,10 @@ void monitor_begin(Ltx2Job *job, bool quiet) {
         if (before.sa_handler != SIG_IGN) // as under nohup
             sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
     }
+}
+
+void monitor_cancel(void) {
+    is_cancelled = true;
 }
 
 void monitor_end(void) {

@@ -30,13 +30,18 @@ static void check_options(const Ltx2Compare *options, Error *error) {
                                {"--report", options->report},
                                {"--side-by-side", options->side_by_side},
                                {"--page", options->page}};
+    const OutputFormat formats[] = {AS_JSON, AS_PNG, AS_HTML};
     for (int i = INPUTS; i < COUNT(paths) && !failed(error); i++) {
         if (!paths[i].path)
             continue;
         check_collisions(paths[i], paths, i, error);
         if (is_frame_in(options->a, paths[i].path) || is_frame_in(options->b, paths[i].path))
             refuse(error, "%s %s would become a frame of a run. Choose another path", paths[i].flag, paths[i].path);
-        output_check(paths[i].path, error);
+        for (int run = A; run < RUNS && !failed(error); run++)
+            if (is_picture_of(paths[run].path, paths[i].path, error))
+                refuse(error, "%s %s would overwrite a frame of %s. Choose another path", paths[i].flag, paths[i].path,
+                       paths[run].flag);
+        output_check_as(paths[i].path, formats[i - INPUTS], error);
     }
 }
 

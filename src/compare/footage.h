@@ -38,6 +38,9 @@ void footage_close(Footage *footage);
 float *new_frame(Grid size, Error *error);
 bool read_frame(Footage *footage, int64_t index, float *rgb, Error *error);
 
+// Whether the path leads to the same file as one of a folder's numbered pictures. False if that is not a folder.
+bool is_picture_of(const char *folder, const char *path, Error *error);
+
 // ---- The forms, a file each. They find the path in `name`.
 
 void open_dump(Footage *footage, Error *error);

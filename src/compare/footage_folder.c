@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "compare/footage.h"
 #include "media/image.h"
+#include "media/output_file.h"
 
 typedef struct {
     struct dirent **entries;
@@ -20,6 +22,22 @@ static int is_our_frame(const struct dirent *entry) {
 static int is_numbered_picture(const struct dirent *entry) {
     int flags = FNM_CASEFOLD | FNM_PERIOD; // not the hidden twin that macOS leaves beside each file
     return fnmatch("*[0-9].png", entry->d_name, flags) == 0 || fnmatch("*[0-9].jp*g", entry->d_name, flags) == 0;
+}
+
+bool is_picture_of(const char *folder, const char *path, Error *error) {
+    DIR *listing = opendir(folder);
+    if (!listing) {
+        blame_memory_first(error);
+        return false;
+    }
+    bool found = false;
+    for (const struct dirent *entry = readdir(listing); entry && !found; entry = readdir(listing)) {
+        char picture[2 * PATH_MAX];
+        snprintf(picture, sizeof picture, "%s/%s", folder, entry->d_name);
+        found = is_numbered_picture(entry) && output_paths_collide(picture, path);
+    }
+    closedir(listing);
+    return found;
 }
 
 // The digits before the extension.

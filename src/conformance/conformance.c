@@ -48,8 +48,7 @@ static void check_options(Conformance *test, const char *port_file, Error *error
     options->trials = options->trial ? 1 : options->trials ? options->trials : DEFAULT_TRIALS;
     choose_ops(test, error);
     check_collisions((NamedPath){"--report", options->report}, &(NamedPath){"--device", port_file}, 1, error);
-    if (options->report && !failed(error))
-        output_check(options->report, error);
+    output_check_as(options->report, AS_JSON, error);
 }
 
 // The host's memory costs nothing until it is touched. Other memory is asked for only if it is known to be there.

@@ -119,6 +119,7 @@ bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, 
     if (!plan_open_from(&ladder->plan, &planned, &ladder->first_to_run->recipe, error))
         return false;
     settle_rounds(ladder, error);
+    report_loading(&ladder->plan, true, error);
     check_ladder_outputs(ladder, error);
     const Ltx2Job *settled = &ladder->plan.job;
     if (changes_look(ladder))

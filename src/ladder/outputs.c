@@ -29,10 +29,8 @@ void check_ladder_outputs(const Ladder *ladder, Error *error) {
     const Ltx2Ladder *options = &ladder->options;
     NamedPath paths[] = {
         {"--markdown", options->markdown}, {"--chart", options->chart}, {"--comparisons", options->comparisons}};
-    if (options->markdown)
-        output_check(options->markdown, error);
-    if (options->chart)
-        output_check(options->chart, error);
+    output_check_as(options->markdown, AS_MARKDOWN, error);
+    output_check_as(options->chart, AS_SVG, error);
     check_overwriting(&ladder->plan, paths, COUNT(paths), error);
     if (!options->comparisons || failed(error) || !output_check_folder(options->comparisons, error))
         return;
@@ -42,7 +40,7 @@ void check_ladder_outputs(const Ladder *ladder, Error *error) {
             paths[COUNT(paths) - 1].path = path.text;
             check_overwriting(&ladder->plan, paths, COUNT(paths), error);
             if (access(options->comparisons, F_OK) == 0)
-                output_check(path.text, error);
+                output_check_as(path.text, file == SIDE_BY_SIDE ? AS_PNG : AS_HTML, error);
         }
 }
 

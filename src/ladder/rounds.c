@@ -46,6 +46,7 @@ Plan plan_of(const Ladder *ladder, const Contender *contender, bool keeps_output
     plan.chapter = contender->chapter;
     plan.recipe = contender->recipe;
     plan.tiling = contender->tiling;
+    plan.why_no_gpu[0] = '\0'; // run_rounds() gives one estimate for all the runs
     // A lossy text encoder could predict another length, and the clips could then not be compared.
     if (contender->promise != SAME_BYTES && ladder->first_to_run->report.num_frames)
         plan.job.num_frames = ladder->first_to_run->report.num_frames;
@@ -163,9 +164,14 @@ void run_rounds(Ladder *ladder, Error *error) {
     ladder->runs = ladder->count * (1 + ladder->options.rounds + (job->trace != NULL)) + wants_clip(ladder);
     bool has_lead_in = ladder->first_to_run < ladder->contenders && changes_look(ladder);
     ladder->runs += has_lead_in + reference_runs(ladder);
+    if (wants_clip(ladder) || ladder->plan.why_no_gpu[0]) {
+        Plan last = plan_of(ladder, &ladder->contenders[ladder->count - 1], true);
+        memcpy(last.why_no_gpu, ladder->plan.why_no_gpu, sizeof last.why_no_gpu);
+        check_plan(&last, ladder->runs, error);
+    }
 
     Takes takes = {0};
-    if (has_lead_in)
+    if (has_lead_in && !failed(error))
         run_lead_in(ladder, &takes, error);
     for (int i = 0; i < ladder->count && !failed(error); i++)
         run_first(ladder, &ladder->contenders[i], &takes, error);

@@ -27,15 +27,13 @@ static void check_distinct(const ClipPaths *paths, Error *error) {
                 refuse(error, "two outputs would both be written to %s. Give each a name of its own", all[i]);
 }
 
-bool clip_check(const ClipPaths *paths, Error *error) {
+bool clip_check(const ClipPaths *paths, int64_t most_frames, Error *error) {
     if (paths->mp4 && mp4_check(error))
-        output_check(paths->mp4, error);
-    if (paths->wav)
-        output_check(paths->wav, error);
-    if (paths->contact_sheet)
-        output_check(paths->contact_sheet, error);
-    if (paths->frames_folder)
-        output_check_folder(paths->frames_folder, error);
+        output_check_as(paths->mp4, AS_MP4, error);
+    output_check_as(paths->wav, AS_WAV, error);
+    output_check_as(paths->contact_sheet, AS_PNG, error);
+    if (paths->frames_folder && !failed(error))
+        frames_folder_check(paths->frames_folder, most_frames, error);
     check_distinct(paths, error);
     return !failed(error);
 }
@@ -50,8 +48,19 @@ bool clip_check_nvenc(const ClipFormat *format, Error *error) {
     return mp4_check_nvenc(format, error);
 }
 
+bool clip_check_encoders(const ClipPaths *paths, const ClipFormat *format, int sample_rate, Error *error) {
+    return !paths->mp4 || mp4_check_encoders(format, sample_rate, error);
+}
+
+// x264 keeps the frames that it looks ahead to, those that it refers to, and one for each thread. Its figures are a
+// little above what libx264 164 was measured to take at 1920x1088: 20 bytes a pixel for one frame, and 167 at most.
+int64_t clip_writer_bytes(const ClipPaths *paths, const ClipFormat *format) {
+    int64_t x264 = paths->mp4 && format->route == X264_FROM_HOST ? smaller(20 + 10 * format->frames, 170) : 0;
+    return format->height * format->width * (x264 + (paths->frames_folder ? 3 : 0));
+}
+
 ClipWriter *clip_begin(const ClipPaths *paths, const ClipFormat *format, const Sound *sound, Error *error) {
-    if (!clip_check(paths, error) || !clip_check_format(paths, format, error))
+    if (failed(error) || !clip_check_format(paths, format, error))
         return NULL;
     ClipWriter *writer = allocate(error, sizeof *writer);
     if (!writer)
@@ -101,6 +110,7 @@ void clip_finish(ClipWriter *writer, Error *error) {
         fail(error, "the clip was to have %lld frames and was given %lld", (long long)writer->frames,
              (long long)writer->frames_added);
     mp4_end(writer->mp4, error);
+    frames_folder_finish(writer->folder, error);
     if (writer->sheet.image.rgb)
         write_png(&writer->sheet_file, &writer->sheet.image, error);
 }

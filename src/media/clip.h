@@ -26,14 +26,20 @@ typedef struct {
 
 typedef struct ClipWriter ClipWriter;
 
-// Refuses an output that cannot be written, or that needs an FFmpeg or an encoder that this build lacks.
-bool clip_check(const ClipPaths *paths, Error *error);
+// Refuses an output that cannot be written, is misnamed, or needs an FFmpeg or an encoder that this build lacks.
+bool clip_check(const ClipPaths *paths, int64_t most_frames, Error *error);
 
 // Refuses a size or frame rate that one of the outputs cannot hold.
 bool clip_check_format(const ClipPaths *paths, const ClipFormat *format, Error *error);
 
 // Opens NVENC for this format, and closes it again. If it cannot, the error says why.
 bool clip_check_nvenc(const ClipFormat *format, Error *error);
+
+// The same for the encoders that run on the host: libx264, unless NVENC is insisted on, and AAC.
+bool clip_check_encoders(const ClipPaths *paths, const ClipFormat *format, int sample_rate, Error *error);
+
+// The host's memory that writing takes, beyond the frames that it is given.
+int64_t clip_writer_bytes(const ClipPaths *paths, const ClipFormat *format);
 
 // The sound comes first so that the MP4 can interleave it. NULL with the error set.
 ClipWriter *clip_begin(const ClipPaths *paths, const ClipFormat *format, const Sound *sound, Error *error);
@@ -51,5 +57,5 @@ const char *clip_why_not_nvenc(const ClipWriter *writer);
 // Completes every file, but leaves it under its temporary name. Takes NULL.
 void clip_finish(ClipWriter *writer, Error *error);
 
-// Finishes, if that is still to do, and moves the files into place. If `error` is set, it removes them. Takes NULL.
+// Finishes, if that is still to do, and moves the files into place. If the work failed, it removes them. Takes NULL.
 void clip_end(ClipWriter *writer, Error *error);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/numbers.h"
 #include "media/raster.h"
 
 static bool starts_with(const char *bytes, const char *signature) {
@@ -30,25 +31,42 @@ static FILE *open_image(const char *path, Error *error) {
     return file;
 }
 
-bool image_read(const char *path, Image *image, Error *error) {
-    *image = (Image){0};
+static bool read_raster(Raster *raster, Error *error) {
+    const char *path = raster->path;
     FILE *file = open_image(path, error);
     if (!file)
         return false;
-    Raster raster = {.path = path};
     char head[32] = {0};
     errno = 0;
     if (fread(head, 1, sizeof head, file) == 0 || fseek(file, 0, SEEK_SET) != 0)
         fail(error, "cannot read the image %s: %s", path, strerror(errno));
     else if (starts_with(head, "\x89PNG"))
-        raster_read_png(&raster, file, error);
+        raster_read_png(raster, file, error);
     else if (starts_with(head, "\xff\xd8"))
-        raster_read_jpeg(&raster, file, error);
+        raster_read_jpeg(raster, file, error);
     else if (starts_with(head, "version https://git-lfs"))
         refuse(error, "%s is a Git LFS pointer. Run `git lfs pull` to fetch the image", path);
     else
         refuse(error, "%s is neither PNG nor JPEG, whatever its name says. Convert it to one of those", path);
     fclose(file);
+    return true;
+}
+
+// In bytes a pixel: the raster lives beside the RGB image, or beside a progressive JPEG's 16-bit coefficients. The
+// round trip through x264 was measured to take 15 at 4000x3000, the image included.
+ImageBytes image_bytes(const char *path, int crf, Error *error) {
+    enum { RECOMPRESSING = 16 };
+    Raster raster = {.path = path, .header_only = true};
+    read_raster(&raster, error);
+    int64_t pixels = raster.height * raster.width, channels = raster.model;
+    return (ImageBytes){pixels * RGB, pixels * (crf ? RECOMPRESSING : channels + larger(RGB, 2 * channels))};
+}
+
+bool image_read(const char *path, Image *image, Error *error) {
+    *image = (Image){0};
+    Raster raster = {.path = path};
+    if (!read_raster(&raster, error))
+        return false;
     raster_to_image(&raster, image, error);
     blame_memory_first(error); // the libraries would do without the orientation or the colour profile, and say nothing
     return !failed(error);

@@ -50,15 +50,6 @@ bool mp4_check_format(const ClipFormat *format, Error *error) {
     return true;
 }
 
-bool mp4_check_nvenc(const ClipFormat *format, Error *error) {
-    ClipFormat insisting = *format;
-    insisting.route = NVENC_ONLY;
-    H264 h264;
-    bool opens = h264_open(&h264, &insisting, error);
-    h264_close(&h264);
-    return opens;
-}
-
 // FFmpeg's codes are errno's, negated, but for its own, which are far larger.
 static bool wrote(const Mp4 *mp4, int result, Error *error) {
     if (result < 0 && result > -4096) {
@@ -79,9 +70,32 @@ static AVCodecContext *open_aac(int rate, Error *error) {
     encoder->sample_rate = rate;
     encoder->time_base = (AVRational){1, rate};
     encoder->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
-    if (!ffmpeg_ok(avcodec_open2(encoder, NULL, NULL), "encode AAC at this sample rate", error))
+    int result = avcodec_open2(encoder, NULL, NULL);
+    if (result == AVERROR(EINVAL))
+        refuse(error,
+               "an MP4 cannot hold this model's sound, since AAC has no rate of %d Hz. Use --wav and --frames-dir",
+               rate);
+    if (!ffmpeg_ok(result, "encode AAC", error))
         avcodec_free_context(&encoder);
     return encoder;
+}
+
+static bool try_route(ClipFormat format, VideoRoute route, Error *error) {
+    format.route = route;
+    H264 h264;
+    bool opens = h264_open(&h264, &format, error);
+    h264_close(&h264);
+    return opens;
+}
+
+bool mp4_check_nvenc(const ClipFormat *format, Error *error) {
+    return try_route(*format, NVENC_ONLY, error);
+}
+
+bool mp4_check_encoders(const ClipFormat *format, int sample_rate, Error *error) {
+    AVCodecContext *aac = open_aac(sample_rate, error);
+    avcodec_free_context(&aac);
+    return !failed(error) && (format->route == NVENC_ONLY || try_route(*format, X264_FROM_HOST, error));
 }
 
 // The model's sound is a little longer or shorter than its video. It is cut, or padded with silence, to match.

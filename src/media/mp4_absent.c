@@ -15,6 +15,10 @@ bool mp4_check_nvenc(const ClipFormat *format, Error *error) {
     return mp4_check(error);
 }
 
+bool mp4_check_encoders(const ClipFormat *format, int sample_rate, Error *error) {
+    return mp4_check(error);
+}
+
 Mp4 *mp4_begin(const OutputFile *file, const ClipFormat *format, const Sound *sound, Error *error) {
     mp4_check(error);
     return NULL;

@@ -5,11 +5,16 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
+
+#include "base/numbers.h"
+#include "base/text.h"
 
 // ---- Places. These return false with errno set, as the system calls do.
 
@@ -18,6 +23,10 @@ static bool join(char joined[PATH_MAX], const char *folder, const char *name) {
         return true;
     errno = ENAMETOOLONG;
     return false;
+}
+
+static const char *file_name(const char *path) {
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
 static bool real_folder_of(const char *path, char folder[PATH_MAX]) {
@@ -43,14 +52,18 @@ static FILE *standard_stream_at(const char *path) {
     return NULL;
 }
 
+static bool name_temporary(const char *folder, char temporary[PATH_MAX]) {
+    static atomic_uint serial;
+    char name[64];
+    snprintf(name, sizeof name, ".ltx2-%d-%u.part", (int)getpid(), serial++);
+    return join(temporary, folder, name);
+}
+
 // Not mkstemp(), whose files only their owner may read: here the umask decides, as for any new file.
 static bool create_temporary(const char *folder, char temporary[PATH_MAX]) {
-    static atomic_uint serial;
     int descriptor;
     do {
-        char name[64];
-        snprintf(name, sizeof name, ".ltx2-%d-%u.part", (int)getpid(), serial++);
-        if (!join(temporary, folder, name))
+        if (!name_temporary(folder, temporary))
             return false;
         descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     } while (descriptor < 0 && errno == EEXIST);
@@ -62,6 +75,14 @@ static bool create_temporary(const char *folder, char temporary[PATH_MAX]) {
         return true;
     unlink(temporary);
     return false;
+}
+
+static bool create_temporary_folder(const char *folder, char temporary[PATH_MAX]) {
+    bool made;
+    do
+        made = name_temporary(folder, temporary) && mkdir(temporary, 0777) == 0;
+    while (!made && errno == EEXIST);
+    return made;
 }
 
 // ---- Beginning
@@ -79,12 +100,17 @@ static bool refuse_path(const char *path, Error *error) {
     return refuse(error, "cannot write %.1000s: %s. Choose another path", path, strerror(errno));
 }
 
+void output_forget(OutputFile *file) {
+    free(file->path);
+    free(file->temporary);
+    free(file->obstacle);
+    *file = (OutputFile){0};
+}
+
 static void discard(OutputFile *file) {
     if (file->temporary)
         unlink(file->temporary);
-    free(file->path);
-    free(file->temporary);
-    *file = (OutputFile){0};
+    output_forget(file);
 }
 
 static bool keep_names(OutputFile *file, const char *target, const char *temporary, Error *error) {
@@ -92,8 +118,8 @@ static bool keep_names(OutputFile *file, const char *target, const char *tempora
     file->temporary = formatted(error, "%s", temporary);
     if (!failed(error))
         return true;
-    unlink(temporary);
-    discard(file);
+    remove(temporary);
+    output_forget(file);
     return false;
 }
 
@@ -131,7 +157,7 @@ static bool begin_stream(OutputFile *file, const char *path, Error *error) {
     return file->is_stream;
 }
 
-bool output_begin(OutputFile *file, const char *path, Error *error) {
+static bool begin_in_place(OutputFile *file, const char *path, Error *error) {
     *file = (OutputFile){0};
     if (failed(error))
         return false;
@@ -154,6 +180,33 @@ bool output_begin(OutputFile *file, const char *path, Error *error) {
     if (exists && !S_ISREG(old.st_mode))
         return begin_stream(file, path, error);
     return begin_replacement(file, path, exists ? &old : NULL, error);
+}
+
+static bool begin_elsewhere(OutputFile *file, const char *path, bool (*create)(const char *, char[PATH_MAX]),
+                            const Error *obstacle, Error *error) {
+    char folder[PATH_MAX], temporary[PATH_MAX];
+    pass_on_failure(error, obstacle);
+    if (failed(error) || !realpath(temporary_folder(), folder) || !create(folder, temporary))
+        return refuse(error, "%s", obstacle->message);
+    file->obstacle = formatted(error, "%s", obstacle->message);
+    return keep_names(file, path, temporary, error);
+}
+
+bool output_begin(OutputFile *file, const char *path, Error *error) {
+    *file = (OutputFile){0};
+    Error obstacle = {0};
+    return !failed(error) &&
+           (begin_in_place(file, path, &obstacle) || begin_elsewhere(file, path, create_temporary, &obstacle, error));
+}
+
+bool output_begin_folder(OutputFile *folder, const char *path, Error *error) {
+    *folder = (OutputFile){0};
+    char target[PATH_MAX], temporary[PATH_MAX];
+    if (realpath(path, target) && create_temporary_folder(target, temporary))
+        return keep_names(folder, target, temporary, error);
+    Error obstacle = {0};
+    refuse_path(path, &obstacle);
+    return begin_elsewhere(folder, path, create_temporary_folder, &obstacle, error);
 }
 
 // ---- Writing and ending
@@ -211,17 +264,36 @@ static void send_copy(const OutputFile *file, Error *error) {
         fclose(finished);
 }
 
-// A rename takes no room and no memory, so files that are to appear together do not fail between one and the next.
-static void deliver(const OutputFile *file, Error *error) {
-    if (file->is_stream)
-        send_copy(file, error);
-    else if (rename(file->temporary, file->path) != 0)
-        fail_to_write(error, file->path);
+// It gets a name that shows in a listing and has the target's extension: kept-1-clip.mp4.
+void output_keep(const OutputFile *file, const char *why, Error *error) {
+    char kept[2 * PATH_MAX];
+    int folder_length = (int)(strrchr(file->temporary, '/') - file->temporary), number = 0;
+    do
+        snprintf(kept, sizeof kept, "%.*s/kept-%d-%s", folder_length, file->temporary, ++number, file_name(file->path));
+    while (lstat(kept, &(struct stat){0}) == 0);
+    const char *place = rename(file->temporary, kept) == 0 ? kept : file->temporary;
+    APPEND(error->message, "%s%.700s next time. The finished output is kept as %.1000s",
+           failed(error) ? ". Also, " : "", why, place);
+    error->status = STATUS_MISPLACED;
+}
+
+// A rename takes no room and no memory, so files that are to appear together seldom fail between one and the next.
+static void move_into_place(OutputFile *file, Error *error) {
+    if (file->obstacle) {
+        output_keep(file, file->obstacle, error);
+    } else if (rename(file->temporary, file->path) != 0) {
+        Error why = {0};
+        fail_to_write(&why, file->path);
+        output_keep(file, why.message, error);
+    }
+    output_forget(file);
 }
 
 void output_end(OutputFile *file, Error *error) {
-    if (file->temporary && !failed(error))
-        deliver(file, error);
+    if (file->is_stream && work_is_whole(error))
+        send_copy(file, error);
+    else if (file->temporary && work_is_whole(error))
+        move_into_place(file, error);
     discard(file);
 }
 
@@ -233,10 +305,33 @@ void output_end_streams(OutputFile *files, int count, Error *error) {
 
 // ---- Checking. Each check does the real thing and undoes it, since permission bits tell only part of the story.
 
+// A rename cannot be undone, so this asks about what would stop it. rmdir() never removes a file, but before Linux says
+// "Not a directory" it makes the checks that it would make for the rename.
+static void check_replaceable(const char *path, const char *target, Error *error) {
+    struct statx status;
+    if (statx(AT_FDCWD, target, 0, 0, &status) == 0 && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        refuse(error, "cannot replace %s: the file itself is mounted there. Mount the folder that holds it instead",
+               path);
+    else if (rmdir(target) != 0 && errno == EPERM)
+        refuse(error,
+               "cannot replace %s: it is another user's file in a shared folder, or is protected. Choose another path",
+               path);
+}
+
 bool output_check(const char *path, Error *error) {
     OutputFile file;
-    output_begin(&file, path, error);
+    if (begin_in_place(&file, path, error) && !file.is_stream)
+        check_replaceable(path, file.path, error);
     discard(&file);
+    return !failed(error);
+}
+
+// A link has two names, and both must be true. What the shell has sent standard output to is not ours to judge.
+bool output_check_as(const char *path, OutputFormat format, Error *error) {
+    char target[PATH_MAX];
+    if (path && output_check(path, error) && output_check_name(path, format, error) && !standard_stream_at(path) &&
+        realpath(path, target))
+        output_check_name(target, format, error);
     return !failed(error);
 }
 
@@ -257,6 +352,8 @@ bool output_check_folder(const char *path, Error *error) {
     bool exists = stat(path, &status) == 0;
     if (exists && !S_ISDIR(status.st_mode))
         return refuse(error, "cannot write into %s: it is a file. Give a folder", path);
+    if (!exists && !output_check_name(path, AS_FOLDER, error))
+        return false;
     if (!exists && mkdir(path, 0777) != 0)
         return refuse_path(path, error);
     bool works = takes_files(path, error);
@@ -265,10 +362,52 @@ bool output_check_folder(const char *path, Error *error) {
     return works;
 }
 
+// Some network disks do not know their size, and say 0. Root may use the blocks that are held back from others.
+static double free_bytes(const char *path) {
+    struct statvfs disk;
+    if (statvfs(path, &disk) != 0 || disk.f_blocks == 0)
+        return INFINITY;
+    return (double)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * (double)disk.f_frsize;
+}
+
+// Making a file long takes no room, but meets any limit on its size. Returns the disk that it is on.
+static dev_t check_size(const OutputFile *file, int64_t bytes, Error *error) {
+    struct stat status = {0};
+    if (stat(file->temporary, &status) != 0 || (truncate(file->temporary, bytes) != 0 && errno == EFBIG))
+        output_fail(file, error);
+    return status.st_dev;
+}
+
+bool output_check_room(const OutputSize *outputs, int count, Error *error) {
+    dev_t *disks = allocate(error, count * (int64_t)sizeof *disks);
+    for (int i = 0; i < count; i++) {
+        OutputFile file;
+        if (!outputs[i].path || !begin_in_place(&file, outputs[i].path, error))
+            continue;
+        double needed = 0, available = free_bytes(file.temporary);
+        disks[i] = check_size(&file, outputs[i].bytes, error);
+        for (int j = 0; j <= i; j++)
+            needed += outputs[j].path && disks[j] == disks[i] ? (double)outputs[j].bytes : 0;
+        if (needed > available && !failed(error)) {
+            errno = ENOSPC;
+            output_fail(&file, error);
+            APPEND(error->message, ". This job needs at least %.1f MiB there, and %.1f MiB are free", needed / MIB,
+                   available / MIB);
+        }
+        discard(&file);
+    }
+    free(disks);
+    return !failed(error);
+}
+
+// A file that exists is known by its number, since a mount or a disk that ignores case can give it several real paths.
 bool output_paths_collide(const char *first, const char *second) {
-    struct stat status;
-    if (stat(first, &status) == 0 && S_ISCHR(status.st_mode))
+    struct stat a, b;
+    bool exists = stat(first, &a) == 0;
+    if (exists && S_ISCHR(a.st_mode))
         return false; // /dev/null takes any number
+    if (exists && S_ISREG(a.st_mode) && stat(second, &b) == 0)
+        return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
     char first_target[PATH_MAX], second_target[PATH_MAX];
     return real_target(first, first_target) && real_target(second, second_target) &&
            strcmp(first_target, second_target) == 0;

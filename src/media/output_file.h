@@ -5,25 +5,40 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "media/output_name.h"
 
 typedef struct {
     char *path;      // the target
     char *temporary; // write here: always an ordinary file, by its absolute path
     bool is_stream;  // the target is a device, a pipe or standard output, and is sent a copy in place of the rename
+    char *obstacle;  // why the target could not be written when the file was begun, or NULL
 } OutputFile;
 
 // Refuses a path that could not be written, and leaves nothing behind. For use before the long work.
 bool output_check(const char *path, Error *error);
+// The same, and also refuses a name that promises another format. NULL passes.
+bool output_check_as(const char *path, OutputFormat format, Error *error);
 // The same for a folder of files, which need not exist yet if its parent does.
 bool output_check_folder(const char *path, Error *error);
+
+typedef struct {
+    const char *path; // NULL if it is not wanted
+    int64_t bytes;
+} OutputSize;
+
+// Fails if these files would not all fit on their disks.
+bool output_check_room(const OutputSize *outputs, int count, Error *error);
 
 // True if writing one path would replace what was written to the other.
 bool output_paths_collide(const char *first, const char *second);
 
 const char *temporary_folder(void); // TMPDIR, or the usual one
 
-// Leaves `file` zeroed if it fails.
+// The path is one that passed its check. If it has gone bad since, the work is not given up: the file is written in
+// TMPDIR, and is kept there at the end. Leaves `file` zeroed if it fails.
 bool output_begin(OutputFile *file, const char *path, Error *error);
+// The same for a folder. The temporary is a folder inside it, which the caller fills, empties and removes.
+bool output_begin_folder(OutputFile *folder, const char *path, Error *error);
 
 // The temporary as a stdio stream, or NULL with the error set. Closing reports any write that failed, and takes NULL.
 FILE *output_open(const OutputFile *file, Error *error);
@@ -33,8 +48,17 @@ void output_close(const OutputFile *file, FILE *stream, Error *error);
 bool output_fail(const OutputFile *file, Error *error);
 void output_sync(const OutputFile *file, Error *error);
 
-// Moves the file into place or, if `error` is set, removes it. Does nothing to a zeroed OutputFile.
+// One output that cannot take its name is no reason to remove the others.
+static inline bool work_is_whole(const Error *error) {
+    return !failed(error) || error->status == STATUS_MISPLACED;
+}
+
+// Moves the file into place or, if the work is not whole, removes it. Does nothing to a zeroed OutputFile.
 void output_end(OutputFile *file, Error *error);
+
+// Keeps a finished temporary that could not be moved into place, and adds to `error` why, and where it is.
+void output_keep(const OutputFile *file, const char *why, Error *error);
+void output_forget(OutputFile *file); // frees it, and touches no file
 
 // Ends those of some files that are streams. A stream may still refuse its bytes, which a rename will not, so among
 // files that are to appear together the streams go first.

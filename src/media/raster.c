@@ -15,7 +15,7 @@ bool raster_allocate(Raster *raster, int64_t height, int64_t width, ColourModel 
     raster->height = height;
     raster->width = width;
     raster->model = model;
-    raster->pixels = allocate(error, height * width * model);
+    raster->pixels = raster->header_only ? NULL : allocate(error, height * width * model);
     return raster->pixels != NULL;
 }
 

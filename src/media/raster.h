@@ -14,6 +14,7 @@ typedef enum { GREY = 1, RGB = 3, INVERTED_CMYK = 4 } ColourModel;
 
 typedef struct {
     const char *path; // for messages
+    bool header_only; // then the decoder stops once it knows the size and the colour model
     uint8_t *pixels;  // [height][width][model]
     int64_t height, width;
     ColourModel model;
@@ -25,7 +26,8 @@ typedef struct {
 void raster_read_png(Raster *raster, FILE *file, Error *error);
 void raster_read_jpeg(Raster *raster, FILE *file, Error *error);
 
-// For the decoders. raster_allocate() refuses more than MAX_MEGAPIXELS; `tiff` is EXIF data without its signature.
+// For the decoders. raster_allocate() refuses more than MAX_MEGAPIXELS, and is false if there is nothing to fill.
+// `tiff` is EXIF data without its signature.
 bool raster_allocate(Raster *raster, int64_t height, int64_t width, ColourModel model, Error *error);
 void raster_take_orientation(Raster *raster, const uint8_t *tiff, int64_t bytes);
 void raster_refuse_damage(const Raster *raster, bool ended_early, const char *reason, Error *error);

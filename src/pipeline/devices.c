@@ -1,5 +1,7 @@
 #include "pipeline/devices.h"
 
+#include <omp.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -50,13 +52,39 @@ static void offer_hopper(Device *device, Error *error) {
         refuse(error, "--kernels sm_90a needs --device cuda on an H100 or H200, or --device emu. Leave it out here");
 }
 
-// A job that names the CPU's kernels wants the CPU, and one that names its threads need not be told that it got it.
-static Device *default_device(const Ltx2Job *job, Device *host) {
+static void warn_of_cpu(const Ltx2Job *job, const char *why_no_gpu) {
+    warn(job, "running on the CPU, since %s. --device cpu does so without this warning", why_no_gpu);
+}
+
+// A job that names the CPU's kernels wants the CPU. One that names its threads is told that it got it only if that
+// means a long wait, which the rehearsal will show.
+static Device *default_device(const Ltx2Job *job, Devices *devices) {
     Error why_not = {0};
     Device *gpu = job->kernels ? NULL : cuda_open(&why_not);
+    snprintf(devices->why_no_gpu, sizeof devices->why_no_gpu, "%.*s", LTX2_REASON_SIZE - 1, why_not.message);
     if (failed(&why_not) && !job->threads)
-        warn(job, "running on the CPU, since %s. --device cpu does so without this warning", why_not.message);
-    return gpu ? gpu : host;
+        warn_of_cpu(job, why_not.message);
+    return gpu ? gpu : devices->host;
+}
+
+// The rate is that of the whole clip in docs/speed.md, rounded down: 3.0 TFLOP in 23 s on two cores with AVX2.
+void warn_of_long_wait(const Ltx2Job *job, const char *why_no_gpu, double work, bool may_be_more) {
+    enum { GFLOPS_A_THREAD = 60, MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+    int threads = (int)smaller(job->threads ? job->threads : omp_get_max_threads(), omp_get_num_procs());
+    double seconds = work / (GFLOPS_A_THREAD * 1e9 * threads);
+    if (!*why_no_gpu || seconds < MINUTE)
+        return;
+    if (job->threads)
+        warn_of_cpu(job, why_no_gpu);
+    int unit = seconds < 2 * HOUR ? MINUTE : seconds < 2 * DAY ? HOUR : DAY;
+    warn(job,
+         "this will take %s %.1f %s on the CPU. That is a rough estimate, for %d thread%s at %d GFLOP/s each. A "
+         "smaller or shorter clip is quicker",
+         may_be_more ? "at least" : "about", seconds / unit,
+         unit == MINUTE ? "minutes"
+         : unit == HOUR ? "hours"
+                        : "days",
+         threads, threads == 1 ? "" : "s", GFLOPS_A_THREAD);
 }
 
 static Device *dry_device(int capability, Error *error) {
@@ -66,11 +94,12 @@ static Device *dry_device(int capability, Error *error) {
     return dry;
 }
 
-static Device *open_device(const Ltx2Job *job, Device *host, Error *error) {
+static Device *open_device(const Ltx2Job *job, Devices *devices, Error *error) {
+    Device *host = devices->host;
     if (job->port || port_path(job))
         return port_open(job->port, job->device, host, error);
     if (!job->device)
-        return default_device(job, host);
+        return default_device(job, devices);
     if (strcmp(job->device, "cpu") == 0)
         return host;
     if (strcmp(job->device, "dry") == 0)
@@ -89,7 +118,7 @@ Devices open_devices(const Ltx2Job *job, Error *error) {
     check_choice(job, error);
     const char *kernels = emulated_capability(job) || asks_for_hopper(job) ? NULL : job->kernels;
     Devices devices = {.host = failed(error) ? NULL : cpu_open(job->threads, kernels, error)};
-    devices.device = failed(error) ? NULL : open_device(job, devices.host, error);
+    devices.device = failed(error) ? NULL : open_device(job, &devices, error);
     if (devices.device && is_port(devices.device))
         set_port_tolerance(devices.device, job->port_tolerance);
     if (devices.device && asks_for_hopper(job))

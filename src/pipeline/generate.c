@@ -7,6 +7,8 @@
 
 #include "base/numbers.h"
 #include "base/timer.h"
+#include "media/wav.h"
+#include "pipeline/devices.h"
 #include "pipeline/job.h"
 #include "pipeline/offers.h"
 #include "pipeline/op_dump.h"
@@ -25,6 +27,8 @@ typedef struct {
     int64_t peak_bytes; // with the weights
     double work;
     const char *remedy; // for what takes the most memory
+    Sound sound;        // its length and its rate
+    int64_t dump_bytes;
 } Needs;
 
 static const char *remedy_for_decoder(const Plan *plan) {
@@ -55,6 +59,7 @@ static const char *remedy_for(const Run *run) {
                 {remedy_for_weights(run) ? run->counters[STAGE_1].peak_bytes - run->counters[STAGE_1].mask_bytes : 0,
                  remedy_for_weights(run)},
                 {run->record.bytes, ", or drop --dump"},
+                {run->plan->image_bytes, ", or scale the --image files down"},
                 {decode->host_frame_bytes,
                  run->plan->recipe.converts_on_device ? "" : ", or stream the frames out through --with nvenc"},
                 {decode->peak_bytes, remedy_for_decoder(run->plan)}};
@@ -80,6 +85,11 @@ static Needs rehearse(const Plan *plan, int64_t frames, bool length_is_final, Er
     needs.clip = run_phase(&run, make_clip, UNLIMITED);
     if (run.watcher && !trial.matched)
         refuse_pattern("--dump-ops-values", trial.pattern, error);
+    ClipFormat format = clip_format(plan, frames);
+    needs.prompt.host_bytes += plan->image_bytes;
+    needs.clip.host_bytes += plan->image_bytes + clip_writer_bytes(&plan->outputs, &format);
+    needs.sound = run.sound;
+    needs.dump_bytes = run.record.bytes;
     needs.work = work_done(&run);
     needs.remedy = remedy_for(&run);
     if (length_is_final)
@@ -128,10 +138,31 @@ static void warn_of_paging(const Plan *plan, Needs needs) {
              (double)needs.peak_bytes / GIB, (double)available / GIB);
 }
 
+// The outputs are opened only after the sampling, so whatever can be known of them now is tried now. The size of a
+// compressed one cannot be.
+static void check_delivery(const Plan *plan, int64_t frames, Needs needs, Error *error) {
+    const OutputSize sizes[] = {{plan->outputs.wav, wav_bytes(needs.sound.count)}, {plan->job.dump, needs.dump_bytes}};
+    ClipFormat format = clip_format(plan, frames);
+    if (output_check_room(sizes, COUNT(sizes), error))
+        clip_check_encoders(&plan->outputs, &format, needs.sound.rate, error);
+}
+
+static void check_needs(const Plan *plan, int64_t frames, Needs needs, int runs, bool may_be_longer, Error *error) {
+    if (failed(error))
+        return;
+    warn_of_long_wait(&plan->job, plan->why_no_gpu, runs * needs.work, may_be_longer);
+    check_memory(plan, frames, needs, error);
+    check_delivery(plan, frames, needs, error);
+}
+
+void check_plan(const Plan *plan, int runs, Error *error) {
+    int64_t frames = fewest_frames(plan);
+    check_needs(plan, frames, rehearse(plan, frames, false, error), runs, plan->job.num_frames == 0, error);
+}
+
 static Needs prepare(Run *run, int64_t frames, bool length_is_final) {
     Needs needs = rehearse(run->plan, frames, length_is_final, run->error);
-    if (!failed(run->error))
-        check_memory(run->plan, frames, needs, run->error);
+    check_needs(run->plan, frames, needs, 1, !length_is_final, run->error);
     run->clip.frames = frames;
     run->total_work = length_is_final ? needs.work : 0;
     return needs;
@@ -146,7 +177,7 @@ static void perform(Run *run) {
         return;
     }
     bool predicts = job->num_frames == 0;
-    Needs needs = prepare(run, predicts ? frames_for_seconds(job, job->min_seconds) : job->num_frames, !predicts);
+    Needs needs = prepare(run, fewest_frames(run->plan), !predicts);
     run_phase(run, read_prompt, needs.prompt.device_bytes);
     if (predicts && !failed(run->error)) {
         int64_t frames = frames_for_seconds(job, run->predicted_seconds);

@@ -9,8 +9,12 @@ typedef struct {
     OutputFile dump, ops, trace, report;
 } Drafts;
 
+// What run_plan does before its work, for a caller that will come to this plan only after other runs: checks its memory
+// and outputs, and warns if `runs` like it will take long for want of a GPU.
+void check_plan(const Plan *plan, int runs, Error *error);
+
 // The load stage is charged from the time `began`. `trace` and `trail` may be NULL; the caller frees the trail.
 Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, Drafts *drafts, Error *error);
 
-// Moves the drafts into place or, if `error` is set, removes them.
+// Moves the drafts into place or, if the work failed, removes them.
 void publish(Drafts *drafts, Error *error);

@@ -127,7 +127,9 @@ static void check_images(const Ltx2Job *job, Error *error) {
         if (!image->path)
             refuse(error, "an image has no path. Name a PNG or JPEG file");
         else if (image->frame < 0)
-            refuse(error, "--image %s: frame %" PRId64 " is negative. Frames count from 0", image->path, image->frame);
+            refuse(error,
+                   "--image %s: frame %" PRId64 " is negative. Frames count from 0, so the last is --num-frames less 1",
+                   image->path, image->frame);
         else if (!(image->strength >= 0 && image->strength <= 1))
             refuse(error, "--image %s: strength %g is out of range. Use 0 to 1", image->path, image->strength);
         else if ((image->crf < 0 && image->crf != LTX2_MODEL_CRF) || image->crf > 51)

@@ -11,8 +11,24 @@
 #include "pipeline/job.h"
 #include "pipeline/sparsity.h"
 #include "pipeline/training.h"
+#include "weights/integrity.h"
 
 enum { DEFAULT_FRAMES = 121 };
+
+bool report_loading(const Plan *plan, bool writing, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    if (job->on_progress && !failed(error) && !job->on_progress(&(Ltx2Progress){"load", 0, writing}, job->context))
+        cancel(error);
+    return !failed(error);
+}
+
+int64_t fewest_frames(const Plan *plan) {
+    return plan->job.num_frames ? plan->job.num_frames : frames_for_seconds(&plan->job, plan->job.min_seconds);
+}
+
+int64_t most_frames(const Plan *plan) {
+    return plan->job.num_frames ? plan->job.num_frames : frames_for_seconds(&plan->job, plan->job.max_seconds);
+}
 
 void check_collisions(NamedPath output, const NamedPath *others, int count, Error *error) {
     for (int i = 0; i < count; i++)
@@ -72,8 +88,7 @@ static void check_outputs(Plan *plan, Error *error) {
     Ltx2Job *job = &plan->job;
     bool has_results = job->output_path || job->wav || job->frames_dir || job->contact_sheet || job->dump ||
                        job->trace || job->dump_ops;
-    if (job->report)
-        output_check(job->report, error);
+    output_check_as(job->report, AS_JSON, error);
     if (!plan->device->computes) {
         if (job->dump_ops)
             refuse(error, "--dump-ops records what each op computes, and --device dry computes nothing. Drop one");
@@ -85,12 +100,12 @@ static void check_outputs(Plan *plan, Error *error) {
     if (!has_results && !job->report)
         refuse(error, "there is no output. Name the clip with --output-path clip.mp4");
     plan->outputs = (ClipPaths){job->output_path, job->wav, job->frames_dir, job->contact_sheet};
-    if (!failed(error) && clip_check(&plan->outputs, error) && job->dump)
-        output_check(job->dump, error);
-    if (job->trace)
-        output_check(job->trace, error);
-    if (job->dump_ops)
-        output_check(job->dump_ops, error);
+    ClipFormat format = clip_format(plan, fewest_frames(plan));
+    if (!failed(error) && clip_check(&plan->outputs, most_frames(plan), error))
+        clip_check_format(&plan->outputs, &format, error);
+    output_check_as(job->dump, AS_SAFETENSORS, error);
+    output_check_as(job->trace, AS_JSON, error);
+    output_check_as(job->dump_ops, AS_JSON_LINES, error);
 }
 
 static void settle_length(Plan *plan, bool has_range, Error *error) {
@@ -107,10 +122,8 @@ static void settle_length(Plan *plan, bool has_range, Error *error) {
              " frames. Give --num-frames for another",
              job->num_frames);
     }
-    int64_t shortest = job->num_frames ? job->num_frames : frames_for_seconds(job, job->min_seconds);
-    ClipFormat format = clip_format(plan, shortest);
-    if (!failed(error) && check_length(job, shortest, error))
-        clip_check_format(&plan->outputs, &format, error);
+    if (!failed(error))
+        check_length(job, fewest_frames(plan), error);
 }
 
 static int crf_of(const Plan *plan, const Ltx2Image *image) {
@@ -139,13 +152,46 @@ static void read_negative_prompt(Plan *plan, const Tokenizer *tokenizer, Error *
              PROMPT_TOKENS, plan->negative_prompt.dropped);
 }
 
-static void read_inputs(Plan *plan, Error *error) {
+// A dry run reads no weight, so for it a header and a hole will do.
+static void check_weights(const Plan *plan, Checkpoint *weights, Error *error) {
+    if (weights && plan->device->computes && watch_file(&weights->file, error))
+        check_downloaded(&weights->file, error);
+}
+
+// From the headers, since the system may kill a process that takes too much before any allocation has failed.
+static void check_room_for_images(Plan *plan, Error *error) {
     const Ltx2Job *job = &plan->job;
-    for (int i = 0; i < job->image_count && !failed(error); i++)
+    int64_t peak = 0;
+    for (int i = 0; i < job->image_count && !failed(error); i++) {
+        int crf = plan->device->computes ? crf_of(plan, &job->images[i]) : 0;
+        ImageBytes bytes = image_bytes(job->images[i].path, crf, error);
+        peak = larger(peak, plan->image_bytes + bytes.peak);
+        plan->image_bytes += bytes.kept;
+    }
+    if (peak > 0 && peak > host_available_bytes())
+        refuse(error,
+               "reading the images needs %.1f GiB of memory, and this machine has %.1f GiB. Scale the --image files "
+               "down: no more than %" PRId64 "x%" PRId64 " pixels of each are used",
+               (double)peak / GIB, (double)host_available_bytes() / GIB, job->width, job->height);
+}
+
+static void read_images(Plan *plan, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    check_room_for_images(plan, error);
+    for (int i = 0; i < job->image_count && report_loading(plan, false, error); i++)
         if (image_read(job->images[i].path, &plan->images[i], error) && plan->device->computes)
             image_recompress(&plan->images[i], crf_of(plan, &job->images[i]), error);
-    if (job->noise)
-        plan->noise = checkpoint_open(job->noise, error);
+}
+
+static void read_inputs(Plan *plan, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    for (CheckpointKind part = 0; part < PARTS; part++)
+        check_weights(plan, plan->parts.of[part], error);
+    for (int i = 0; i < plan->loras.count; i++)
+        check_weights(plan, plan->loras.each[i].file, error);
+    plan->noise = job->noise ? checkpoint_open(job->noise, error) : NULL;
+    if (plan->noise)
+        watch_file(&plan->noise->file, error);
 
     Tokenizer *tokenizer = failed(error) ? NULL : load_tokenizer(plan->parts.of[PART_TEXT_ENCODER], error);
     if (tokenizer && tokenize_prompt(tokenizer, job->prompt, &plan->prompt, error) && plan->prompt.dropped > 0)
@@ -154,6 +200,7 @@ static void read_inputs(Plan *plan, Error *error) {
     if (plan->steering.negative_prompt && !failed(error))
         read_negative_prompt(plan, tokenizer, error);
     tokenizer_free(tokenizer);
+    read_images(plan, error);
 }
 
 static bool asks_for_tiles(const Ltx2Job *job) {
@@ -185,7 +232,9 @@ bool plan_open_from(Plan *plan, const Ltx2Job *given, const Recipe *first, Error
     *plan = (Plan){.job = checked_job(given, error)};
     const Ltx2Job *job = &plan->job;
     plan->chapter = chapter_for(job, error);
+    report_loading(plan, false, error);
     Devices devices = open_devices(job, error);
+    memcpy(plan->why_no_gpu, devices.why_no_gpu, sizeof plan->why_no_gpu);
     plan->device = devices.device;
     plan->host = devices.host;
     plan->port_path = port_path(job);
@@ -213,12 +262,12 @@ bool plan_open_from(Plan *plan, const Ltx2Job *given, const Recipe *first, Error
     if (!failed(error))
         open_loras(&plan->loras, job, &plan->parts, &plan->recipe.seams, error);
     if (!failed(error))
-        check_outputs(plan, error);
-    if (!failed(error))
-        check_overwriting(plan, NULL, 0, error);
-    if (!failed(error))
         settle_length(plan, has_range, error);
     if (!failed(error))
+        check_overwriting(plan, NULL, 0, error);
+    if (report_loading(plan, true, error)) // each output is tried with a temporary file
+        check_outputs(plan, error);
+    if (report_loading(plan, false, error))
         plan->encoder = choose_encoder(job, &plan->recipe, clip_format(plan, 1), error);
     if (!failed(error))
         read_inputs(plan, error);
@@ -234,7 +283,7 @@ void plan_close(Plan *plan) {
     close_loras(&plan->loras);
     close_parts(&plan->parts);
     meter_close(plan->meter);
-    close_devices((Devices){plan->device, plan->host});
+    close_devices((Devices){.device = plan->device, .host = plan->host});
 }
 
 Tiling tiling_of(const Ltx2Job *job) {

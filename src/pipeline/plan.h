@@ -14,9 +14,10 @@ typedef struct {
     Ltx2Job job; // with its defaults filled in; `num_frames` is 0 if the duration head is to decide
     const Chapter *chapter;
     Recipe recipe;
-    Device *device, *host; // the same, if the device is the CPU
-    const char *port_path; // or NULL
-    Meter *meter;          // or NULL
+    Device *device, *host;             // the same, if the device is the CPU
+    const char *port_path;             // or NULL
+    Meter *meter;                      // or NULL
+    char why_no_gpu[LTX2_REASON_SIZE]; // see Devices
     Dtype precision;
     Tiling tiling;
     int64_t gpu_bytes; // see Decoding
@@ -29,7 +30,8 @@ typedef struct {
     Steering steering;
     Prompt prompt, negative_prompt;
     Image images[LTX2_MAX_IMAGES];
-    Checkpoint *noise; // or NULL
+    int64_t image_bytes; // that they hold for the whole run
+    Checkpoint *noise;   // or NULL
 } Plan;
 
 // Close it even if this fails.
@@ -37,6 +39,13 @@ bool plan_open(Plan *plan, const Ltx2Job *job, Error *error);
 // For a plan that will be run with several recipes. They all get the files that the first would choose.
 bool plan_open_from(Plan *plan, const Ltx2Job *job, const Recipe *first, Error *error);
 void plan_close(Plan *plan);
+
+// A progress report from before the work, which may cancel. `writing` is as in Ltx2Progress.
+bool report_loading(const Plan *plan, bool writing, Error *error);
+
+// The least and the most frames that the clip can have. They differ if its length is to be predicted.
+int64_t fewest_frames(const Plan *plan);
+int64_t most_frames(const Plan *plan);
 
 typedef struct {
     const char *flag, *path;

@@ -18,6 +18,8 @@ static void release(Run *run, CheckpointKind kind) {
     wait_for_device(&run->stream);
     if (!run->device->computes)
         return;
+    check_files(run);
+    run->released[kind] = !failed(run->error);
     safetensors_release(&part(run, kind)->file);
     for (int i = 0; kind == PART_TRANSFORMER && i < run->plan->loras.count; i++)
         safetensors_release(&run->plan->loras.each[i].file->file);

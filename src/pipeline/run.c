@@ -5,6 +5,7 @@
 
 #include "base/timer.h"
 #include "port/port.h"
+#include "weights/integrity.h"
 
 _Static_assert((int)STAGES == (int)LTX2_STAGES, "the report has a row for each stage");
 
@@ -54,9 +55,10 @@ double work_done(const Run *run) {
 
 void report_progress(Run *run) {
     const Ltx2Job *job = &run->plan->job;
+    run->last_progress = seconds_now();
+    check_files(run);
     if (!job->on_progress || failed(run->error))
         return;
-    run->last_progress = seconds_now();
     Ltx2Progress progress = {stage_name(run->rehearses ? STAGE_LOAD : run->stage),
                              run->total_work > 0 ? fmin(work_done(run) / run->total_work, 1) : 0,
                              (run->writing && !run->rehearses) || job->dump_ops};
@@ -81,12 +83,27 @@ MemoryUse run_phase(Run *run, void (*phase)(Run *run), int64_t device_bytes) {
     if (healthy(stream))
         phase(run);
     begin_stage(run, STAGE_LOAD);
+    check_files(run);
     MemoryUse use = {stream->arena.high_water, stream->host_high_water + run->record.bytes};
     stream_close(stream);
     return use;
 }
 
-// ---- NaN
+// ---- Damage
+
+void check_files(Run *run) {
+    const Plan *plan = run->plan;
+    Error change = {0};
+    for (CheckpointKind part = 0; part < PARTS; part++)
+        if (plan->parts.of[part] && !run->released[part])
+            check_unchanged(&plan->parts.of[part]->file, &change);
+    for (int i = 0; i < plan->loras.count && !run->released[PART_TRANSFORMER]; i++)
+        check_unchanged(&plan->loras.each[i].file->file, &change);
+    if (plan->noise)
+        check_unchanged(&plan->noise->file, &change);
+    if (failed(&change) && run->error->status != STATUS_CANCELLED)
+        *run->error = change;
+}
 
 bool check_finite(Run *run, const float *values, int64_t count, Stage stage, const char *what) {
     bool finite = true;

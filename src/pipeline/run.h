@@ -29,6 +29,7 @@ struct Run {
     Stream stream; // during a phase
     Noise noise;
     Record record;
+    bool released[PARTS]; // this run has read all that it will of that checkpoint
 
     // What reading the prompt leaves for making the clip. The contexts are on the host, and NULL in a dry run.
     float *contexts[PROMPT_KINDS][MODALITIES];
@@ -68,6 +69,9 @@ void begin_stage(Run *run, Stage stage);
 
 double work_done(const Run *run);
 void report_progress(Run *run); // may cancel
+
+// Fails if a file has changed that the run has yet to finish with. That replaces any failure that it may have caused.
+void check_files(Run *run);
 
 // Stops the run if a value is NaN or infinite. NULL passes.
 bool check_finite(Run *run, const float *values, int64_t count, Stage stage, const char *what);

@@ -190,7 +190,9 @@ static bool map_file(Safetensors *file, int descriptor, const char *path, Error 
         return refuse(error, "cannot map %s: %s. Move it to a local disk", path, strerror(errno));
     file->mapping = mapping;
     file->file_bytes = status.st_size;
-    return true;
+    file->as_opened = status;
+    file->path = formatted(error, "%s", path);
+    return file->path != NULL;
 }
 
 bool safetensors_open(Safetensors *file, const char *path, Error *error) {
@@ -198,9 +200,9 @@ bool safetensors_open(Safetensors *file, const char *path, Error *error) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe must not hang us
     if (descriptor < 0)
         return refuse(error, "cannot read %s: %s. Check the path", path, strerror(errno));
-    map_file(file, descriptor, path, error);
+    bool mapped = map_file(file, descriptor, path, error);
     close(descriptor);
-    return file->mapping && read_header(file, path, error);
+    return mapped && read_header(file, path, error);
 }
 
 static bool add_shard(Safetensors *whole, const char *path, Error *error) {
@@ -232,8 +234,11 @@ void safetensors_close(Safetensors *file) {
     free(file->shards);
     if (file->mapping)
         munmap(file->mapping, (size_t)file->file_bytes);
+    if (file->is_watched)
+        close(file->descriptor);
     cJSON_Delete(file->header);
     free(file->tensors);
+    free(file->path);
     *file = (Safetensors){0};
 }
 

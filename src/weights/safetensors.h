@@ -3,6 +3,7 @@
 
 #include <cJSON.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 
@@ -39,6 +40,12 @@ typedef struct Safetensors {
     int64_t file_bytes;
     struct Safetensors *shards; // if the tensors lie in several files, these have the headers and the mappings
     int shard_count;
+
+    // For integrity.h, of a file that is mapped.
+    char *path;
+    struct stat as_opened;
+    bool is_watched;
+    int descriptor; // open while it is watched
 } Safetensors;
 
 // Maps the file and checks every claim of its header. No tensor is read. Close it even if this fails.

@@ -3,6 +3,9 @@
 //     SHORTAGE_LIST=FILE         notes the first allocation at each site, as "site caller count"
 //     SHORTAGE_AT='CALLER COUNT' fails that allocation
 //     SHORTAGE_SYNC=N            fails the Nth fsync(), as a network disk does that turns out to be full
+//     SHORTAGE_FREE=BYTES        is what every disk says that it has free
+//     SHORTAGE_CUT=FILE          empties that file as the CPU's arena is reserved
+//     SHORTAGE_HASTE=1           makes each look at the clock take a second, as if the job were a long one
 //
 // An allocation is any call for memory, a mapping or a thread. It says on standard error when it strikes, and at the
 // end if the program has leaked memory or a descriptor.
@@ -20,6 +23,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
@@ -227,6 +233,9 @@ int vasprintf(char **text, const char *format, va_list arguments) {
 }
 
 void *mmap(void *address, size_t bytes, int protection, int flags, int descriptor, off_t offset) {
+    const char *cut = getenv("SHORTAGE_CUT");
+    if (cut && (flags & MAP_NORESERVE) && truncate(cut, 0) != 0)
+        abort();
     return strikes(CALLER) ? MAP_FAILED : ORIGINAL(mmap)(address, bytes, protection, flags, descriptor, offset);
 }
 
@@ -237,5 +246,23 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*
 int fsync(int descriptor) {
     static _Atomic long count;
     return ++count == chosen_sync && strike(ENOSPC) ? -1 : 0;
+}
+
+int statvfs(const char *path, struct statvfs *disk) {
+    const char *bytes = getenv("SHORTAGE_FREE");
+    int result = ORIGINAL(statvfs)(path, disk);
+    if (bytes) {
+        disk->f_frsize = 1;
+        disk->f_bfree = disk->f_bavail = strtoul(bytes, NULL, 10);
+    }
+    return result;
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    static _Atomic long looks;
+    int result = (int)syscall(SYS_clock_gettime, clock, now);
+    if (clock == CLOCK_MONOTONIC && getenv("SHORTAGE_HASTE"))
+        now->tv_sec += ++looks;
+    return result;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)

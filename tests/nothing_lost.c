@@ -1,0 +1,297 @@
+// The outputs spare the user's own files, keep finished work, are what their names say, and are tried before the work.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "media.h"
+#include "media/frames_folder.h"
+#include "media/output_name.h"
+#include "shortage.h"
+
+// ---- A folder of frames
+
+static const char *frame_path(int index) {
+    return scratch_path(text("frames/frame_%05d.png", index));
+}
+
+static ClipWriter *draft_frames(int frames, Error *error) {
+    ClipPaths paths = {.frames_folder = scratch_path("frames")};
+    ClipFormat format = {frames, 2, 2, 24, .prompt = ""};
+    ClipWriter *writer = clip_check(&paths, frames, error) ? clip_begin(&paths, &format, NULL, error) : NULL;
+    add_noise_frames(writer, &format, frames, error);
+    return writer;
+}
+
+// Runs of any length take turns with a user who saves, retouches and deletes frames.
+START_TEST(only_our_own_frames_are_ever_touched) {
+    enum { NAMES = 12 };
+    enum { NOBODYS, OURS, THE_USERS } owners[NAMES] = {NOBODYS};
+    ck_assert_int_eq(mkdir(scratch_path("frames"), 0777), 0);
+    Random random = {14};
+    int refusals = 0, spared = 0;
+    for (int turn = 0; turn < 60; turn++) {
+        for (int change = 0; change < 4; change++) {
+            int index = (int)random_between(&random, 0, NAMES - 1);
+            owners[index] = change ? NOBODYS : THE_USERS;
+            if (change)
+                remove(frame_path(index));
+            else
+                write_file(frame_path(index), "mine", 4);
+        }
+        int frames = (int)random_between(&random, 1, NAMES / 2);
+        bool blocked = false;
+        for (int index = 0; index <= frames; index++)
+            blocked |= owners[index] == THE_USERS;
+        Error error = {0};
+        clip_end(draft_frames(frames, &error), &error);
+        ck_assert_int_eq(error.status, blocked ? STATUS_REFUSED : STATUS_OK);
+        refusals += blocked;
+        for (int index = 0; index < NAMES; index++) {
+            if (owners[index] == THE_USERS)
+                assert_file_holds(frame_path(index), "mine");
+            else if (!blocked)
+                owners[index] = index < frames ? OURS : NOBODYS;
+            ck_assert_int_eq(file_exists(frame_path(index)), owners[index] != NOBODYS);
+            spared += !blocked && owners[index] == THE_USERS;
+        }
+    }
+    ck_assert(refusals > 5 && refusals < 55 && spared > 5);
+}
+END_TEST
+
+START_TEST(a_users_frames_are_refused_with_the_remedy) {
+    enter_scratch();
+    ck_assert_int_eq(run_shell("cd b && sha256sum --check " FRAMES_LIST " && rm " FRAMES_LIST, NULL), 0);
+    assert_outcome(run_short((Shortage){0}, "generate " SHORT_JOB " --frames-dir b"), 2,
+                   "b/frame_00000.png is in the way|Choose another folder, or move or delete");
+    ck_assert_int_eq(count_entries("b"), 2);
+}
+END_TEST
+
+static const struct {
+    const char *link, *command, *words;
+} LINKS[] = {
+    {"ln -s ../in.png out/frame_00000.png", "--frames-dir out", "is in the way"},
+    {"ln in.png out/frame_00000.png", "--frames-dir out", "is in the way"},
+    {"ln -s ../in.png out/a.png", "--contact-sheet out/a.png", "would overwrite the file of --image"},
+    {"ln in.png out/a.png", "--contact-sheet out/a.png", "would overwrite the file of --image"},
+    {"ln -s .. out/up", "--contact-sheet out/up/in.png", "would overwrite the file of --image"},
+    {"true", "--frames-dir out --report out/" FRAMES_LIST, "would overwrite or remove"},
+    {"mkdir c && cp in.png c/1.png", "compare c c --side-by-side c/1.png", "would overwrite a frame of A"},
+    {"mkdir c && ln -s ../in.png c/1.png", "compare b c --side-by-side in.png", "would overwrite a frame of B"},
+};
+
+START_TEST(no_link_leads_an_output_onto_an_input) {
+    enter_scratch();
+    put_picture("in.png", 1);
+    ck_assert_int_eq(run_shell(text("cp in.png copy && %s", LINKS[_i].link), NULL), 0);
+    const char *start = LINKS[_i].command[0] == '-' ? "generate " SHORT_JOB " --image in.png 0 1 0 " : "";
+    assert_outcome(run_short((Shortage){0}, text("%s%s", start, LINKS[_i].command)), 2, LINKS[_i].words);
+    ck_assert_int_eq(run_shell("cmp in.png copy", NULL), 0);
+}
+END_TEST
+
+// ---- An output that cannot take its name
+
+// No file can be renamed onto a folder.
+static bool block_the_target(const Ltx2Progress *progress, void *path) {
+    if (strcmp(progress->stage, "encode") == 0)
+        mkdir(path, 0777);
+    return true;
+}
+
+static const char *const NAMES[] = {"a.wav",  "a.png",  "a.safetensors",          "a.jsonl",
+                                    "a.json", "t.json", "frames/frame_00000.png", "a.mp4"};
+
+START_TEST(finished_work_is_kept_and_the_other_outputs_arrive) {
+    ck_assert_int_eq(chdir(scratch_path("")), 0);
+    Ltx2Job job = tiny_library_job();
+    job.model = "synthetic:19b-tiny";
+    job.num_frames = 1;
+    const char **paths[] = {&job.wav, &job.contact_sheet, &job.dump, &job.dump_ops, &job.report, &job.trace};
+    for (int i = 0; i < COUNT(paths); i++)
+        *paths[i] = paths[i] != &job.dump_ops || i == _i ? NAMES[i] : NULL; // which is slow
+    job.frames_dir = "frames";
+    job.output_path = HAVE_FFMPEG ? "a.mp4" : NULL;
+    job.on_progress = block_the_target;
+    job.context = (void *)NAMES[_i];
+    ck_assert_int_eq(setenv("TMPDIR", ".", 1), 0); // for those that are begun only after the block
+    write_file(text("kept-1-%s", basename(NAMES[_i])), "earlier", 7);
+    Ltx2Error error;
+    ck_assert_int_eq(ltx2_generate(&job, NULL, &error), LTX2_FAILED);
+
+    bool is_frame = strchr(NAMES[_i], '/');
+    const char *kept = is_frame ? "frames/kept-1-frames" : text("kept-2-%s", NAMES[_i]);
+    ck_assert_msg(strstr(error.message, NAMES[_i]) && strstr(error.message, kept), "%s", error.message);
+    assert_file_holds(text("kept-1-%s", basename(NAMES[_i])), "earlier");
+    for (int i = 0; i < COUNT(NAMES) - !HAVE_FFMPEG; i++) {
+        const char *place = i != _i ? NAMES[i] : is_frame ? text("%s/frame_00000.png", kept) : kept;
+        struct stat status;
+        bool is_there = stat(place, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 100;
+        ck_assert_msg(is_there || (i != _i && strstr(place, ".jsonl")), "%s is lost", place);
+    }
+    ck_assert_int_eq(run_shell("! find . -name '*.part' | grep .", NULL), 0);
+}
+END_TEST
+
+static bool remove_the_folder(const Ltx2Progress *progress, void *context) {
+    if (strcmp(progress->stage, "text") == 0)
+        rmdir("gone");
+    return true;
+}
+
+START_TEST(a_folder_that_goes_away_during_the_sampling_loses_nothing) {
+    enter_scratch();
+    ck_assert_int_eq(mkdir("gone", 0777), 0);
+    Ltx2Job job = tiny_library_job();
+    job.num_frames = 1;
+    job.wav = "gone/a.wav";
+    job.frames_dir = "gone/frames";
+    job.on_progress = remove_the_folder;
+    Ltx2Error error;
+    ck_assert_int_eq(ltx2_generate(&job, NULL, &error), LTX2_FAILED);
+    assert_outcome((Outcome){1, error.message}, 1, "its folder does not exist|/out/kept-1-a.wav|/out/kept-1-frames");
+    ck_assert(file_exists("out/kept-1-a.wav") && file_exists("out/kept-1-frames/frame_00000.png"));
+}
+END_TEST
+
+static const char *missing_mounts(void) {
+    // NOLINTNEXTLINE(cert-env33-c)
+    return system("unshare --map-root-user --mount true 2>/dev/null") == 0 ? NULL : "the right to mount a file";
+}
+
+START_TEST(a_mounted_file_is_refused_before_the_work) {
+    const char *path = scratch_path("a.wav");
+    write_file(path, "old", 3);
+    Outcome outcome = {0};
+    outcome.status = run_shell(text("unshare --map-root-user --mount sh -c \"mount --bind '%s' '%s' && "
+                                    "'%s' generate " SHORT_JOB " --wav '%s'\"",
+                                    path, path, program_path(), path),
+                               &outcome.output);
+    assert_outcome(outcome, 2, "a.wav: the file itself is mounted there. Mount the folder");
+}
+END_TEST
+
+// ---- Names
+
+#define GENERATE "generate " SHORT_JOB
+
+static const struct {
+    const char *command, *remedy;
+} MISNAMED[] = {
+    {GENERATE " --wav out/a.mp3", "this output is WAV. End its name in .wav"},
+    {GENERATE " --contact-sheet out/a.jpg", "in .png"},
+    {GENERATE " --frames-dir out/a.gif", "this output is a folder"},
+    {GENERATE " --report out/a.csv", "in .json"},
+    {GENERATE " --trace out/a.html", "in .json"},
+    {GENERATE " --dump out/a.npz", "in .safetensors"},
+    {GENERATE " --dump-ops out/a.safetensors", "in .jsonl"},
+    {GENERATE " --wav link.wav", "b/frame_00000.png is named as a .png file"},
+    {"ladder " SHORT_JOB " --report out/a.md", "in .json"},
+    {"ladder " SHORT_JOB " --markdown out/a.pdf", "in .md"},
+    {"ladder " SHORT_JOB " --chart out/a.png", "in .svg"},
+    {"ladder " SHORT_JOB " --comparisons out/a.html", "this output is a folder"},
+    {"compare a b --report out/a.yaml", "in .json"},
+    {"compare a b --side-by-side out/a.mp4", "in .png"},
+    {"compare a b --page out/a.md", "in .html"},
+    {CALIBRATION " --report out/a.toml", "in .json"},
+    {"conformance --device cpu --report out/a.xml", "in .json"},
+#if HAVE_FFMPEG
+    {GENERATE " --output-path out/a.webm", "a.webm is named as a .webm file, and this output is MP4|in .mp4"},
+    {GENERATE " --output-path out/a.GIF", "in .mp4"},
+#endif
+};
+
+START_TEST(a_name_that_promises_another_format_is_refused) {
+    enter_scratch();
+    ck_assert_int_eq(symlink("b/frame_00000.png", "link.wav"), 0);
+    assert_outcome(run_short((Shortage){0}, MISNAMED[_i].command), 2, MISNAMED[_i].remedy);
+    ck_assert_int_eq(count_entries("out"), 0);
+}
+END_TEST
+
+START_TEST(a_name_that_is_true_or_promises_nothing_is_taken) {
+    static const char *const FOR_MP4[] = {"a.MP4", "a.m4v",   "a.gif.mp4", "clip",        "x.gif/clip",    ".gif",
+                                          "a.",    "cfg-3.5", "a.mp4.tmp", "/dev/stdout", "tmp.x7Gq2LmZ0a"};
+    Error error = {0};
+    for (int i = 0; i < COUNT(FOR_MP4); i++)
+        output_check_name(FOR_MP4[i], AS_MP4, &error);
+    output_check_name("good.ops", AS_JSON_LINES, &error);
+    output_check_name("run.report", AS_JSON, &error);
+    output_check_name("frames.v2", AS_FOLDER, &error);
+    ASSERT_OK(&error);
+}
+END_TEST
+
+// ---- What can be known at the start
+
+static int64_t size_of(const char *path) {
+    struct stat status;
+    ck_assert_int_eq(stat(path, &status), 0);
+    return status.st_size;
+}
+
+// The stand-in disk only says that it is short of room, so nothing but a check at the start can stop these.
+START_TEST(outputs_of_known_size_must_fit_together) {
+    const char *outputs = " --wav out/w --dump out/d";
+    enter_scratch();
+    assert_outcome(run_short((Shortage){0}, text(GENERATE "%s", outputs)), 0, "");
+    int64_t wav = size_of("out/w"), dump = size_of("out/d"), header;
+    char *contents = read_file("out/d", NULL);
+    memcpy(&header, contents, sizeof header);
+    free(contents);
+    int64_t needed = wav + dump - 8 - header;
+    age_outputs();
+    const struct {
+        const char *command;
+        int64_t free;
+        int status;
+    } cases[] = {{GENERATE, wav - 1, 1},
+                 {GENERATE, needed - 1, 1},
+                 {"ladder " SHORT_JOB " --chapters 1-8", needed - 1, 1},
+                 {GENERATE, needed, 0}};
+    for (int i = 0; i < COUNT(cases); i++) {
+        assert_file_holds("out/w", "old");
+        Shortage shortage = {.setting = text("SHORTAGE_HASTE=1 SHORTAGE_FREE=%lld", (long long)cases[i].free)};
+        Outcome outcome = run_short(shortage, text("%s%s", cases[i].command, outputs));
+        assert_outcome(outcome, cases[i].status,
+                       cases[i].status ? text("/out/%s: No space left|needs at least", i ? "d" : "w") : "");
+        ck_assert_int_eq(strstr(outcome.output, "progress: text") != NULL, cases[i].status == 0);
+    }
+}
+END_TEST
+
+// The pocket model's vocoder can be set to make five times 16 kHz, which AAC does not have, by a shorter hop.
+START_TEST(an_encoder_that_will_not_open_is_found_before_the_work) {
+    enter_scratch();
+    ck_assert_int_eq(
+        run_shell("LC_ALL=C sed '1s/48000/80000/; 1s/: 80,/: 48,/' pocket/weights/*audio-vae* >audio", NULL), 0);
+    Outcome outcome = run_short((Shortage){.setting = "SHORTAGE_HASTE=1"},
+                                "generate --model pocket --audio-vae-path audio --prompt 'a red ball' --device cpu "
+                                "--output-path out/a.mp4");
+    assert_outcome(outcome, 2, "AAC has no rate of 80000 Hz|--wav");
+    ck_assert_ptr_null(strstr(outcome.output, "progress: text"));
+
+    Error error = {0};
+    ck_assert(
+        !clip_check_encoders(&(ClipPaths){.mp4 = "a"}, &(ClipFormat){1, 64, 20000, .frame_rate = 24}, 48000, &error));
+    ck_assert_ptr_nonnull(strstr(error.message, "H.264 at this size"));
+}
+END_TEST
+
+SUITE(nothing_lost) {
+    add_test(suite, only_our_own_frames_are_ever_touched, 1);
+    add_test(suite, a_users_frames_are_refused_with_the_remedy, 1);
+    add_test(suite, no_link_leads_an_output_onto_an_input, COUNT(LINKS));
+    add_test(suite, finished_work_is_kept_and_the_other_outputs_arrive, COUNT(NAMES) - !HAVE_FFMPEG);
+    add_test(suite, a_folder_that_goes_away_during_the_sampling_loses_nothing, 1);
+    add_test_unless(missing_mounts(), suite, a_mounted_file_is_refused_before_the_work, 1);
+    add_test(suite, a_name_that_promises_another_format_is_refused, COUNT(MISNAMED));
+    add_test(suite, a_name_that_is_true_or_promises_nothing_is_taken, 1);
+    add_test_unless(MISSING_OWN_ALLOCATOR, suite, outputs_of_known_size_must_fit_together, 1);
+    add_test_unless(HAVE_FFMPEG ? MISSING_OWN_ALLOCATOR : MISSING_FFMPEG, suite,
+                    an_encoder_that_will_not_open_is_found_before_the_work, 1);
+}
