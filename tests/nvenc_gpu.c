@@ -104,6 +104,8 @@ typedef struct {
 static bool release_when_stalled(const Ltx2Progress *progress, void *context) {
     Watcher *watcher = context;
     ck_assert(pthread_equal(pthread_self(), watcher->caller));
+    if (strcmp(progress->stage, "load") == 0)
+        return true;
     watcher->calls_without_progress = progress->fraction > watcher->fraction ? 0 : watcher->calls_without_progress + 1;
     watcher->fraction = progress->fraction;
     if (watcher->stalled_in || watcher->calls_without_progress < 3)

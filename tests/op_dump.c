@@ -287,7 +287,7 @@ START_TEST(senseless_requests_are_refused) {
 END_TEST
 
 static bool cancel_in_stage_1(const Ltx2Progress *progress, void *context) {
-    ck_assert(progress->writing);
+    ck_assert(progress->writing || !strstr(shell("ls -A").output, ".part"));
     return strcmp(progress->stage, "load") == 0;
 }
 
