@@ -199,6 +199,8 @@ START_TEST(an_infinity_is_not_hidden) {
     const float value = -INFINITY;
     size_t width = strcmp(tensor->type, "F32") == 0 ? 4 : 2; // bf16 is a float's upper half
     off_t place = (const char *)tensor->data - (const char *)file.mapping;
+    if (tensor->shape.rank == 3) // a filter's other taps meet the padding, and 0 times infinity is a NaN
+        place += tensor->shape.size[2] / 2 * (off_t)width;
     int writer = open(path, O_WRONLY);
     ck_assert(pwrite(writer, (const char *)&value + 4 - width, width, place) > 0 && close(writer) == 0);
     safetensors_close(&file);

@@ -92,7 +92,8 @@ static bool check_way_is_clear(const char *folder, int64_t frames, Error *error)
         if (lstat(path_of(folder, index).text, &status) == 0 && !is_ours(folder, index))
             return refuse(error,
                           "%.1000s is in the way of the new frames, and may be yours: the folder's " FRAMES_LIST
-                          " does not list it as one that ltx2 wrote. Choose another folder, or move or delete the "
+                          " does not list it as one that ltx2 wrote (and the first release kept no list). Choose "
+                          "another folder, or move or delete the "
                           "frame_*.png files in this one",
                           path_of(folder, index).text);
     return true;

@@ -381,8 +381,10 @@ static dev_t check_size(const OutputFile *file, int64_t bytes, Error *error) {
 bool output_check_room(const OutputSize *outputs, int count, Error *error) {
     dev_t *disks = allocate(error, count * (int64_t)sizeof *disks);
     for (int i = 0; i < count; i++) {
-        OutputFile file;
-        if (!outputs[i].path || !begin_in_place(&file, outputs[i].path, error))
+        OutputFile file = {0};
+        if (outputs[i].path)
+            begin_in_place(&file, outputs[i].path, error);
+        if (!file.temporary)
             continue;
         double needed = 0, available = free_bytes(file.temporary);
         disks[i] = check_size(&file, outputs[i].bytes, error);

@@ -200,9 +200,9 @@ bool safetensors_open(Safetensors *file, const char *path, Error *error) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe must not hang us
     if (descriptor < 0)
         return refuse(error, "cannot read %s: %s. Check the path", path, strerror(errno));
-    bool mapped = map_file(file, descriptor, path, error);
+    map_file(file, descriptor, path, error);
     close(descriptor);
-    return mapped && read_header(file, path, error);
+    return file->mapping && file->path && read_header(file, path, error);
 }
 
 static bool add_shard(Safetensors *whole, const char *path, Error *error) {
