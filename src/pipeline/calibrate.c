@@ -116,6 +116,7 @@ static bool calibration_open(Calibration *calibration, const Ltx2Job *given, Err
     calibration->sigmas = plan->recipe.sigmas;
     plan->recipe.sigmas.of_step = measure_before_step;
     plan->recipe.open_sink = end_without_frames;
+    plan->outputs = (ClipPaths){0}; // so the stand-in above needs no room
     return !failed(error);
 }
 
