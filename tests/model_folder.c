@@ -278,6 +278,20 @@ START_TEST(a_cluttered_folder_of_full_size_files_counts_the_1080p_job) {
     const cJSON *synthetic = report_of_job("%s --model synthetic:22b --lora '%s'", job, our_lora(4096));
     ck_assert_int_eq(counter(theirs, "flops"), counter(synthetic, "flops"));
     ck_assert_int_eq(counter(theirs, "launches"), counter(synthetic, "launches"));
+
+    Outcome outcome = run_generate("%s %s", job, their_flags(4096));
+    assert_outcome(outcome, 0, "loras/their-lora.safetensors, at strength 1");
+    for (int i = 0; i < COUNT(RELEASED); i++)
+        assert_outcome(outcome, 0, text("models/%s/%s.safetensors\n", RELEASED[i].folder, RELEASED[i].name));
+}
+END_TEST
+
+START_TEST(no_output_replaces_an_adapters_settings) {
+    const char *layer = "base_model.model.adaln_single.emb.timestep_embedder.linear_2";
+    const char *lora = put_lora("adapter_model.safetensors", layer, 128, NULL);
+    const char *config = put_text_file("adapter_config.json", "{\"r\": 1, \"lora_alpha\": 2}");
+    assert_outcome(run_generate(TINY_JOB " --device dry --lora '%s' --report '%s'", lora, config), 2,
+                   "would overwrite the file of --lora");
 }
 END_TEST
 
@@ -287,4 +301,5 @@ SUITE(model_folder) {
     add_test(suite, a_split_checkpoint_is_blamed_and_not_its_gemma, 1);
     add_test_unless(MISSING_FFMPEG, suite, a_cluttered_folder_gives_the_clip_of_the_right_files, 1);
     add_test_unless(missing_reference(), suite, a_cluttered_folder_of_full_size_files_counts_the_1080p_job, 1);
+    add_test(suite, no_output_replaces_an_adapters_settings, 1);
 }

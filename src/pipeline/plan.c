@@ -45,16 +45,18 @@ static void check_gemma_folder(const Plan *plan, NamedPath output, Error *error)
 
 void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, Error *error) {
     const Ltx2Job *job = &plan->job;
-    NamedPath paths[PARTS + MAX_PLUGS + LTX2_MAX_IMAGES + 10] = {{"--noise", job->noise},
-                                                                 {"--calibration", job->calibration}};
+    NamedPath paths[PARTS + 2 * MAX_PLUGS + LTX2_MAX_IMAGES + 10] = {{"--noise", job->noise},
+                                                                     {"--calibration", job->calibration}};
     int count = 2;
     const NamedPath port = {"--device", plan->port_path};
     for (CheckpointKind part = 0; part < PARTS; part++)
         if (plan->parts.of[part] && !plan->parts.of[part]->synthetic)
             paths[count++] = (NamedPath){plan->parts.flags[part], plan->parts.of[part]->path};
     for (int i = 0; i < plan->loras.count; i++)
-        if (!plan->loras.each[i].synthetic_rank)
+        if (!plan->loras.each[i].synthetic_rank) {
             paths[count++] = (NamedPath){plan->loras.flags[i], plan->loras.each[i].file->path};
+            paths[count++] = (NamedPath){plan->loras.flags[i], peft_config_path(plan->loras.each[i].peft)};
+        }
     for (int i = 0; i < job->image_count; i++)
         paths[count++] = (NamedPath){"--image", job->images[i].path};
 

@@ -235,6 +235,10 @@ const char *peft_source(const Peft *peft) {
     return peft->source;
 }
 
+const char *peft_config_path(const Peft *peft) {
+    return peft && peft->config ? peft->source : NULL;
+}
+
 void peft_close(Peft *peft) {
     if (!peft)
         return;
