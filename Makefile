@@ -41,10 +41,14 @@ LIBS := -fopenmp $(call pkg_config,--libs $(PACKAGES)) -lm -ldl -lrt
 # ---- Building
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+# The library makes clips, and has the instruments that ltx2.h offers too.
+CLIP_SOURCES := $(wildcard src/*.c src/*/*.c src/*/*/*.c kernels/*/*.c chapters/*.c chapters/*/*.c)
+INSTRUMENT_SOURCES := $(filter-out %/lesson_tables.c,\
+	$(wildcard bench/instruments/*.c bench/compare/*.c bench/ladder/*.c tests/conformance/*.c))
 COMMAND_LINE := $(call objects,$(wildcard src/cli/*.c))
 POCKET_FOLDER := $(BUILD)/pocket-folder.o
 LIBRARY := $(POCKET_FOLDER) $(filter-out $(COMMAND_LINE),\
-	$(call objects,$(wildcard src/*.c src/*/*.c kernels/*.c kernels/*/*.c chapters/*.c chapters/*/*.c)))
+	$(call objects,$(CLIP_SOURCES) $(INSTRUMENT_SOURCES)))
 TESTS := $(call objects,$(wildcard tests/*.c))
 
 .PHONY: all quick clean help FORCE
@@ -170,5 +174,7 @@ clean: ## remove everything that was built, but not your work on the labs
 help: ## list these targets
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(filter-out %.d,$(MAKEFILE_LIST))
 
--include $(wildcard */*.mk)
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)
+# The kernels' rules come first, since they add to the library that the others link.
+FOLDERS = src bench chapters tests tools pocket notebooks-md
+include $(wildcard kernels/*.mk) $(foreach folder,$(FOLDERS),$(wildcard $(folder)/*.mk $(folder)/*/*.mk $(folder)/*/*/*.mk))
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d $(BUILD)/headers.mk)

@@ -1,9 +1,7 @@
 # make bench [THREADS=n] [KERNELS=flavour] [ONLY=op] times the CPU kernels: see docs/kernels.md.
 # make bench DEVICE=cuda [ONLY=op] times every rung on the card: see docs/status.md.
 
-BENCH := $(BUILD)/bench/bench.o $(BUILD)/bench/cases.o $(BUILD)/bench/peak.o $(BUILD)/bench/sparse.o \
-	$(BUILD)/chapters/13-sparse-attention/sparse_attention.o
-KERNEL_OBJECTS = $(filter $(BUILD)/kernels/% $(BUILD)/src/base/% $(BUILD)/src/device/%,$(LIBRARY))
+BENCH := $(call objects,$(filter-out %/rungs.c,$(wildcard bench/kernels/*.c)))
 
 .PHONY: bench run-bench
 bench: ## time the kernels against this CPU's peak or, with DEVICE=cuda, the card's
@@ -18,13 +16,11 @@ run-bench: $(BUILD)/ltx2-rungs
 	$< $(DEVICE) $(if $(filter emu,$(DEVICE)),small,full) $(ONLY)
 endif
 
-# Expanded a second time because kernels/cpu.mk, which adds the flavours, is read after this file.
-.SECONDEXPANSION:
-$(BUILD)/ltx2-bench: $(BENCH) $$(foreach name,$$(FLAVOURS),$(BUILD)/bench/peak.$$(name).o) $$(KERNEL_OBJECTS)
+$(BUILD)/ltx2-bench: $(BENCH) $(foreach name,$(FLAVOURS),$(BUILD)/bench/kernels/peak.$(name).o) $(LIBRARY)
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(BUILD)/ltx2-rungs: $(BUILD)/bench/rungs.o $(BUILD)/bench/cases.o $$(KERNEL_OBJECTS)
+$(BUILD)/ltx2-rungs: $(BUILD)/bench/kernels/rungs.o $(BUILD)/bench/kernels/cases.o $(LIBRARY)
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -32,7 +28,7 @@ $(BUILD)/ltx2-rungs: $(BUILD)/bench/rungs.o $(BUILD)/bench/cases.o $$(KERNEL_OBJ
 bench-seams: $(BUILD)/ltx2-seams ## time what chapters 5 and 7 change, alone and at the released widths
 	$<
 
-$(BUILD)/ltx2-seams: $(BUILD)/bench/seams.o $$(LIBRARY)
+$(BUILD)/ltx2-seams: $(BUILD)/bench/seams.o $(LIBRARY)
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -40,7 +36,7 @@ $(BUILD)/ltx2-seams: $(BUILD)/bench/seams.o $$(LIBRARY)
 bench-decode: $(BUILD)/ltx2-decode ## time chapter 8's tiles against chapter 9's whole frames
 	$<
 
-$(BUILD)/ltx2-decode: $(BUILD)/bench/decode.o $$(LIBRARY)
+$(BUILD)/ltx2-decode: $(BUILD)/bench/decode.o $(LIBRARY)
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -53,7 +49,7 @@ peers: peers-programs ## time this program beside the official package and OpenB
 	$(or $(PYTHON),python3) bench/peers/run.py --build $(BUILD) $(PEERS)
 
 $(BUILD)/run-tests: | $(BUILD)/ltx2-timed
-$(BUILD)/ltx2-timed: $(BUILD)/bench/peers/timed.o $$(LIBRARY)
+$(BUILD)/ltx2-timed: $(BUILD)/bench/peers/timed.o $(LIBRARY)
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -62,6 +58,6 @@ roofline: $(BUILD)/ltx2-roofline ## model the least time of each chapter on an H
 	$<
 
 run-tests: $(BUILD)/ltx2-roofline
-$(BUILD)/ltx2-roofline: $(BUILD)/bench/roofline.o $(BUILD)/bench/floor.o $(BUILD)/reproduce/jobs.o $$(LIBRARY)
+$(BUILD)/ltx2-roofline: $(BUILD)/bench/roofline.o $(BUILD)/bench/floor.o $(BUILD)/bench/reproduce/jobs.o $(LIBRARY)
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "base/numbers.h"
-#include "chapters/ladder.h"
-#include "ladder/statistics.h"
+#include "bench/ladder/statistics.h"
+#include "chapters/chapters.h"
 #include "model/video_vae.h"
+#include "runtime/numbers.h"
 #include "weights/synthetic.h"
 
 enum { ROUNDS = 5 };

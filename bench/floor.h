@@ -2,7 +2,7 @@
 // longer. docs/roofline.md says what that leaves out.
 #pragma once
 
-#include "pipeline/run.h"
+#include "pipelines/run.h"
 
 typedef struct {
     const char *name, *kernels;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "bench/floor.h"
-#include "reproduce/jobs.h"
+#include "bench/reproduce/jobs.h"
 
 static const Card *const CARDS[] = {&H100, &RTX_PRO_6000};
 

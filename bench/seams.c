@@ -2,10 +2,10 @@
 // on a CPU it is a few percent, which the ladder can lose in the noise.
 #include <stdio.h>
 
-#include "base/timer.h"
-#include "chapters/ladder.h"
-#include "ladder/statistics.h"
+#include "bench/ladder/statistics.h"
+#include "chapters/chapters.h"
 #include "model/video_vae.h"
+#include "runtime/counters.h"
 
 enum { ROUNDS = 15 };
 

@@ -1,5 +1,5 @@
 # The tuned CPU kernels are one source, kernels/*/cpu*.c, compiled once for each instruction set. The Makefile's rule
-# makes the portable flavour; these rules add the others, and src/device/cpu.c chooses among them at run time.
+# makes the portable flavour; these rules add the others, and src/devices/cpu.c chooses among them at run time.
 
 TUNED_SOURCES := $(wildcard kernels/*/cpu*.c)
 

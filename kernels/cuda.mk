@@ -1,7 +1,7 @@
-# The CUDA device is src/device/cuda*.c and kernels/*/*.cu, built twice: for the emulator always, and for real cards
+# The CUDA device is src/devices/cuda/*.c and kernels/*/*.cu, built twice: for the emulator always, and for real cards
 # if there is a toolkit. The Makefile's own rule compiles the emulator and its copy of the C files.
 
-KERNEL_SOURCES := $(wildcard kernels/*/*.cu src/device/*.cu)
+KERNEL_SOURCES := $(wildcard kernels/*/*.cu src/devices/cuda/*.cu)
 # Without exceptions and guarded statics, C++ needs no library of its own, and callers can link with a C compiler.
 PLAIN_CXX = -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-strict-aliasing -ffp-contract=off
 
@@ -20,7 +20,7 @@ $(BUILD)/%.emu.o: %.cu $(BUILD)/flags kernels/cuda.mk
 	echo "compile  $< for the emulator"
 	$(CXX) $(EMU_FLAGS) $(UNSANITIZED) -fsanitize=alignment -fsanitize-undefined-trap-on-error -MMD -MP -c -o $@ $<
 
-$(BUILD)/kernels/emu/threads.o: private override CFLAGS += -fno-sanitize=all
+$(BUILD)/src/devices/emu/threads.o: private override CFLAGS += -fno-sanitize=all
 
 GPU_OBJECTS := $(EMU_OBJECTS)
 TESTS += $(EMU_TESTS)
@@ -46,14 +46,14 @@ ifeq ($(firstword $(CHOICE)),none)
 WHY_NO_CUDA := $(wordlist 2,$(words $(CHOICE)),$(CHOICE))
 $(if $(filter 1,$(CUDA)),$(error CUDA=1 cannot be met, because $(WHY_NO_CUDA)))
 CUDA_NOTE = $(if $(filter 0,$(CUDA)),,This build has no CUDA, because $(WHY_NO_CUDA).)
-$(BUILD)/src/device/cuda_absent.o: private FLAGS += -DWHY_NO_CUDA='"$(WHY_NO_CUDA)"'
+$(BUILD)/src/devices/cuda/absent.o: private FLAGS += -DWHY_NO_CUDA='"$(WHY_NO_CUDA)"'
 else
 ARCHS := $(CHOICE)
 CUDA_NOTE = $(if $(filter all,$(CUDA_ARCHS)),,This build is for $(ARCHS:%=sm_%). Plain make builds for every card.)
 endif
 
 # No other C file is told, so a change of mind about CUDA does not compile them all again.
-$(BUILD)/src/device/cuda_absent.o: $(BUILD)/why-no-cuda
+$(BUILD)/src/devices/cuda/absent.o: $(BUILD)/why-no-cuda
 $(BUILD)/why-no-cuda: FORCE
 	$(call remember,$(WHY_NO_CUDA))
 
@@ -76,7 +76,7 @@ NVCC_FLAGS = -std=c++17 -O3 -lineinfo -fmad=false -diag-suppress=1675,177 -DWITH
 	$(foreach arch,$(ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
 	$(foreach arch,$(PTX_ARCH),-gencode=arch=compute_$(arch),code=compute_$(arch))
 CUDA_OBJECTS := $(KERNEL_SOURCES:%.cu=$(BUILD)/%.cuda.o) \
-	$(patsubst %.c,$(BUILD)/%.cuda.o,$(filter-out %_absent.c,$(wildcard src/device/cuda*.c)))
+	$(patsubst %.c,$(BUILD)/%.cuda.o,$(filter-out %/absent.c,$(wildcard src/devices/cuda/*.c)))
 
 $(BUILD)/cuda-flags: FORCE
 	$(call remember,$(NVCC) $(NVCC_FLAGS))

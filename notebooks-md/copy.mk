@@ -6,7 +6,7 @@ $(BUILD)/settings: FORCE
 	printf '%s\n' 'BUILT_IN = $(BUILD)' $(foreach name,CC CXX CFLAGS LDFLAGS FFMPEG,'override $(name) = $($(name))') >$@
 
 # Lab 6's bench for one rung.
-$(BUILD)/try-linear: $(BUILD)/notebooks-md/code/try_linear.o $(KERNEL_OBJECTS)
+$(BUILD)/try-linear: $(BUILD)/notebooks-md/code/try_linear.o $(LIBRARY)
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=emu_barrier -o $@ $^ $(LIBS)
 

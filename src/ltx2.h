@@ -58,7 +58,8 @@ typedef struct {
     double value;
 } Ltx2Scale;
 
-// One modality's guidance: see docs/guidance.md. `modality` is --a2v-guidance-scale for the video, and --v2a for sound.
+// One modality's guidance: see chapters/guidance.md. `modality` is --a2v-guidance-scale for the video, and --v2a for
+// sound.
 typedef struct {
     Ltx2Scale cfg, stg, rescale, modality;
     const int *stg_blocks; // NULL chooses the default; any other with a count of 0 means none

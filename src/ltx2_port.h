@@ -11,9 +11,9 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "device/ops.h"
-#include "kernels/elementary.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elementary.h"
+#include "kernels/shared/elements.h"
+#include "runtime/ops.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,9 +1,9 @@
 // The arena and the stream's scopes, each driven at random beside a model that is too simple to be wrong.
 #include <string.h>
 
-#include "base/numbers.h"
-#include "device/stream.h"
 #include "harness.h"
+#include "runtime/numbers.h"
+#include "runtime/stream.h"
 
 enum { SEEDS = 8, MOVES = 1500, MAX_ALIVE = 40 };
 

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/numbers.h"
 #include "harness.h"
+#include "runtime/numbers.h"
 
 typedef struct {
     const char *release, *archs, *complaint;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 #include "gpu.h"
 
 typedef enum { CPU, REFERENCE, EMU, EMULATED_T4, CUDA } Place;

@@ -1,9 +1,9 @@
 // A stream on which to compare one chapter's recipe with chapter 1's.
 #pragma once
 
-#include "base/numbers.h"
 #include "harness.h"
-#include "pipeline/recipe.h"
+#include "pipelines/recipe.h"
+#include "runtime/numbers.h"
 
 typedef struct {
     Error error;

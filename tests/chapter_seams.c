@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "chapter_bench.h"
-#include "device/graph.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elements.h"
 #include "model/video_vae.h"
-#include "pipeline/tokens.h"
+#include "runtime/graph.h"
+#include "sampling/tokens.h"
 
 // ---- Chapter 2
 

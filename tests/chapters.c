@@ -1,9 +1,9 @@
 // The chapters on whole jobs: equal digests, and the counts that each one promises.
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "gpu.h"
 #include "program.h"
+#include "runtime/numbers.h"
 
 enum { LAST_IDENTICAL = 8 };
 

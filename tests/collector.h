@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness.h"
-#include "pipeline/recipe.h"
+#include "pipelines/recipe.h"
 
 typedef struct {
     FrameSink sink;

@@ -4,10 +4,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "compare/decibels.h"
-#include "compare/metrics.h"
+#include "bench/compare/decibels.h"
+#include "bench/compare/metrics.h"
 #include "media.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 
 // ---- Shared

@@ -1,8 +1,8 @@
 // What the tests of compare share.
 #pragma once
 
-#include "base/tensor.h"
 #include "ladder.h"
+#include "runtime/tensor.h"
 
 // A run that a test has made up. Its arrays live until the test ends.
 typedef struct {

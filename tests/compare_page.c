@@ -2,8 +2,8 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
+#include "bench/compare/page.h"
 #include "compare.h"
-#include "compare/page.h"
 #include "weights/config.h"
 
 static const Grid SMALL = {{3, 24, 32}};

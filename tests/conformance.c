@@ -1,11 +1,11 @@
 // The conformance test itself: right devices pass, and each check catches the mistake that it is there for.
 #include <stdlib.h>
 
-#include "conformance/cases.h"
-#include "device/op_words.h"
 #include "ltx2.h"
 #include "port_card.h"
 #include "program.h"
+#include "runtime/op_words.h"
+#include "tests/conformance/cases.h"
 
 typedef struct {
     Ltx2Verdicts verdicts;

@@ -1,6 +1,6 @@
-// The host twins of kernels/ptx.cuh must catch what a card would let through on a good day. Each test plants one
+// The host twins of kernels/shared/ptx.cuh must catch what a card would let through on a good day. Each test plants one
 // mistake in a kernel that reverses 64 chunks by way of shared memory.
-#include "kernels/ptx.cuh"
+#include "kernels/shared/ptx.cuh"
 
 extern "C" {
 #include "gpu.h"

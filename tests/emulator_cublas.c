@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "devices/emu/cublas.h"
 #include "harness.h"
-#include "kernels/emu/cublas.h"
 
 enum { A, B, D, OPERANDS, ROOM = 4096 };
 

@@ -2,9 +2,9 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "base/timer.h"
 #include "ladder.h"
 #include "mock/driver.h"
+#include "runtime/counters.h"
 #include "weights/config.h"
 
 static const Device CUDA = {.name = "cuda"};

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "gpu.h"
 #include "program.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 
 typedef struct {

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/numbers.h"
 #include "media.h"
+#include "runtime/numbers.h"
 #include "shortage.h"
 
 #define DRY_LADDER "ladder " SHORT_JOB " --device dry --chapters 8-9"

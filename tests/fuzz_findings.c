@@ -1,8 +1,8 @@
 // Settings that once made a loader allocate gigabytes, overflow or hang. Each is now refused by name.
-#include "base/json.h"
-#include "base/numbers.h"
-#include "fuzz/rehearsal.h"
 #include "program.h"
+#include "runtime/json.h"
+#include "runtime/numbers.h"
+#include "tests/fuzz/rehearsal.h"
 #include "weights/synthetic.h"
 
 // In a model whose tensors have the shapes that the changed settings call for.

@@ -2,9 +2,9 @@
 // wrong once.
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "fuzz/fuzz.h"
 #include "harness.h"
+#include "runtime/numbers.h"
+#include "tests/fuzz/fuzz.h"
 
 static const struct {
     const FuzzTarget *target;

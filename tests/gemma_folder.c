@@ -1,11 +1,11 @@
 // Gemma 3's folder as people have it: each layout gives the official hidden states, and each fault is named.
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "model/gemma.h"
 #include "oracle_probe.h"
-#include "pipeline/folder.h"
 #include "program.h"
+#include "runtime/numbers.h"
+#include "setup/folder.h"
 #include "weights/config.h"
 
 #define FIRST "model-00001-of-00002.safetensors"

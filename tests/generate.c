@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/dtype.h"
-#include "base/numbers.h"
 #include "media.h"
 #include "program.h"
+#include "runtime/dtype.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 
 static const char *guided_job(void) {

@@ -1,7 +1,7 @@
 // Tests of the CUDA device run twice: on the emulator, and on a real card if there is one.
 #pragma once
 
-#include "device/cuda.h"
+#include "devices/cuda/cuda.h"
 
 #include "ops.h"
 

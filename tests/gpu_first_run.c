@@ -3,16 +3,16 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "base/text.h"
-#include "device/compute.h"
-#include "device/cuda_rungs.h"
-#include "device/graph.h"
-#include "device/host_memory.h"
+#include "devices/cuda/rungs.h"
+#include "devices/emu/card.h"
 #include "gpu.h"
-#include "kernels/emu/card.h"
-#include "pipeline/generate.h"
 #include "program.h"
+#include "runtime/compute.h"
+#include "runtime/graph.h"
+#include "runtime/host_memory.h"
+#include "runtime/numbers.h"
+#include "runtime/text.h"
+#include "setup/rehearsal.h"
 
 static void set_quirks(const char *quirks) {
     setenv("LTX2_EMU_QUIRKS", quirks, 1);

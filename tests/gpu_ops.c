@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "conformance/far_apart.h"
 #include "gpu.h"
+#include "tests/conformance/far_apart.h"
 
 enum { LARGE_SEED = 15 };
 

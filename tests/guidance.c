@@ -1,11 +1,11 @@
 // The guided pipelines: write-up A's six modes, batches, skipped steps, the defaults and the refusals.
 #include <stdio.h>
 
-#include "base/numbers.h"
 #include "gpu.h"
 #include "oracle.h"
-#include "pipeline/steering.h"
 #include "program.h"
+#include "runtime/numbers.h"
+#include "setup/steering.h"
 #include "weights/synthetic.h"
 
 #define GUIDED_JOB TINY_JOB " --decoder conv --negative-prompt blurry --num-inference-steps 2"

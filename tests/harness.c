@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 const char *reference_path(const char *relative) {
     const char *folder = getenv("LTX2_REFERENCE");

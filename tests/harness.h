@@ -8,8 +8,8 @@
 
 #undef fail // Check's old macro, which would hide ours
 
-#include "base/error.h"
-#include "conformance/random.h"
+#include "runtime/error.h"
+#include "tests/conformance/random.h"
 
 // SUITE(name) { ... } declares a suite. Its body fills `suite`, and must not start threads: tests are forked.
 #define SUITE(name)                                                                                                    \

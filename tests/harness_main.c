@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/timer.h"
 #include "harness.h"
+#include "runtime/counters.h"
 
 enum { MAX_SUITES = 128, HANG_SECONDS = 900 };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 #include "gpu.h"
 #include "hollow.h"
 #include "int8_files.h"

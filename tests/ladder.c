@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "ladder/statistics.h"
+#include "bench/ladder/statistics.h"
 #include "media.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 
 // ---- Shared

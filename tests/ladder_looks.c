@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
+#include "bench/ladder/take.h"
 #include "compare.h"
-#include "ladder/take.h"
 #include "media.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 
 // ---- Decoders

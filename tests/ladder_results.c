@@ -1,10 +1,10 @@
 // What is made of a ladder's times: the statistics, the three formats, and the lessons' tables.
 #include <stdlib.h>
 
-#include "base/numbers.h"
+#include "bench/ladder/statistics.h"
 #include "ladder.h"
-#include "ladder/statistics.h"
 #include "media.h"
+#include "runtime/numbers.h"
 
 // ---- Statistics
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "media.h"
-#include "pipeline/generate.h"
+#include "setup/rehearsal.h"
 #include "shortage.h"
 
 // ---- Memory

@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 #include "gpu.h"
 #include "hollow.h"
 #include "ltx2.h"
 #include "oracle.h"
 #include "program.h"
+#include "runtime/numbers.h"
 #include "weights/synthetic.h"
 
 // A layer of synthetic:tiny that is not square.

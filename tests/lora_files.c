@@ -2,7 +2,7 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 #include "small_files.h"
 #include "weights/lora.h"
 #include "weights/lora_names.h"

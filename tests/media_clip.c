@@ -7,9 +7,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "base/numbers.h"
 #include "media.h"
 #include "media/image.h"
+#include "runtime/numbers.h"
 
 static const Sound SILENCE = {.rate = 48000};
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/dtype.h"
-#include "base/numbers.h"
 #include "media.h"
 #include "media/image.h"
+#include "runtime/dtype.h"
+#include "runtime/numbers.h"
 #include "weights/safetensors.h"
 
 // Smooth ramps in red and green, under seeded grain.

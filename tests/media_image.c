@@ -9,9 +9,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/numbers.h"
 #include "media.h"
 #include "media/image.h"
+#include "runtime/numbers.h"
 
 // Every test picture is four flat quadrants, each whole JPEG blocks, so that compression leaves their colours alone.
 enum { ROWS = 32, COLUMNS = 64 };

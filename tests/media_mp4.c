@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "media.h"
+#include "runtime/numbers.h"
 
 enum { ROWS = 32, COLUMNS = 48, AREA = ROWS * COLUMNS, DARK = 40, BRIGHT = 220, BLUE_CHROMA = 90, RED_CHROMA = 170 };
 

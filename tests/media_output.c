@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "media.h"
 #include "media/output_file.h"
+#include "runtime/numbers.h"
 
 static OutputFile begin_with(const char *path, const char *contents, Error *error) {
     OutputFile file;

@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "hollow.h"
 #include "int8_files.h"
 #include "media.h"
-#include "pipeline/folder.h"
 #include "program.h"
+#include "runtime/numbers.h"
+#include "setup/folder.h"
 #include "small_files.h"
 
 #define DIT "model.diffusion_model."

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "media.h"
 #include "media/frames_folder.h"
 #include "media/output_name.h"
+#include "runtime/numbers.h"
 #include "shortage.h"
 
 // ---- A folder of frames

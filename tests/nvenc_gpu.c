@@ -4,10 +4,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "chapters/06-nvenc/queue.h"
 #include "gpu.h"
 #include "program.h"
+#include "runtime/numbers.h"
 #include "sink.h"
 #include "stand_in/driver.h"
 #include "weights/config.h"

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "compare/op_log.h"
-#include "pipeline/generate.h"
-#include "pipeline/op_pattern.h"
+#include "bench/compare/op_log.h"
+#include "bench/instruments/op_pattern.h"
 #include "program.h"
+#include "setup/rehearsal.h"
 #include "weights/config.h"
 
 // ---- A device that gets one element of one op wrong

@@ -1,5 +1,5 @@
 // What each op is said to write, against what its reference does write; and the summary of that.
-#include "pipeline/op_fetch.h"
+#include "bench/instruments/op_fetch.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-// The library's trials of single ops (src/conformance), with each failure turned into a test's.
+// The library's trials of single ops (tests/conformance), with each failure turned into a test's.
 #pragma once
 
-#include "conformance/cases.h"
 #include "harness.h"
+#include "tests/conformance/cases.h"
 
 int trial_count(void); // for each case
 Trial start_trial(const OpCase *op_case, int seed);

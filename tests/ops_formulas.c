@@ -1,9 +1,9 @@
 // The functions under every kernel, over their whole range: our exp, log, sin and cos, and Philox.
 #include <math.h>
 
-#include "base/numbers.h"
 #include "harness.h"
 #include "kernels/sampling/philox.h"
+#include "runtime/numbers.h"
 
 // Visits floats of every sign and size. The step is prime, so the low bits vary too.
 #define FOR_MANY_FLOATS(bits) for (uint64_t bits = 0; (bits) <= UINT32_MAX; (bits) += full_run() ? 211 : 4099)

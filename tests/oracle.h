@@ -2,8 +2,8 @@
 // case's settings and tensors, and a safetensors file for each case.
 #pragma once
 
-#include "base/dtype.h"
 #include "harness.h"
+#include "runtime/dtype.h"
 #include "weights/safetensors.h"
 
 typedef struct {

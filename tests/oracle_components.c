@@ -1,5 +1,4 @@
 // Each part of the model but the transformer, against the official code's results, in f32 and in bf16.
-#include "base/numbers.h"
 #include "collector.h"
 #include "model/audio_vae.h"
 #include "model/duration.h"
@@ -9,7 +8,8 @@
 #include "model/video_vae.h"
 #include "model/vocoder.h"
 #include "oracle_probe.h"
-#include "pipeline/job.h"
+#include "runtime/numbers.h"
+#include "setup/job.h"
 
 // ---- Text
 

@@ -1,6 +1,6 @@
 // The whole pipeline, through the command line, against the official code's runs.
-#include "base/numbers.h"
 #include "oracle.h"
+#include "runtime/numbers.h"
 
 static const char *const CASES[] = {"distilled", "distilled_diffusion_decoder", "distilled_image", "distilled_guide"};
 static const char *const GUIDED_CASES[] = {"one_stage_image", "one_stage", "two_stage", "two_stage_hq"};

@@ -1,7 +1,7 @@
 #include "oracle_probe.h"
 
-#include "chapters/ladder.h"
-#include "pipeline/folder.h"
+#include "chapters/chapters.h"
+#include "setup/folder.h"
 
 const char *oracle_version = "2.5";
 

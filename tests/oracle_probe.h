@@ -2,7 +2,7 @@
 #pragma once
 
 #include "oracle.h"
-#include "pipeline/recipe.h"
+#include "pipelines/recipe.h"
 
 typedef struct {
     OracleCase oracle;

@@ -1,7 +1,7 @@
 // The transformer against the official code's forward passes, and its first block against their intermediate values.
-#include "base/numbers.h"
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 #include "oracle_probe.h"
+#include "runtime/numbers.h"
 
 static const char *const CASES[] = {"transformer",     "transformer_timesteps", "transformer_guide_mask",
                                     "transformer_stg", "transformer_isolated",  "transformer_context_mask"};

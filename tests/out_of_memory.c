@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 #include "shortage.h"
 #include "weights/safetensors.h"
 

@@ -3,8 +3,8 @@
 #include <libgen.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "oracle.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 
 static const char *const CASES[] = {"conv_tiles_with_images", "diffusion_with_predicted_length"};

@@ -1,8 +1,8 @@
 // Our side of bench/peers. The script itself needs the official package, so no test runs it.
 #include <math.h>
 
-#include "base/numbers.h"
 #include "harness.h"
+#include "runtime/numbers.h"
 #include "weights/safetensors.h"
 
 static const struct {

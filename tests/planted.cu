@@ -1,4 +1,4 @@
-#include "kernels/gpu.cuh"
+#include "kernels/shared/gpu.cuh"
 
 extern "C" {
 #include "planted.h"

@@ -1,7 +1,7 @@
 // One small kernel, and the mistakes that can be planted in it.
 #pragma once
 
-#include "kernels/emu/runtime.h"
+#include "devices/emu/runtime.h"
 
 enum { REVERSED = 128 }; // floats, and threads
 

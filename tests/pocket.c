@@ -3,11 +3,11 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/numbers.h"
 #include "media/png_write.h"
 #include "oracle.h"
 #include "pocket_scorer.h"
 #include "program.h"
+#include "runtime/numbers.h"
 
 #define POCKET_JOB "--model pocket/weights --num-frames 25 --frame-rate 24"
 #define SYNC_LIMIT 0.060 // seconds between a bounce and its blip

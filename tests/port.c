@@ -1,12 +1,12 @@
 // Jobs on ports: what runs where, what is counted, and what is said of a port that is wrong.
-#include "port/port.h"
+#include "devices/port/port.h"
 
 #include <ctype.h>
 #include <glob.h>
 #include <stdlib.h>
 
+#include "devices/port/mirror.h"
 #include "ops.h"
-#include "port/mirror.h"
 #include "port_card.h"
 #include "program.h"
 #include "weights/config.h"

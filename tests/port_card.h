@@ -2,8 +2,8 @@
 // new memory holds NaNs, and nothing in its queue runs until it is waited for.
 #pragma once
 
-#include "device/device.h"
 #include "ltx2_port.h"
+#include "runtime/device.h"
 
 typedef struct Queued Queued;
 

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 #include "gpu.h"
 #include "program.h"
 #include "weights/config.h"

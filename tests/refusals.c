@@ -1,10 +1,10 @@
 // Bad input is refused with status 2 and a remedy, and whatever was at the output's path stays.
 #include <stdlib.h>
 
-#include "base/numbers.h"
+#include "generate.h"
 #include "media.h"
-#include "pipeline/prompt_to_clip.h"
 #include "program.h"
+#include "runtime/numbers.h"
 
 static void assert_job_refused(const char *flags, const char *words) {
     const char *folder = scratch_path("out"), *output = scratch_path("out/old.wav");

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "bench/reproduce/files.h"
+#include "bench/reproduce/weights.h"
 #include "hollow.h"
 #include "ladder.h"
-#include "reproduce/files.h"
-#include "reproduce/weights.h"
 #include "weights/config.h"
 
 static Outcome run_reproduce(const char *flags) {

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "chapter_bench.h"
-#include "pipeline/guidance.h"
+#include "sampling/guidance.h"
 
 enum { CHANNELS = 8 };
 

@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "media/frames_folder.h"
 #include "media/wav.h"
+#include "runtime/numbers.h"
 #include "weights/safetensors.h"
 
 static char program[PATH_MAX], folder[PATH_MAX];

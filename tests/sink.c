@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/numbers.h"
-#include "pipeline/delivery.h"
-#include "pipeline/generate.h"
+#include "pipelines/delivery.h"
+#include "runtime/numbers.h"
+#include "setup/rehearsal.h"
 
 Ltx2Job sink_job(const char *chapter) {
     mkdir(scratch_path("out"), 0777);

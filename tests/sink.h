@@ -2,7 +2,7 @@
 #pragma once
 
 #include "media.h"
-#include "pipeline/run.h"
+#include "pipelines/run.h"
 
 enum { SINK_SIDE = 64, SINK_FRAMES = 129 }; // enough to go twice round chapter 6's queue
 

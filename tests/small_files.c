@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 #include "weights/checkpoint.h"
 
 const char *in_double_quotes(const char *single_quoted) {

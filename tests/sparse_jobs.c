@@ -1,8 +1,8 @@
 // Chapter 13 on whole jobs: its counts, its flags, and ltx2 calibrate.
 #include <stdlib.h>
 
+#include "chapters/13-sparse-attention/settings.h"
 #include "gpu.h"
-#include "pipeline/sparsity.h"
 #include "program.h"
 #include "weights/config.h"
 #include "weights/synthetic.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "chapter_bench.h"
-#include "chapters/ladder.h"
-#include "device/layout.h"
+#include "chapters/chapters.h"
+#include "runtime/layout.h"
 
 typedef enum { NO_GUIDE, PLAIN_GUIDE, WEIGHTED_GUIDE, GUIDE_KINDS } GuideKind;
 

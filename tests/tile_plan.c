@@ -1,8 +1,8 @@
 // Any tiling covers its clip: the pieces are in order, each is long enough, and their weights add up to 1 everywhere.
 #include "chapters/01-eager/tile_plan.h"
 
-#include "base/numbers.h"
 #include "harness.h"
+#include "runtime/numbers.h"
 
 static void assert_covers(Stream *stream, const TilePlan *plan, AxisRule rule, int axis) {
     float *sums = host_floats(stream, plan->pixels.axis[axis]);

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
 #include "harness.h"
 #include "model/tokenizer.h"
+#include "runtime/numbers.h"
 
 // A byte's id is its value, so a character outside the vocabulary reads as itself in the tables below.
 enum { A = 256, B, SPACE, AA, AB, BA, BB, AAB, ABAB, SPACE_A, A_SPACE, PIECES_END, BOS = PIECES_END, TAG, LONG_TAG };

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
 #include "model/gemma.h"
 #include "oracle_probe.h"
+#include "runtime/numbers.h"
 
 static const char *const GEMMAS[] = {"gemma4", "gemma3"};
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
 #include "harness.h"
+#include "runtime/numbers.h"
 
 static const struct {
     const char *name, *code;
@@ -94,17 +94,16 @@ END_TEST
 static const struct {
     const char *layer, *header, *complaint;
 } INCLUDES[] = {
-    {"model", "device/ops.h", NULL},
+    {"model", "runtime/ops.h", NULL},
     {"model", "model/tokenizer.h", NULL},
-    {"device", "kernels/kernels.h", NULL},
+    {"devices", "kernels/kernels.h", NULL},
     {"cli", "ltx2.h", NULL},
     {"cli", "cli/flags.h", NULL},
-    {"base", "device/ops.h", "src/base/a.c:1: base may use only the layers beneath it"},
-    {"cli", "base/error.h", "only ltx2.h"},
-    {"cli", "../base/error.h", "path from src/"},
+    {"runtime", "model/rope.h", "src/runtime/a.c:1: runtime may use only the layers beneath it"},
+    {"cli", "runtime/error.h", "only ltx2.h"},
+    {"cli", "../runtime/error.h", "path from src/"},
     {"model", "kernels/kernels.h", "only a device"},
-    {"model", "chapters/ladder.h", "only the pipeline"},
-    {"extras", "base/error.h", "not a known layer"},
+    {"extras", "runtime/error.h", "not a known layer"},
 };
 
 START_TEST(a_layer_may_include_only_those_beneath_it) {

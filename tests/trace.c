@@ -1,9 +1,9 @@
 // The tracing device, round a mock whose queue keeps a clock of its own, and the timeline of a real job.
 #include <stddef.h>
 
-#include "base/numbers.h"
+#include "bench/instruments/timeline.h"
 #include "ladder.h"
-#include "pipeline/timeline.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 
 // ---- A queue in which the nth launch takes n seconds, and a graph half of one

@@ -1,8 +1,8 @@
 // LTX-2.0 and 2.3: their files at full size, how they are found, and what happens when versions are mixed.
-#include "base/numbers.h"
 #include "hollow.h"
 #include "media.h"
 #include "program.h"
+#include "runtime/numbers.h"
 
 #define UPSCALER_2_0 "ltx-2-spatial-upscaler-x2-1.0"
 #define UPSCALER_2_3 "ltx-2.3-spatial-upscaler-x2-1.1"

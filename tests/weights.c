@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "harness.h"
+#include "runtime/numbers.h"
 #include "weights/synthetic.h"
 #include "weights/weights.h"
 

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "hollow.h"
+#include "runtime/numbers.h"
 #include "small_files.h"
 #include "weights/config.h"
 

@@ -1,7 +1,7 @@
 // Whatever lies beside a weight is applied, or the file is refused with that tensor's name.
-#include "base/numbers.h"
 #include "model/layers.h"
 #include "program.h"
+#include "runtime/numbers.h"
 #include "small_files.h"
 
 #define FP8 "a.weight:F8_E4M3:2x4 "

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "media.h"
+#include "runtime/numbers.h"
 #include "shortage.h"
 #include "weights/integrity.h"
 

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "harness.h"
+#include "runtime/numbers.h"
 #include "weights/safetensors.h"
 
 static const StoredTensor SAMPLES[] = {

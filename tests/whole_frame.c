@@ -3,7 +3,7 @@
 
 #include "chapter_bench.h"
 #include "chapters/09-whole-frame/whole_frame.h"
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 #include "collector.h"
 #include "gpu.h"
 #include "oracle.h"

@@ -1,11 +1,11 @@
 // The team of threads under the CPU's kernels.
-#include "kernels/workers.h"
+#include "kernels/shared/workers.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
 #include "harness.h"
+#include "runtime/numbers.h"
 
 enum { MOST_TASKS = 40, SCRATCH_FLOATS = 20, LONGER_THAN_PATIENCE_MICROSECONDS = 2000 };
 #define PLENTY_OF_WORK ((int64_t)1 << 40)

@@ -9,8 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/emu/ptx_fp4_matrices.h"
-#include "kernels/emu/ptx_matrices.h"
+#include "devices/emu/ptx_fp4_matrices.h"
+#include "devices/emu/ptx_matrices.h"
 #include "kernels/hopper/descriptor.h"
 
 enum { LANES = 32 };

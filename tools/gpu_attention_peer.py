@@ -1,4 +1,4 @@
-"""Times PyTorch's attention kernels on the shapes of bench/cases.c, to set our ladder beside them."""
+"""Times PyTorch's attention kernels on the shapes of bench/kernels/cases.c, to set our ladder beside them."""
 
 import importlib
 from typing import Any

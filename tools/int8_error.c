@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/numbers.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elements.h"
 #include "model/int8_layers.h"
+#include "runtime/numbers.h"
 
 enum { ROWS = 32, INPUTS = 4096, OUTPUTS = 128, OUTLIERS = 8 };
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "pipeline/prompt_to_clip.h"
+#include "generate.h"
 
 typedef struct {
     Device device;

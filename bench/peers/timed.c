@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
-#include "base/timer.h"
 #include "model/video_vae.h"
-#include "pipeline/run.h"
+#include "pipelines/run.h"
+#include "runtime/counters.h"
+#include "runtime/numbers.h"
 
 #define UNLIMITED (INT64_MAX / 2)
 

@@ -1,7 +1,7 @@
 // Three wastes round each attention call: it converts the prompt's mask, builds the guides' mask in full, and copies
 // the operands into the layout that the kernel likes.
-#include "base/numbers.h"
 #include "chapters/01-eager/eager.h"
+#include "runtime/numbers.h"
 
 // ---- The prompt mask, converted in every text cross-attention. After the connectors it is all ones, so the three
 // launches compute a row of zeros.

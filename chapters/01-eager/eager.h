@@ -1,7 +1,7 @@
 // Chapter 1: every seam, filled in as one stock pipeline or another has done it. None of them has all these wastes.
 #pragma once
 
-#include "pipeline/recipe.h"
+#include "pipelines/recipe.h"
 
 void eager(Recipe *recipe);
 

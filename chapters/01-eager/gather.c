@@ -1,7 +1,7 @@
 // The stock way out: bring the whole clip to the host as floats, and only then convert and encode it. The device idles
 // while the host encodes, and the host while the device decodes.
 #include "chapters/01-eager/eager.h"
-#include "pipeline/delivery.h"
+#include "pipelines/delivery.h"
 
 typedef struct {
     FrameSink sink;

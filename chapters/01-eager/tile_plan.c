@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 enum { MAX_TILES = 100000 };
 

@@ -3,11 +3,11 @@
 // two, four or eight times.
 #include <math.h>
 
-#include "base/numbers.h"
 #include "chapters/01-eager/eager.h"
 #include "chapters/01-eager/tile_plan.h"
 #include "model/conv_decoder.h"
 #include "model/diffusion_decoder.h"
+#include "runtime/numbers.h"
 
 typedef struct {
     Grid origin, size; // in cells

@@ -1,6 +1,6 @@
 // Chapter 4: no dense mask. Video tokens attend to video tokens in the fast kernel, and a small exact pass takes over
 // its softmax for the guides' keys.
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 
 // The dense mask has only a few different rows: one for all the video tokens, and one for each guide's.
 static Tensor build_distinct_rows(Stream *stream, const Guides *guides) {

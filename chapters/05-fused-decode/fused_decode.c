@@ -1,5 +1,5 @@
 // Chapter 5: each chain of small kernels in the video decoders becomes one. The kernels are in kernels/fused.
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 #include "model/video_vae.h"
 
 // The next norm must read x anyway, so it can add the update on the way.

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "pipeline/delivery.h"
+#include "pipelines/delivery.h"
 
 // The decoders finish 40 or 56 frames at once with their default tiles, and should not have to wait for any of them.
 enum { QUEUE_FRAMES = 56 };

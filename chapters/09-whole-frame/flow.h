@@ -2,8 +2,8 @@
 // its input in a ring of that many, and each frame is computed once, when the next layer first needs it.
 #pragma once
 
-#include "base/numbers.h"
 #include "model/video_vae.h"
+#include "runtime/numbers.h"
 
 // ---- Layers
 

@@ -1,6 +1,6 @@
 // Chapter 5's fused kernels, without the roundings that they kept only to give chapter 1's bytes.
 #include "chapters/09-whole-frame/whole_frame.h"
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 
 void normalise_into(Stream *stream, Tensor out, Sum sum, PixelNorm norm) {
     AddNormOp op = {out,          sum.x,       {sum.pending[0], sum.pending[1]},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "chapters/09-whole-frame/flow.h"
-#include "pipeline/recipe.h"
+#include "pipelines/recipe.h"
 
 // ---- Kernels that round once (round_once.c)
 

@@ -1,6 +1,6 @@
 // Chapter 10: the large linear layers are rotated and quantized as they load, and are then applied in 8 bits.
-#include "base/timer.h"
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
+#include "runtime/counters.h"
 
 // A smaller rotation spreads an outlier too little, and the fast kernels move codes 16 at a time.
 enum { LEAST_ROTATION = 16 };

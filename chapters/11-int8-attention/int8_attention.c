@@ -1,7 +1,7 @@
 // Chapter 11: the video's attention scores in 8 bits, as in SageAttention. Every key first loses the mean key, which
 // changes no softmax and leaves the codes for what tells the keys apart.
 #include "chapters/11-int8-attention/quantizing.h"
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 
 static bool attend_in_int8(Stream *stream, const AttentionOp *op, const VideoAttention *video) {
     const char *why_not = unfit_for_quantizing(stream, op);

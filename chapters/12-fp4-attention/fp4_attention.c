@@ -1,7 +1,7 @@
 // Chapter 12: both of attention's products in 4 bits, as in SageAttention 3. So few bits cannot also carry what the
 // tokens have in common, so the queries and the values lose their means too.
 #include "chapters/11-int8-attention/quantizing.h"
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 
 static bool attend_in_fp4(Stream *stream, const AttentionOp *op, const VideoAttention *video) {
     Narrowest narrowest = stream->device->narrowest;

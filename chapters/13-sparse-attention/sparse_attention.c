@@ -1,5 +1,5 @@
 // Chapter 13: each group of queries sees only the blocks of keys that promise the most, and the mean of every other.
-#include "chapters/ladder.h"
+#include "chapters/chapters.h"
 
 // The tokens that may be sparse: the video's, without its first and last latent frames. Guides come after them all.
 static Interval middle_of(const AttentionOp *op, const VideoAttention *call) {

@@ -4,7 +4,7 @@
 // numbers from each operand and does sixteen multiply-adds.
 #pragma once
 
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 enum { SIDE = 64, PATCH = 4, TILE_THREADS = SIDE * SIDE / (PATCH * PATCH) };
 

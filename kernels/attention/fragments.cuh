@@ -4,7 +4,7 @@
 // element [block][i] is in row fragment_row(i / 2) and column fragment_column(block, i % 2).
 #pragma once
 
-#include "kernels/ptx.cuh"
+#include "kernels/shared/ptx.cuh"
 
 enum { STRIP = 16, CHUNK = 8 }; // a chunk is the 16 bytes of bf16 that move as one
 

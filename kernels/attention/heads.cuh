@@ -1,7 +1,7 @@
 // How a kernel finds its head of an attention op, and which keys its queries need.
 #pragma once
 
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/attention/heads.h"
 

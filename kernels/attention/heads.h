@@ -1,7 +1,7 @@
 // One head of an attention op, whichever way its operands are laid out.
 #pragma once
 
-#include "device/ops.h"
+#include "runtime/ops.h"
 
 // It has only the op's own queries, but all the keys.
 typedef struct {

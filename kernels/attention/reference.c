@@ -1,5 +1,5 @@
 // Attention, one query at a time. Tiles start at multiples of KEY_TILE, whichever keys the query sees.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/attention/heads.h"
 #include "kernels/attention/softmax.h"

@@ -7,8 +7,8 @@
 
 #include <float.h>
 
-#include "kernels/elementary.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elementary.h"
+#include "kernels/shared/elements.h"
 
 // Below any blocked key's score, yet finite, so that no step computes infinity minus infinity.
 #define NO_MAXIMUM (-FLT_MAX)

@@ -1,7 +1,7 @@
 // Convolution, rung 1: a thread for each output element, which runs the definition's two loops.
 //
 // Every multiply-add waits for two loads, and works out anew where its pixel is.
-#include "kernels/gpu.cuh"
+#include "kernels/shared/gpu.cuh"
 
 #include "kernels/convolution/padding.h"
 

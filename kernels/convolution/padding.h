@@ -1,7 +1,7 @@
 // What a convolution reads beyond the edges of its clip.
 #pragma once
 
-#include "kernels/elements.h"
+#include "kernels/shared/elements.h"
 
 enum { ZERO_PIXEL = -1 };
 

@@ -1,6 +1,6 @@
 // Convolution. Each output is one chain of fused multiply-adds in the order that the weights are stored: channel by
 // channel, and within a channel tap by tap. So it is a linear layer whose input row is gathered from round the pixel.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include <math.h>
 

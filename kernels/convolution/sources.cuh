@@ -2,7 +2,7 @@
 // lies under it. Padding, dilation and rings are all settled here, once, and the product's loop only looks rows up.
 #pragma once
 
-#include "kernels/gpu.cuh"
+#include "kernels/shared/gpu.cuh"
 
 #include "kernels/convolution/padding.h"
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/attention/fragments.cuh"
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 enum { MOST_OUTPUTS = 128 }; // for one block
 

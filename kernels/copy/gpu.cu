@@ -1,6 +1,6 @@
 // The ops that move data, on a card. A copy's threads are numbered through its loops, so the host first arranges the
 // loops to put neighbouring threads on neighbouring memory.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 // The innermost loop stays, since it is the one that writes in order. The others are sorted so that whatever reads the
 // same part of x runs at about the same time, and finds it in the cache. Loops that continue one another are joined.

@@ -1,5 +1,5 @@
 // The ops that move data and compute nothing.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include <math.h>
 

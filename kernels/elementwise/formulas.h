@@ -1,8 +1,8 @@
 // The functions of the element-by-element ops. Comparisons are written so that a NaN comes through them.
 #pragma once
 
-#include "device/ops.h"
-#include "kernels/elementary.h"
+#include "kernels/shared/elementary.h"
+#include "runtime/ops.h"
 
 FORMULA float silu(float x) {
     return x / (1 + exponential(-x));

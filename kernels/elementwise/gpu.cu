@@ -1,5 +1,5 @@
 // The element-by-element ops on a card: read a run, apply the formula, write a run.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/elementwise/formulas.h"
 

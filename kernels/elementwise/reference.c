@@ -1,5 +1,5 @@
 // The element-by-element ops.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/elementwise/formulas.h"
 

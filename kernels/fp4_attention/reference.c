@@ -1,5 +1,5 @@
 // FP4 attention, one query at a time. The definition is in a header, because the first CUDA rung runs it too.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/fp4_attention/definition.h"
 

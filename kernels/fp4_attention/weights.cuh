@@ -4,8 +4,8 @@
 // No weight need change lanes if the keys go into the first product in the order of key_in_column.
 #pragma once
 
-#include "kernels/ptx_fp4.cuh"
 #include "kernels/quantized_tiles/warps.cuh"
+#include "kernels/shared/ptx_fp4.cuh"
 
 #define LOG2_E2M1_MAX 2.58496250f
 

@@ -1,7 +1,7 @@
 // The value of an 8-bit float.
 #pragma once
 
-#include "kernels/elementary.h"
+#include "kernels/shared/elementary.h"
 
 // A normal code is an f32 with shorter fields, so it moves into place and gets f32's bias. A subnormal one counts
 // 2^-9s.

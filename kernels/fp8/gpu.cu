@@ -1,6 +1,6 @@
 // Widening FP8 weights on a card. A wide run of codes is one 8-byte load. No FP8 instruction is used, so any card will
 // do.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/fp8/formulas.h"
 

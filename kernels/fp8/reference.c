@@ -1,5 +1,5 @@
 // Widening the weights of an FP8 checkpoint.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/fp8/formulas.h"
 

@@ -1,8 +1,8 @@
 // The arithmetic that the fused ops add to the plain ones'. `rounded` stands wherever the chain stored a value.
 #pragma once
 
-#include "kernels/elements.h"
 #include "kernels/elementwise/formulas.h"
+#include "kernels/shared/elements.h"
 
 // The type that a value is rounded to on its way through an op. Rounding to F32 changes nothing.
 FORMULA Dtype midway_type(Dtype stored, bool rounds_once) {

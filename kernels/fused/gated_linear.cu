@@ -1,7 +1,7 @@
 // The gated linear layer on a card. Its gates and values are four times as wide as its input, and cuBLAS would write
 // both to memory. Rung 2 is a matrix product of our own, so that they can meet in registers.
 #include "kernels/attention/fragments.cuh"
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/fused/formulas.h"
 

@@ -1,5 +1,5 @@
 // The fused ops that have no sum, on a card.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/fused/formulas.h"
 #include "kernels/picture/formulas.h"

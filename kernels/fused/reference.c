@@ -1,5 +1,5 @@
 // The fused ops. Where a chain has a norm or a rotation, that op's own reference runs, on one row at a time.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/fused/formulas.h"
 #include "kernels/picture/formulas.h"

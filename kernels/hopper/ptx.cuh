@@ -1,10 +1,11 @@
-// The instructions that only Hopper (sm_90a: H100, H200) has. kernels/emu/hopper.cuh does the same things on the host.
+// The instructions that only Hopper (sm_90a: H100, H200) has. src/devices/emu/hopper.cuh does the same things on the
+// host.
 //
 // Two of its units work by themselves once they are started. The copy engine fetches a box out of an array, and the
 // tensor cores read their operands straight from shared memory. So the threads are left with little but the waiting.
 #pragma once
 
-#include "kernels/ptx.cuh"
+#include "kernels/shared/ptx.cuh"
 
 #include "kernels/hopper/descriptor.h"
 
@@ -15,7 +16,7 @@ enum { GROUP = 4 * WARP };
 typedef uint64_t Signal;
 
 #ifndef __CUDACC__
-#include "kernels/emu/hopper.cuh"
+#include "devices/emu/hopper.cuh"
 #else
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL

@@ -1,5 +1,5 @@
 // The 8-bit product, rung 1: a thread for each output, running the reference's loop. It takes any layout.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/int8_linear/formulas.h"
 

@@ -1,8 +1,8 @@
 // The arithmetic of the 8-bit linear layer, for every kernel.
 #pragma once
 
-#include "kernels/elementary.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elementary.h"
+#include "kernels/shared/elements.h"
 
 // ---- Rotating
 

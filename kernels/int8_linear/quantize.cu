@@ -3,7 +3,7 @@
 // Rung 2 reads a row once and writes it once. The scale depends on the whole rotated row, so a team of threads keeps
 // that in its registers. Four lanes share 256 columns: each has four runs of 16, which lie 64 apart. Three of the
 // rotation's four passes then mix values that one thread holds, and only the third needs shuffles.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/int8_linear/formulas.h"
 

@@ -1,5 +1,5 @@
 // The linear layer in 8 bits. The loops are in formulas.h, because the lowest CUDA rungs run them too.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/int8_linear/formulas.h"
 

@@ -2,7 +2,7 @@
 // so that what it loads for those columns serves them all.
 #pragma once
 
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/int8_linear/formulas.h"
 

@@ -2,7 +2,7 @@
 //
 // Every multiply-add takes two loads, so this runs at the speed of the caches, far below that of the arithmetic. It is
 // here as the baseline for cuBLAS.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 static __global__ void dot_products(KERNEL_ARGUMENT(LinearOp) op) {
     auto [m, n] = spot_in(op.out.columns, 1);

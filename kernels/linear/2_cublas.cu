@@ -3,7 +3,7 @@
 // cuBLAS wants operands of one type, with aligned rows that do not overlap. The pipeline's bf16 operands are like that
 // already. Any other goes through a copy in scratch memory, a piece at a time. A mix of types is widened to f32, which
 // is exact, so the only rounding is still that of the result.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 // cuBLAS has grids too, and its sizes are not safely 64-bit.
 static const int64_t MOST_ROWS = 1 << 20, LONGEST_STRIDE = 1 << 21;

@@ -1,5 +1,5 @@
 // The linear layer. Each output is one chain of fused multiply-adds, so SIMD must run across outputs, never along k.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 // It takes any type and size, and gives the reference's bytes.
 //
 // Two neighbouring queries have nine tenths of an 11x11x11 window in common, yet each reads all of it for itself.
-#include "kernels/gpu.cuh"
+#include "kernels/shared/gpu.cuh"
 
 #include "kernels/attention/softmax.h"
 #include "kernels/neighbourhood/window.h"

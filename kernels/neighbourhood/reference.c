@@ -1,5 +1,5 @@
 // Neighbourhood attention, one query at a time. A tile of the online softmax is one frame of the query's window.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/attention/softmax.h"
 #include "kernels/neighbourhood/window.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/attention/heads.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elements.h"
 
 typedef struct {
     Grid first, size; // among the keys, with frames counted from the start of the clip

@@ -1,7 +1,7 @@
 // The arithmetic of normalisation, and the order of its sums.
 #pragma once
 
-#include "kernels/elementary.h"
+#include "kernels/shared/elementary.h"
 
 // A sum along a row is dealt out to this many partial sums: term i goes to partial i % PARTIALS. That is a CUDA warp,
 // and a whole number of vectors on any CPU.

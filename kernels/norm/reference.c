@@ -1,5 +1,5 @@
 // Normalisation. The mean is found first and the variance from it, which stays accurate when the mean is large.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/norm/formulas.h"
 

@@ -1,7 +1,7 @@
 // What the rungs of the norm ladder share. To them, each group of columns that is normalised by itself is a row.
 #pragma once
 
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/norm/formulas.h"
 

@@ -1,8 +1,8 @@
 // The arithmetic of blending tiles, and of BT.709 colour in limited range.
 #pragma once
 
-#include "kernels/elementary.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elementary.h"
+#include "kernels/shared/elements.h"
 
 static inline float blend_weight(const BlendOp *op, Grid pixel) {
     return element(op->weights[TIME], 0, pixel.frames) * element(op->weights[HEIGHT], 0, pixel.height) *

@@ -1,5 +1,5 @@
 // The ops that finish a picture, on a card. A pixel has three channels, so there are no wide runs here.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/picture/formulas.h"
 

@@ -1,5 +1,5 @@
 // The ops that finish a picture.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/picture/formulas.h"
 

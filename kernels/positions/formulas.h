@@ -1,7 +1,7 @@
 // The arithmetic of rotary positions.
 #pragma once
 
-#include "kernels/elementary.h"
+#include "kernels/shared/elementary.h"
 
 // The axis whose position the `j`th of `count` frequencies multiplies.
 FORMULA int64_t axis_of_frequency(int64_t j, int64_t count, int64_t axes) {

@@ -1,6 +1,6 @@
 // Tables of sinusoids, and the rotations that read them, on a card. One thread has both halves of a pair, so the
 // rotations can work in place.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/positions/formulas.h"
 

@@ -1,5 +1,5 @@
 // Tables of sinusoids, and the rotations that read them.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/positions/formulas.h"
 

@@ -1,6 +1,6 @@
 // Each head's mean token on a card. Threads sum slices of the tokens, and a second kernel sums the slices. Both keep
 // the reference's order, and so give its bytes.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/quantized_tiles/tiles.h"
 

@@ -1,6 +1,6 @@
 // Quantizing on a card, with the reference's bytes. A block takes one tile, and holds it in shared memory between
 // finding its step and making its codes, so x is read once.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/quantized_tiles/formulas.h"
 

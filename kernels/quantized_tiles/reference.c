@@ -1,5 +1,5 @@
 // The passes that come before quantized attention: each head's mean token, and its tiles of codes.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/quantized_tiles/formulas.h"
 

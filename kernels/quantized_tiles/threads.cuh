@@ -2,7 +2,7 @@
 // reference's bytes on any card. The pipeline has no use for it, since exact attention is far faster.
 #pragma once
 
-#include "kernels/gpu.cuh"
+#include "kernels/shared/gpu.cuh"
 
 #include "kernels/quantized_tiles/softmax.h"
 

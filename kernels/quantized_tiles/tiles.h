@@ -1,8 +1,8 @@
 // How a kernel finds one head's tokens, and reads a quantized tile.
 #pragma once
 
-#include "kernels/elements.h"
-#include "kernels/minifloats.h"
+#include "kernels/shared/elements.h"
+#include "kernels/shared/minifloats.h"
 
 // The first `tokens` tokens of one head, as [tokens, head size].
 static inline Tensor tokens_of(Tensor x, HeadLayout heads, int64_t head, int64_t tokens) {

@@ -1,9 +1,9 @@
 // The arithmetic of a denoising step.
 #pragma once
 
-#include "kernels/elements.h"
 #include "kernels/norm/formulas.h"
 #include "kernels/sampling/philox.h"
+#include "kernels/shared/elements.h"
 
 // The counter for the first four channels of one of the output's pixels. Its last word counts the fours.
 static inline PhiloxWords pixel_counter(const NoiseOp *op, Grid in_output) {

@@ -1,5 +1,5 @@
 // Noise, and the steps of the denoising loop, on a card.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/sampling/formulas.h"
 

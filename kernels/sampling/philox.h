@@ -2,7 +2,7 @@
 // so any number of the sequence can be had at once, in any order, on any thread.
 #pragma once
 
-#include "kernels/elementary.h"
+#include "kernels/shared/elementary.h"
 
 typedef struct {
     uint32_t a, b, c, d;

@@ -1,5 +1,5 @@
 // Noise, and the steps of the denoising loop.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/sampling/formulas.h"
 

@@ -1,7 +1,7 @@
 // Cutting a clip into boxes of pixels, for the kernels whose neighbouring outputs read the same inputs.
 #pragma once
 
-#include "kernels/elements.h"
+#include "kernels/shared/elements.h"
 
 typedef struct {
     Grid first, size;

@@ -2,8 +2,8 @@
 // speed.
 #pragma once
 
-#include "base/dtype.h"
 #include "kernels/simd/vector.h"
+#include "runtime/dtype.h"
 
 typedef uint16_t Halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
 

@@ -4,7 +4,7 @@
 // A lane always holds a different output, never a share of one sum, so the width of a vector cannot change a result.
 #pragma once
 
-#include "kernels/elementary.h"
+#include "kernels/shared/elementary.h"
 
 #if defined(FLAVOUR_AVX512)
 #include <immintrin.h>

@@ -1,8 +1,8 @@
 // The arithmetic of the vocoder's activation, and which samples a change of rate reads.
 #pragma once
 
-#include "kernels/elementary.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elementary.h"
+#include "kernels/shared/elements.h"
 
 FORMULA float snake_gain(float beta) {
     return 1 / (exponential(beta) + 1e-9f);

@@ -1,5 +1,5 @@
 // The vocoder's ops on a card. A run is some channels of one sample, so its elements share the filter's taps.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/sound/formulas.h"
 

@@ -1,5 +1,5 @@
 // The vocoder's ops. A filter's sum is one chain of fused multiply-adds, from the earliest sample to the latest.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
 #include "kernels/sound/formulas.h"
 

@@ -4,7 +4,7 @@
 #include "kernels/attention/pipeline.cuh"
 
 extern "C" {
-#include "device/sparse_shapes.h"
+#include "runtime/sparse_shapes.h"
 }
 
 #include "kernels/sparse/route.h"

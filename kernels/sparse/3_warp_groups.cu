@@ -3,7 +3,7 @@
 #include "kernels/attention/warp_groups.cuh"
 
 extern "C" {
-#include "device/sparse_shapes.h"
+#include "runtime/sparse_shapes.h"
 }
 
 #include "kernels/sparse/route.h"

@@ -1,8 +1,8 @@
 // How the blocks are ranked for a group of queries, and what is written of the choice.
 #pragma once
 
-#include "kernels/elementary.h"
-#include "kernels/elements.h"
+#include "kernels/shared/elementary.h"
+#include "kernels/shared/elements.h"
 
 // One row of a ChooseBlocksOp. Blocks are counted from the middle's first, except in the list.
 typedef struct {

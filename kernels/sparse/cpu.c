@@ -1,9 +1,9 @@
 // Sparse attention. A task takes one group of one head's queries along its route, with the dense kernel's own steps. A
 // block that is not on the route is never loaded.
-#include "device/sparse_shapes.h"
 #include "kernels/attention/heads.h"
 #include "kernels/attention/softmax_panel.h"
 #include "kernels/sparse/route.h"
+#include "runtime/sparse_shapes.h"
 
 enum { GROUP_PANELS = QUERY_GROUP / PANEL };
 

@@ -1,9 +1,9 @@
 // The blocks' means, and the choice among them.
-#include "device/sparse_shapes.h"
 #include "kernels/simd/blocks.h"
 #include "kernels/simd/panels.h"
 #include "kernels/sparse/choice.h"
 #include "kernels/sparse/route.h"
+#include "runtime/sparse_shapes.h"
 
 // ---- Means. Neighbouring tasks take the same tokens in different heads, which usually lie side by side.
 

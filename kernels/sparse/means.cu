@@ -1,6 +1,6 @@
 // The blocks' means. A thread adds up a run of columns over one block's tokens, in their order, so it gives the
 // reference's bytes.
-#include "kernels/runs.cuh"
+#include "kernels/shared/runs.cuh"
 
 #include "kernels/sparse/route.h"
 

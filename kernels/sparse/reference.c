@@ -1,9 +1,9 @@
 // Block-sparse attention in plain loops: the blocks' means, the choice among them, and the attention itself.
-#include "kernels/reference.h"
+#include "kernels/shared/reference.h"
 
-#include "device/sparse_shapes.h"
 #include "kernels/sparse/choice.h"
 #include "kernels/sparse/one_query.h"
+#include "runtime/sparse_shapes.h"
 
 void reference_block_means(const BlockMeansOp *op) {
     for (int64_t row = 0; row < op->out.rows; row++) {

@@ -1,7 +1,7 @@
 // What one group of one head's queries attends to, and where a block's mean comes from.
 #pragma once
 
-#include "kernels/elements.h"
+#include "kernels/shared/elements.h"
 
 typedef struct {
     Tensor key_means, value_means; // [the middle's blocks, head size]; absent for a dense group

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "device/cuda.h"
-#include "kernels/elementary.h"
-#include "kernels/emu/card.h"
-#include "kernels/reference.h"
+#include "devices/cuda/cuda.h"
+#include "devices/emu/card.h"
+#include "kernels/shared/elementary.h"
+#include "kernels/shared/reference.h"
 
 enum { MOST_VALUES = 256 * 256, MOST_DRAWN = 48 };
 

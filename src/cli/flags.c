@@ -38,7 +38,7 @@ static const Flag FLAGS[] = {
     {"--image", "FILE FRAME STRENGTH [CRF]", IMAGE, 0, "the first frame (0) or a guide; repeatable"},
     {"--guide-attention", "W", NUMBER, JOB(guide_attention), "the weight of attention to and from guides; default 1"},
     {"--guide-stages", "S", TEXT, JOB(guide_stages), "where guides apply: both (default) or 1"},
-    SECTION("The pipeline and its guidance (docs/guidance.md has the defaults of two-stage-hq)"),
+    SECTION("The pipeline and its guidance (chapters/guidance.md has the defaults of two-stage-hq)"),
     {"--pipeline", "P", TEXT, JOB(pipeline), "distilled (default), or a guided one: one-stage, two-stage or two-stage-hq"},
     {"--negative-prompt", "TEXT", TEXT, JOB(negative_prompt), "what to steer away from; default the official list"},
     {"--num-inference-steps", "N", COUNT, JOB(num_inference_steps), "of the guided stage; default 30, or 40 for LTX-2.0"},

@@ -3,12 +3,12 @@
 
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "media/contact_sheet.h"
 #include "media/frames_folder.h"
 #include "media/mp4.h"
 #include "media/png_write.h"
 #include "media/wav.h"
+#include "runtime/numbers.h"
 
 struct ClipWriter {
     int64_t frames, frames_added;

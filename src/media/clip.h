@@ -1,7 +1,7 @@
 // Writes a clip as any of MP4, WAV, PNG frames and a contact sheet. Frames are taken one at a time and are not kept.
 #pragma once
 
-#include "base/error.h"
+#include "runtime/error.h"
 
 typedef struct {
     const char *mp4, *wav, *frames_folder, *contact_sheet; // NULL if not wanted

@@ -1,9 +1,9 @@
 // A clip at a glance: up to twelve of its frames, evenly spaced from the first to the last, small and in a grid.
 #pragma once
 
-#include "base/tensor.h"
 #include "media/clip.h"
 #include "media/image.h"
+#include "runtime/tensor.h"
 
 enum { CONTACT_SHEET_CELLS = 12 };
 

@@ -1,6 +1,6 @@
 // Our planes are packed, in the order Y, U, V. NVENC wants padded rows and V before U, and keeps a frame for as long as
 // it likes. FFmpeg's pool knows all that, so we copy into the pool's frames, which on the GPU takes microseconds.
-#include "base/error.h"
+#include "runtime/error.h"
 
 #if HAVE_FFMPEG
 #include "media/cuda_frames.h"

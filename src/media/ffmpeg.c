@@ -1,5 +1,5 @@
 // Errors, encoders and pictures in FFmpeg's terms.
-#include "base/error.h"
+#include "runtime/error.h"
 
 #if HAVE_FFMPEG
 #include "media/ffmpeg.h"

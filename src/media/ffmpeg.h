@@ -3,7 +3,7 @@
 
 #include <libavcodec/avcodec.h>
 
-#include "base/error.h"
+#include "runtime/error.h"
 
 // Turns FFmpeg's result into the sticky error, as "cannot <doing>: <reason>". True while nothing has failed.
 bool ffmpeg_ok(int result, const char *doing, Error *error);

@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "media/png_write.h"
+#include "runtime/text.h"
 
 struct FramesFolder {
     OutputFile draft; // the folder, and the temporary one inside it

@@ -1,5 +1,5 @@
 // Sets the two encoders up alike, and falls back from the GPU's to the CPU's.
-#include "base/error.h"
+#include "runtime/error.h"
 
 #if HAVE_FFMPEG
 #include "media/h264.h"

@@ -1,7 +1,7 @@
 // Conditioning images: from a file as a user saved it to the pixels that the video encoder takes.
 #pragma once
 
-#include "base/error.h"
+#include "runtime/error.h"
 
 typedef struct {
     uint8_t *rgb; // [height][width][3], sRGB, upright; for free()

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 typedef struct {
     int64_t stored, cropped_away; // the image's length, and the scaled pixels before the first one kept

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/numbers.h"
 #include "media/raster.h"
+#include "runtime/numbers.h"
 
 static bool starts_with(const char *bytes, const char *signature) {
     return strncmp(bytes, signature, strlen(signature)) == 0;

@@ -8,8 +8,8 @@
 #include <libavutil/opt.h>
 #include <math.h>
 
-#include "base/numbers.h"
 #include "media/h264.h"
+#include "runtime/numbers.h"
 
 enum { MAX_FRAME_RATE = 1000 };
 static const double MIN_FRAME_RATE = 0.1;

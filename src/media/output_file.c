@@ -13,8 +13,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
-#include "base/text.h"
+#include "runtime/numbers.h"
+#include "runtime/text.h"
 
 // ---- Places. These return false with errno set, as the system calls do.
 

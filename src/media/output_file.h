@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
 #include "media/output_name.h"
+#include "runtime/error.h"
 
 typedef struct {
     char *path;      // the target

@@ -1,7 +1,7 @@
 // A file is what its name says. Other programs go by the extension, so one that promises another format is refused.
 #pragma once
 
-#include "base/error.h"
+#include "runtime/error.h"
 
 typedef enum {
     AS_MP4,

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 bool raster_allocate(Raster *raster, int64_t height, int64_t width, ColourModel model, Error *error) {
     if (height * width > MAX_MEGAPIXELS * 1000000LL)

@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "base/numbers.h"
 #include "model/rope.h"
 #include "model/sublayers.h"
 #include "model/tokenizer.h"
+#include "runtime/numbers.h"
 
 // The audio's connector is as large as the video's unless it has a setting of its own.
 static int64_t size_of(Config config, Modality modality, const char *key) {

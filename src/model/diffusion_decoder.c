@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 // The pixel stage repeats the left and right edges, so that its windows stay centred there. That is what the official
 // decoder does by default, as a side effect of working in strips; everywhere else a window slides inward.

@@ -1,8 +1,8 @@
 // Reads the diffusion decoder's settings and weights.
 #include <math.h>
 
-#include "base/numbers.h"
 #include "model/diffusion_decoder.h"
+#include "runtime/numbers.h"
 
 static PixelBlock load_block(Weights weights, int64_t width, int64_t head_size) {
     int64_t hidden = round_up(4 * width, 16);

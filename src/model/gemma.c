@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/numbers.h"
 #include "model/gemma_settings.h"
+#include "runtime/numbers.h"
 #include "weights/synthetic.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 // quantized a row at a time. chapters/10-int8-weights explains why.
 #pragma once
 
-#include "device/compute.h"
+#include "runtime/compute.h"
 #include "weights/int8_file.h"
 
 Int8Matrix new_int8_matrix(Stream *stream, int64_t rows, int64_t columns, int64_t group);

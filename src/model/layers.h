@@ -1,9 +1,9 @@
 // The layers that every part of the model is made of: their weights, and how they are applied.
 #pragma once
 
-#include "device/layout.h"
 #include "model/int8_layers.h"
-#include "model/sockets.h"
+#include "model/lora_layers.h"
+#include "runtime/layout.h"
 
 typedef enum { VIDEO, AUDIO, MODALITIES } Modality;
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 // They rise from pi/2 to theta * pi/2, each used once for every axis. Pairs left over come first and do not turn.
 static Tensor frequencies_of(Stream *stream, Rope rope, int64_t pairs) {

@@ -2,7 +2,7 @@
 // audio token that are close in time get close angles.
 #pragma once
 
-#include "device/compute.h"
+#include "runtime/compute.h"
 
 // What a token covers on one axis.
 typedef struct {

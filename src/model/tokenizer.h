@@ -1,7 +1,7 @@
 // Gemma's byte-pair tokenizer, read from a tokenizer.json, which LTX-2.5's text encoder embeds.
 #pragma once
 
-#include "base/error.h"
+#include "runtime/error.h"
 
 enum { PROMPT_TOKENS = 1024, MAX_PROMPT_BYTES = 1 << 20 };
 

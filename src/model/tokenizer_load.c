@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/json.h"
 #include "model/tokenizer_tables.h"
+#include "runtime/json.h"
 
 typedef struct {
     Tokenizer *tokenizer;

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
 #include "model/tokenizer.h"
+#include "runtime/numbers.h"
 
 #define SPACE_MARK "\xe2\x96\x81" // U+2581, which stands for a space in the vocabulary
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 // The names that differ between the towers by more than a prefix.
 static const struct {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 Grid latent_grid(Grid clip) {
     return grid_of((clip.frames - 1) / LATENT_FRAMES + 1, clip.height / LATENT_PIXELS, clip.width / LATENT_PIXELS);

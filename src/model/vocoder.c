@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 enum { STEREO = 2, MAX_LIST = 8, MAX_SPAN = 1024 }; // the last in samples: of a kernel, a dilation or a mel frame
 

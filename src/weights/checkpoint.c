@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
-#include "base/text.h"
+#include "runtime/json.h"
+#include "runtime/numbers.h"
+#include "runtime/text.h"
 #include "weights/config.h"
 #include "weights/synthetic.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/text.h"
+#include "runtime/text.h"
 #include "weights/stored_floats.h"
 
 static const char UNKNOWN[] = "it has a scale, or another companion of a weight, that this build cannot apply";

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/json.h"
+#include "runtime/json.h"
 
 const cJSON *json_at(const cJSON *node, const char *key) {
     while (node && *key) {

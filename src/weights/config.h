@@ -2,7 +2,7 @@
 // loader needs no check after each. Keys may be paths: "vae.decoder.head_dim".
 #pragma once
 
-#include "base/tensor.h"
+#include "runtime/tensor.h"
 #include "weights/checkpoint.h"
 
 enum { MAX_SETTING = 1 << 20, MAX_DEPTH_SETTING = 1024 };

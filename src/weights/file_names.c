@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 const char *file_name(const char *path) {
     const char *slash = strrchr(path, '/');

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
+#include "runtime/json.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 #include "weights/text_file.h"
 

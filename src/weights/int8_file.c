@@ -1,6 +1,6 @@
 #include "weights/int8_file.h"
 
-#include "base/timer.h"
+#include "runtime/counters.h"
 
 enum { DEFAULT_GROUP = 256 };
 

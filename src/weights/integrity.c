@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 // ---- Changes
 

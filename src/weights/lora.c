@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
-#include "base/text.h"
+#include "runtime/json.h"
+#include "runtime/numbers.h"
+#include "runtime/text.h"
 #include "weights/lora_names.h"
 #include "weights/stored_floats.h"
 

@@ -1,7 +1,7 @@
 #include "weights/lora_names.h"
 
-#include "base/numbers.h"
-#include "base/text.h"
+#include "runtime/numbers.h"
+#include "runtime/text.h"
 
 static const char *without_prefix(const char *name) {
     static const char *const PREFIXES[] = {"base_model.",  "model.",     "diffusion_model.",

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/numbers.h"
-#include "base/text.h"
+#include "runtime/numbers.h"
+#include "runtime/text.h"
 #include "weights/text_file.h"
 
 #define AS_SAVED ". Use the settings as the trainer saved them"

@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
+#include "runtime/json.h"
+#include "runtime/numbers.h"
 
 #define DOWNLOAD_AGAIN ". Download it again"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/error.h"
+#include "runtime/error.h"
 
 enum { MAX_RANK = 8, MAX_HEADER_BYTES = 100 * 1000 * 1000 };
 

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
+#include "runtime/json.h"
+#include "runtime/numbers.h"
 #include "weights/safetensors.h"
 
 static void add_sizes(cJSON *entry, const char *key, Shape sizes) {

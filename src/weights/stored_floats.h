@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/dtype.h"
+#include "runtime/dtype.h"
 #include "weights/safetensors.h"
 
 static inline bool has_type(const StoredTensor *tensor, const char *type) {

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/dtype.h"
-#include "base/numbers.h"
+#include "runtime/dtype.h"
+#include "runtime/numbers.h"
 
 enum { WINDOWS = 4096, WINDOW_STEP = 8, SPARE = WINDOWS * WINDOW_STEP };
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
+#include "runtime/json.h"
+#include "runtime/numbers.h"
 #include "weights/config.h"
 #include "weights/synthetic.h"
 

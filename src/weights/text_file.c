@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/json.h"
+#include "runtime/json.h"
 #include "weights/safetensors.h"
 
 char *read_text_file(const char *path, int most_mib, int64_t *bytes, Error *error) {

@@ -3,7 +3,7 @@
 
 #include <cJSON.h>
 
-#include "base/error.h"
+#include "runtime/error.h"
 
 // A terminated copy for free(), or NULL with the error set.
 char *read_text_file(const char *path, int most_mib, int64_t *bytes, Error *error);

@@ -4,9 +4,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/json.h"
-#include "base/timer.h"
-#include "device/layout.h"
+#include "runtime/counters.h"
+#include "runtime/json.h"
+#include "runtime/layout.h"
 #include "weights/synthetic.h"
 
 Weights weights_of(Stream *stream, const Checkpoint *checkpoint, const char *name) {

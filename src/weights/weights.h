@@ -1,7 +1,7 @@
 // Puts a checkpoint's weights on a stream's device. They stay there until the scope that loaded them ends.
 #pragma once
 
-#include "device/stream.h"
+#include "runtime/stream.h"
 #include "weights/config.h"
 
 enum { MAX_NAME = 192 };

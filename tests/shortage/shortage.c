@@ -28,7 +28,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
+#include "runtime/numbers.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
 void *__libc_malloc(size_t bytes), *__libc_calloc(size_t count, size_t bytes), __libc_free(void *block);

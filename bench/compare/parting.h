@@ -1,0 +1,60 @@
+// Where two dumps of ops part, and by how much.
+#pragma once
+
+#include "bench/compare/distance.h"
+#include "bench/compare/op_log.h"
+
+typedef struct {
+    int64_t row, column;
+    float of[RUNS];
+} Element;
+
+// Between what a pair of ops wrote to one tensor.
+typedef struct {
+    int tensor;
+    bool differs;
+    double error; // |A - B| over the larger of |A| and |B|; NAN if a value is not finite
+    bool exact;   // it was taken from the values, as the rest was, and not from the sketches
+    int64_t count;
+    Element first, worst;
+} Difference;
+
+typedef struct {
+    char name[32];
+    int64_t ops[RUNS], pairs, parted;
+    double worst_error;
+} StageTally;
+
+enum { MAX_TALLIES = 16 };
+
+typedef enum { IDENTICAL, CLOSE, PAIRS_AGREE, DIFFER, HAS_NAN, UNFINISHED, UNRELATED } PartingVerdict;
+
+typedef struct {
+    OpLog *logs; // A and B
+    double tolerance;
+    PartingVerdict verdict;
+    int64_t alike; // see ops_alike
+    int64_t pairs;
+    StageTally stages[MAX_TALLIES];
+    int stage_count;
+
+    int64_t op[RUNS]; // the first pair that parts, or NO_OP
+    Difference difference;
+    int64_t unpaired[RUNS], last_unpaired[RUNS]; // of the ops before it: how many have no partner, and the last
+    double error_before;                         // the largest of any pair before it, or of all if none parts
+} Parting;
+
+Parting find_parting(OpLog logs[RUNS], double tolerance, Error *error);
+
+static inline bool sequences_differ(const Parting *parting) {
+    return parting->alike < smaller(parting->logs[A].count, parting->logs[B].count);
+}
+
+// ---- parting_report.c
+
+const char *parting_verdict_name(PartingVerdict verdict);
+cJSON *parting_as_json(const Parting *parting, Error *error);
+
+// ---- parting_words.c
+
+void print_parting(FILE *file, const Parting *parting);

@@ -1,0 +1,181 @@
+// The tracing device. The host's clock shows only when work was queued. When it ran is known from marks in the queue,
+// which are read later, once the host has had to wait anyway. So tracing adds no wait that would hide what it is for.
+#include "bench/instruments/trace.h"
+
+#include <stdlib.h>
+
+#include "runtime/counters.h"
+
+static double now(const Trace *trace) {
+    return seconds_now() - trace->opened_at;
+}
+
+static bool add_span(Trace *trace, TimeSpan span, Error *error) {
+    if (!MAKE_ROOM(error, trace->spans, trace->count, trace->capacity))
+        return false;
+    trace->spans[trace->count++] = span;
+    return true;
+}
+
+void trace_stage(Trace *trace, const char *name, Error *error) {
+    if (!trace)
+        return;
+    double time = now(trace);
+    if (trace->open_stage >= 0)
+        trace->spans[trace->open_stage].end = time;
+    bool begun = name && add_span(trace, (TimeSpan){name, TRACK_STAGES, time, time}, error);
+    trace->open_stage = begun ? trace->count - 1 : -1;
+}
+
+// ---- The queue's clock
+
+static int first_mark_of(int64_t pair) {
+    return 1 + 2 * (int)(pair % MARK_PAIRS);
+}
+
+static void read_oldest_pair(Trace *trace, Error *error) {
+    Device *inner = trace->inner;
+    int mark = first_mark_of(trace->pairs_read);
+    TimeSpan *span = &trace->spans[trace->unread[trace->pairs_read++ % MARK_PAIRS]];
+    span->begin = trace->anchored_at + inner->seconds_between(inner, 0, mark, error);
+    span->end = span->begin + inner->seconds_between(inner, mark, mark + 1, error);
+}
+
+// An empty queue reaches a mark at once, which sets its clock by the host's. Doing so often keeps them from drifting.
+static void queue_is_empty(Trace *trace, Error *error) {
+    if (!trace->inner->mark)
+        return;
+    while (trace->pairs_read < trace->pairs_marked)
+        read_oldest_pair(trace, error);
+    trace->anchored_at = now(trace);
+    trace->inner->mark(trace->inner, 0, error);
+}
+
+// ---- Round each call
+
+typedef enum { HOST_ONLY, QUEUED } Reach;
+
+typedef struct {
+    Trace *trace;
+    const char *name; // NULL if it is not noted
+    Reach reach;
+    double begin;
+} Call;
+
+static Call begin_call(Device *device, const char *name, Reach reach, Error *error) {
+    Trace *trace = (Trace *)device;
+    if (trace->calls++ >= trace->most_calls)
+        return (Call){.trace = trace};
+    if (reach == QUEUED && trace->inner->mark) {
+        if (trace->pairs_marked - trace->pairs_read == MARK_PAIRS)
+            read_oldest_pair(trace, error);
+        trace->inner->mark(trace->inner, first_mark_of(trace->pairs_marked), error);
+    }
+    return (Call){trace, name, reach, now(trace)};
+}
+
+static void end_call(Call call, Error *error) {
+    Trace *trace = call.trace;
+    if (!call.name)
+        return;
+    TimeSpan span = {call.name, TRACK_HOST, call.begin, now(trace)};
+    add_span(trace, span, error);
+    span.track = TRACK_STREAM; // without a queue, the host's times are the stream's
+    if (call.reach == QUEUED && add_span(trace, span, error) && trace->inner->mark) {
+        trace->inner->mark(trace->inner, first_mark_of(trace->pairs_marked) + 1, error);
+        trace->unread[trace->pairs_marked++ % MARK_PAIRS] = trace->count - 1;
+    }
+}
+
+// ---- The device
+
+static Device *inner_of(Device *device) {
+    return ((Trace *)device)->inner;
+}
+
+static int64_t available_bytes(Device *device) {
+    return inner_of(device)->available_bytes(inner_of(device));
+}
+
+static void *reserve(Device *device, int64_t bytes, Error *error) {
+    Call call = begin_call(device, "reserve", HOST_ONLY, error);
+    void *memory = inner_of(device)->reserve(inner_of(device), bytes, error);
+    end_call(call, error);
+    return memory;
+}
+
+static void upload(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
+    Call call = begin_call(device, "upload", QUEUED, error);
+    inner_of(device)->upload(inner_of(device), to, from, bytes, error);
+    end_call(call, error);
+}
+
+static void download(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
+    Call call = begin_call(device, "download", QUEUED, error);
+    inner_of(device)->download(inner_of(device), to, from, bytes, error);
+    end_call(call, error);
+    queue_is_empty(call.trace, error);
+}
+
+static void launch(Device *device, const Op *op, Error *error) {
+    Call call = begin_call(device, op_name(op->kind), QUEUED, error);
+    inner_of(device)->launch(inner_of(device), op, error);
+    end_call(call, error);
+}
+
+static void check(Device *device, const Op *op, Error *error) {
+    inner_of(device)->check(inner_of(device), op, error);
+}
+
+static void wait_for_queue(Device *device, Error *error) {
+    Call call = begin_call(device, "wait", HOST_ONLY, error);
+    inner_of(device)->wait(inner_of(device), error);
+    end_call(call, error);
+    queue_is_empty(call.trace, error);
+}
+
+static void *build_graph(Device *device, const Op *ops, int64_t count, Error *error) {
+    Call call = begin_call(device, "build graph", HOST_ONLY, error);
+    void *graph = inner_of(device)->build_graph(inner_of(device), ops, count, error);
+    end_call(call, error);
+    return graph;
+}
+
+static void launch_graph(Device *device, void *graph, Error *error) {
+    Call call = begin_call(device, "graph", QUEUED, error);
+    inner_of(device)->launch_graph(inner_of(device), graph, error);
+    end_call(call, error);
+}
+
+static void free_graph(Device *device, void *graph) {
+    inner_of(device)->free_graph(inner_of(device), graph);
+}
+
+static void close_device(Device *device) {
+    free(((Trace *)device)->spans);
+    free(device);
+}
+
+Trace *trace_open(Device *inner, const char *title, int64_t most_calls, Error *error) {
+    Trace *trace = failed(error) ? NULL : allocate(error, sizeof *trace);
+    if (!trace)
+        return NULL;
+    inner->wait(inner, error);
+    *trace = (Trace){*inner, inner, title, .most_calls = most_calls, .opened_at = seconds_now(), .open_stage = -1};
+    Device *device = &trace->device;
+    device->available_bytes = available_bytes;
+    device->reserve = reserve;
+    device->upload = upload;
+    device->download = download;
+    device->launch = launch;
+    device->wait = wait_for_queue;
+    device->close = close_device;
+    device->check = inner->check ? check : NULL;
+    device->build_graph = inner->build_graph ? build_graph : NULL;
+    device->launch_graph = inner->launch_graph ? launch_graph : NULL;
+    device->free_graph = inner->free_graph ? free_graph : NULL;
+    device->mark = NULL; // the marks are all in use here
+    device->seconds_between = NULL;
+    queue_is_empty(trace, error);
+    return trace;
+}

@@ -1,0 +1,34 @@
+// A device that passes every call on to another, and notes when the host made it and when the queue carried it out.
+#pragma once
+
+#include "runtime/device.h"
+
+typedef enum { TRACK_STAGES, TRACK_HOST, TRACK_STREAM, TRACKS } Track;
+
+typedef struct {
+    const char *name;
+    Track track;
+    double begin, end; // in seconds since the trace was opened
+} TimeSpan;
+
+// Mark 0 ties the queue's clock to the host's, and each call that is still in the queue has a pair of the others.
+enum { MARK_PAIRS = (DEVICE_MARKS - 1) / 2 };
+
+typedef struct {
+    Device device;
+    Device *inner;
+    const char *title;
+    TimeSpan *spans;
+    int64_t count, capacity;
+    int64_t calls, most_calls; // those past the limit are passed on and not noted
+
+    double opened_at, anchored_at;
+    int64_t open_stage; // its place among the spans, or -1
+    int64_t unread[MARK_PAIRS], pairs_marked, pairs_read;
+} Trace;
+
+// Closing the trace's device frees the trace, and leaves `inner` open. NULL with the error set.
+Trace *trace_open(Device *inner, const char *title, int64_t most_calls, Error *error);
+
+// Ends the current stage's span, and begins another unless `name` is NULL. Takes a NULL trace.
+void trace_stage(Trace *trace, const char *name, Error *error);

@@ -1,0 +1,180 @@
+// ltx2_ladder: settles what is to be run, has rounds.c run it, and has outputs.c write the results.
+#include "bench/ladder/ladder.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "bench/ladder/outputs.h"
+#include "bench/ladder/results.h"
+#include "bench/ladder/tables.h"
+#include "bench/ladder/take.h"
+#include "media/mp4.h"
+#include "runtime/json.h"
+#include "runtime/text.h"
+#include "setup/job.h"
+
+enum { DEFAULT_ROUNDS = 5 };
+
+// ---- Opening
+
+typedef struct {
+    const Chapter *first, *last;
+} Range;
+
+// Names hold hyphens too, so each hyphen is tried as the one between the two chapters. "A-" runs to the last.
+static Range parse_range(const char *text, Error *error) {
+    const Chapter *only = find_chapter(text, &(Error){0});
+    Range range = {only, only};
+    Error unknown = {0};
+    for (const char *hyphen = strchr(text, '-'); hyphen && !range.last; hyphen = strchr(hyphen + 1, '-')) {
+        char head[64];
+        snprintf(head, sizeof head, "%.*s", (int)(hyphen - text), text);
+        range.first = find_chapter(head, &(Error){0});
+        range.last = !range.first ? NULL : hyphen[1] ? find_chapter(hyphen + 1, &unknown) : last_chapter();
+    }
+    if (!range.last && !failed(&unknown))
+        find_chapter(text, &unknown); // for its list of the chapters
+    if (!range.last)
+        refuse(error, "--chapters %.200s is not a range such as 1-8: %.1500s", text, unknown.message);
+    else if (range.first > range.last)
+        refuse(error, "--chapters %s runs backwards. Use %d-%d", text, range.last->number, range.first->number);
+    return range;
+}
+
+// Only the plain decoder has tiles, so --decode-tile passes over the chapters that have replaced it.
+static bool has_tiles(const Recipe *recipe) {
+    return !recipe->has_no_tiles;
+}
+
+static Contender contender_for(const Chapter *chapter, const Ltx2Job *job, Error *error) {
+    Contender contender = {chapter, .promise = chapter->promise,
+                           .look = {.reference_error = NAN, .decoder_error = NAN}};
+    snprintf(contender.label, sizeof contender.label, "%d %s", chapter->number, chapter->name);
+    contender.recipe = recipe_for(chapter, job->with, job->without, error);
+    contender.tiling = has_tiles(&contender.recipe) ? tiling_of(job) : (Tiling){.off = job->no_decode_tiles};
+    return contender;
+}
+
+static void list_contenders(Ladder *ladder, Error *error) {
+    const Ltx2Job *job = &ladder->job;
+    const char *chapters = ladder->options.chapters;
+    if (chapters && job->chapter)
+        refuse(error, "--chapter and --chapters both say where the ladder ends. Drop one");
+    Range range =
+        chapters ? parse_range(chapters, error) : (Range){find_chapter("1", error), find_chapter(job->chapter, error)};
+    if (failed(error))
+        return;
+    const Chapter *first_to_run = range.first->promise == SAME_BYTES ? range.first : range.first - 1;
+    ladder->first_to_run = allocate(error, (range.last - first_to_run + 1) * (int64_t)sizeof(Contender));
+    if (!ladder->first_to_run)
+        return;
+    for (const Chapter *chapter = first_to_run; chapter <= range.last; chapter++)
+        ladder->first_to_run[chapter - first_to_run] = contender_for(chapter, job, error);
+    ladder->contenders = ladder->first_to_run + (range.first - first_to_run);
+    ladder->count = (int)(range.last - range.first + 1);
+}
+
+static void settle_rounds(Ladder *ladder, Error *error) {
+    Ltx2Ladder *options = &ladder->options;
+    const Device *device = ladder->plan.device;
+    if (options->rounds < 0 || options->rounds > LTX2_MAX_ROUNDS)
+        refuse(error, "--rounds %d is out of range. Use 1 to %d", options->rounds, LTX2_MAX_ROUNDS);
+    if (options->rounds && options->gate_only)
+        refuse(error, "--rounds and --gate-only contradict each other. Drop one");
+    bool has_speed = device->computes && strcmp(device->name, "emu") != 0;
+    if (options->rounds && !has_speed && !failed(error))
+        warn(&ladder->job, "--rounds is ignored, because time on --device %s is not a speed", device->name);
+    options->rounds = !has_speed || options->gate_only ? 0 : options->rounds ? options->rounds : DEFAULT_ROUNDS;
+}
+
+// Encoding is timed whether or not a clip is wanted. Without an encoder, the sound stands in as the job's output.
+static Ltx2Job job_to_plan(const Ladder *ladder, Error *error) {
+    Ltx2Job job = ladder->job;
+    if (has_tiles(&ladder->first_to_run->recipe)) { // the last chapter, which is the one planned, may refuse them
+        check_tiles(&job, error);
+        job.decode_tile = (Ltx2Tile){0};
+    }
+    job.skip_frames_digest = false; // the gate needs it
+    job.chapter = ladder->contenders[ladder->count - 1].chapter->name;
+    if (job.output_path || (job.device && strcmp(job.device, "dry") == 0))
+        return job;
+    if (mp4_check(&(Error){0}))
+        job.output_path = NOWHERE;
+    else if (!job.wav)
+        job.wav = NOWHERE;
+    return job;
+}
+
+bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, Error *error) {
+    *ladder = (Ladder){*job, .options = *options};
+    if (job->dump_ops)
+        refuse(error, "--dump-ops records one run, and the ladder makes many. Use it with 'ltx2 generate --chapter'");
+    if (job->port_tolerance)
+        refuse(error, "--port-tolerance would put the reference's clips through the gate. Use it with 'ltx2 generate'");
+    list_contenders(ladder, error);
+    if (failed(error))
+        return false;
+    Ltx2Job planned = job_to_plan(ladder, error);
+    if (!plan_open_from(&ladder->plan, &planned, &ladder->first_to_run->recipe, error))
+        return false;
+    settle_rounds(ladder, error);
+    report_loading(&ladder->plan, true, error);
+    check_ladder_outputs(ladder, error);
+    const Ltx2Job *settled = &ladder->plan.job;
+    if (changes_look(ladder))
+        check_room_for_takes(grid_of(settled->num_frames, settled->height, settled->width), MOST_TAKES, error);
+    return !failed(error);
+}
+
+void ladder_close(Ladder *ladder) {
+    for (Contender *each = ladder->first_to_run; each && each < ladder->contenders + ladder->count; each++) {
+        trail_free(&each->trail);
+        free_comparison(&each->look.comparison);
+        if (each->trace)
+            each->trace->device.close(&each->trace->device);
+    }
+    free(ladder->first_to_run);
+    plan_close(&ladder->plan);
+}
+
+// ---- Running
+
+static char *plain_page(Results results, Error *error) {
+    MemoryFile page;
+    if (memory_file_open(&page))
+        print_page(page.stream, PLAIN_TEXT, results);
+    return memory_file_close(&page, error);
+}
+
+char *ladder_run(Ladder *ladder, Error *error) {
+    if (ladder->options.comparisons && !changes_look(ladder))
+        warn(&ladder->job, "--comparisons writes nothing, because %s",
+             ladder->plan.device->computes ? "no chapter in this range changes the look"
+                                           : "--device dry makes no frames");
+    run_rounds(ladder, error);
+    tell_progress(ladder, "report", true, error);
+
+    // Every form is made from the JSON, as the lessons' tables are, so they cannot disagree.
+    char *json = failed(error) ? NULL : results_as_json(ladder, error), *table = NULL;
+    cJSON *report = json ? json_parse(json, (int64_t)strlen(json), NULL, error) : NULL;
+    if (report)
+        table = plain_page(all_results(report), error);
+    publish_ladder(ladder, json, all_results(report), error);
+    if (first_breach(ladder))
+        fail(error, "the gate is broken: %s", first_breach(ladder)->breach);
+    cJSON_Delete(report);
+    cJSON_free(json);
+    return table;
+}
+
+Ltx2Status ltx2_ladder(const Ltx2Job *job, const Ltx2Ladder *options, char **table, Ltx2Error *public_error) {
+    Error error = {0};
+    Ladder ladder;
+    char *text = ladder_open(&ladder, job, options, &error) ? ladder_run(&ladder, &error) : NULL;
+    ladder_close(&ladder);
+    if (table)
+        *table = text;
+    else
+        free(text);
+    return public_status(&error, public_error);
+}

@@ -1,0 +1,99 @@
+// The report keeps every round's times beside their summary, so a reader can judge the noise for themselves.
+#include "bench/ladder/results.h"
+
+#include <math.h>
+
+#include "bench/compare/findings.h"
+#include "bench/ladder/provenance.h"
+#include "bench/ladder/statistics.h"
+#include "runtime/json.h"
+#include "setup/report.h"
+
+static double to_microseconds(double seconds) {
+    return round(seconds * 1e6) / 1e6;
+}
+
+static void add_timing(cJSON *json, const double *seconds, const double *before, int rounds) {
+    Spread spread = spread_of(seconds, rounds);
+    json_add_number(json, "least", to_microseconds(spread.least));
+    json_add_number(json, "most", to_microseconds(spread.most));
+    cJSON *each = json_add_array(json, "rounds");
+    for (int round = 0; round < rounds; round++)
+        json_add(each, NULL, cJSON_CreateNumber(to_microseconds(seconds[round])));
+    if (before)
+        json_add_string(json, "verdict", verdict_name(judge(before, seconds, rounds)));
+}
+
+static Ltx2Report with_medians(const Contender *contender, int rounds) {
+    Ltx2Report report = contender->report;
+    for (Stage stage = 0; stage < STAGES; stage++)
+        report.stages[stage].seconds = spread_of(contender->seconds[stage], rounds).median;
+    report.seconds = spread_of(contender->seconds[TOTAL], rounds).median;
+    Spread energy = spread_of(contender->watt_hours, rounds);
+    report.watt_hours = energy.least > 0 ? energy.median : 0; // a round that was not measured would drag it down
+    return report;
+}
+
+static void add_references(cJSON *json, const Look *look) {
+    add_decibels(json, "reference_psnr", psnr_of(look->reference_error));
+    if (!isnan(look->decoder_error))
+        add_decibels(json, "decoder_psnr", psnr_of(look->decoder_error));
+}
+
+// The chapter before is repeated here because it may lie outside the range.
+static void add_look(cJSON *entry, const Contender *contender) {
+    const Contender *before = contender - 1;
+    if (contender->look.comparison.findings)
+        add_distance(entry, &contender->look.comparison.distance);
+    else
+        json_add(entry, "psnr", cJSON_CreateNull());
+    cJSON *previous = json_add_object(entry, "previous");
+    json_add_number(previous, "chapter", before->chapter->number);
+    add_references(previous, &before->look);
+    if (contender->promise != CLOSER_TO_EXACT)
+        return;
+    json_add_string(entry, "closeness", closeness_name(contender->look.closeness));
+    if (contender->look.closeness != NOT_JUDGED)
+        json_add_bool(previous, "tiled", before->look.was_tiled);
+}
+
+static const char *gate_of(const Contender *contender) {
+    return contender->breach[0] ? "differs" : contender->promise == SAME_BYTES ? "identical" : "changes-look";
+}
+
+static cJSON *entry_of(const Ladder *ladder, const Contender *contender, Error *error) {
+    int rounds = ladder->options.rounds;
+    Ltx2Report report = rounds ? with_medians(contender, rounds) : contender->report;
+    cJSON *entry = report_as_json(&report, error);
+    json_add_string(entry, "name", contender->chapter->name);
+    if (ladder->plan.device->computes)
+        json_add_string(entry, "gate", gate_of(contender));
+    else
+        json_add(entry, "gate", cJSON_CreateNull());
+    if (contender->breach[0])
+        json_add_string(entry, "difference", contender->breach);
+    if (needs_take(ladder, contender))
+        add_references(entry, &contender->look);
+    if (needs_take(ladder, contender) && contender->promise != SAME_BYTES)
+        add_look(entry, contender);
+
+    cJSON *timing = rounds ? json_add_object(entry, "timing") : NULL;
+    for (int time = 0; timing && time < TIMES; time++)
+        add_timing(json_add_object(timing, time == TOTAL ? "total" : stage_name((Stage)time)), contender->seconds[time],
+                   contender > ladder->contenders ? contender[-1].seconds[time] : NULL, rounds);
+    return entry;
+}
+
+char *results_as_json(const Ladder *ladder, Error *error) {
+    cJSON *json = cJSON_CreateObject();
+    add_provenance(json, &ladder->plan, ladder->options.arguments);
+    json_add_number(json, "rounds", ladder->options.rounds);
+    if (ladder->reference)
+        json_add_number(json, "reference_chapter", ladder->reference->number);
+    cJSON *entries = json_add_array(json, "chapters");
+    for (int i = 0; i < ladder->count; i++)
+        json_add(entries, NULL, entry_of(ladder, &ladder->contenders[i], error));
+    char *text = json_print(json, true, error);
+    cJSON_Delete(json);
+    return text;
+}

@@ -1,0 +1,187 @@
+// The order of a ladder's runs. A machine's speed drifts as it warms and as other work comes and goes, so the chapters
+// take turns, up the ladder and then down it. Each is then timed next to its neighbours, and none is always first.
+#include "bench/ladder/ladder.h"
+
+#include <stdio.h>
+
+#include "bench/instruments/timeline.h"
+#include "bench/ladder/take.h"
+#include "runtime/counters.h"
+#include "runtime/text.h"
+#include "setup/job.h"
+
+// ---- Many runs, shown to the caller as one
+
+static bool pass_progress(const Ltx2Progress *progress, void *context) {
+    const Ladder *ladder = context;
+    Ltx2Progress overall = {progress->stage, (ladder->runs_done + progress->fraction) / ladder->runs,
+                            progress->writing};
+    return ladder->job.on_progress(&overall, ladder->job.context);
+}
+
+void tell_progress(const Ladder *ladder, const char *stage, bool writing, Error *error) {
+    Ltx2Progress progress = {stage, (double)ladder->runs_done / ladder->runs, writing};
+    if (ladder->job.on_progress && !failed(error) && !ladder->job.on_progress(&progress, ladder->job.context))
+        cancel(error);
+}
+
+static void pass_warning_once(const char *message, void *context) {
+    Ladder *ladder = context;
+    if (strcmp(message, ladder->last_warning) != 0)
+        ladder->job.on_warning(message, ladder->job.context);
+    snprintf(ladder->last_warning, sizeof ladder->last_warning, "%s", message);
+}
+
+static bool wants_clip(const Ladder *ladder) {
+    const Ltx2Job *job = &ladder->job;
+    return ladder->plan.device->computes &&
+           (job->output_path || job->wav || job->frames_dir || job->contact_sheet || job->dump);
+}
+
+// ---- One run
+
+// A run that is not kept still feeds the real encoder, whose time is part of the ladder's, but its file goes nowhere.
+Plan plan_of(const Ladder *ladder, const Contender *contender, bool keeps_outputs) {
+    Plan plan = ladder->plan;
+    plan.chapter = contender->chapter;
+    plan.recipe = contender->recipe;
+    plan.tiling = contender->tiling;
+    plan.why_no_gpu[0] = '\0'; // run_rounds() gives one estimate for all the runs
+    // A lossy text encoder could predict another length, and the clips could then not be compared.
+    if (contender->promise != SAME_BYTES && ladder->first_to_run->report.num_frames)
+        plan.job.num_frames = ladder->first_to_run->report.num_frames;
+    if (!keeps_outputs) {
+        plan.outputs = (ClipPaths){.mp4 = plan.outputs.mp4 ? NOWHERE : NULL};
+        plan.job.wav = plan.job.frames_dir = plan.job.contact_sheet = plan.job.dump = NULL;
+    }
+    return plan;
+}
+
+static int64_t lossy_attention_calls(const Contender *contender) {
+    const Ltx2Counters *counters = &contender->report.counters;
+    return counters->stage1_int8_attention_calls + counters->stage2_int8_attention_calls +
+           counters->stage1_fp4_attention_calls + counters->stage2_fp4_attention_calls +
+           counters->sparse_attention_calls;
+}
+
+static void check_against(Contender *contender, const Trail *trail, const Contender *other, const Error *error) {
+    Difference difference = first_difference(&other->trail, trail);
+    if (failed(error) || !difference.text[0] || contender->breach[0])
+        return;
+    char whom[32] = "its own first run";
+    if (other != contender)
+        snprintf(whom, sizeof whom, "chapter %d", other->chapter->number);
+    snprintf(contender->breach, sizeof contender->breach, "chapter %d (%s) differs from %s, first in %s",
+             contender->chapter->number, contender->chapter->name, whom, difference.text);
+    if (lossy_attention_calls(contender) > lossy_attention_calls(other))
+        APPEND(contender->breach, ", because it lets the lossy attention of --with run. Start --chapters at %d",
+               contender->chapter->number);
+}
+
+// The first run warms the caches and leaves the trail that every later one must follow.
+static void run_first(Ladder *ladder, Contender *contender, Takes *takes, Error *error) {
+    Plan plan = plan_of(ladder, contender, false);
+    Footage take = {0};
+    if (needs_take(ladder, contender)) {
+        contender->report = run_for_take(&plan, AS_PLANNED, &contender->trail, &take, error);
+    } else {
+        Drafts drafts;
+        contender->report = run_plan(&plan, seconds_now(), NULL, &contender->trail, &drafts, error);
+        publish(&drafts, error);
+    }
+    ladder->runs_done++;
+    if (contender > ladder->contenders && contender->promise == SAME_BYTES)
+        check_against(contender, &contender->trail, contender - 1, error);
+    if (take.source)
+        study_look(ladder, contender, &take, takes, error);
+}
+
+// The user did not ask for this chapter, and may have left it out because it does not fit.
+static void run_lead_in(Ladder *ladder, Takes *takes, Error *error) {
+    Error outcome = {0};
+    run_first(ladder, ladder->first_to_run, takes, &outcome);
+    if (outcome.status == STATUS_REFUSED)
+        warn(&ladder->job, "chapter %d is not compared with chapter %d, where %s", ladder->contenders->chapter->number,
+             ladder->first_to_run->chapter->number, outcome.message);
+    else
+        *error = outcome;
+}
+
+// Outputs that are kept wait in the ladder's drafts, to appear with its results.
+static Ltx2Report run_again(Ladder *ladder, Contender *contender, bool keeps_outputs, Error *error) {
+    Plan plan = plan_of(ladder, contender, keeps_outputs);
+    if (!keeps_outputs)
+        plan.job.on_warning = NULL; // its first run has given them
+    Trail trail;
+    Drafts drafts;
+    Ltx2Report report = run_plan(&plan, seconds_now(), keeps_outputs ? NULL : contender->trace, &trail, &drafts, error);
+    check_against(contender, &trail, contender, error);
+    if (!keeps_outputs)
+        publish(&drafts, error);
+    else if (contender->breach[0])
+        publish(&drafts, &(Error){.status = STATUS_FAILED}); // which removes them
+    else
+        ladder->drafts = drafts;
+    trail_free(&trail);
+    ladder->runs_done++;
+    return report;
+}
+
+// ---- All of them
+
+static void run_round(Ladder *ladder, int round, Error *error) {
+    for (int turn = 0; turn < ladder->count && !failed(error); turn++) {
+        Contender *contender = &ladder->contenders[round % 2 ? turn : ladder->count - 1 - turn];
+        Ltx2Report report = run_again(ladder, contender, false, error);
+        for (Stage stage = 0; stage < STAGES; stage++)
+            contender->seconds[stage][round] = report.stages[stage].seconds;
+        contender->seconds[TOTAL][round] = report.seconds;
+        contender->watt_hours[round] = report.watt_hours;
+    }
+}
+
+// Tracing costs time, so it has a round of its own.
+static void run_traced_round(Ladder *ladder, Error *error) {
+    for (Contender *each = ladder->contenders; each < ladder->contenders + ladder->count && !failed(error); each++) {
+        each->trace = trace_open(ladder->plan.device, each->chapter->name, TIMELINE_CALLS / ladder->count, error);
+        if (each->trace)
+            run_again(ladder, each, false, error);
+    }
+}
+
+const Contender *first_breach(const Ladder *ladder) {
+    for (int i = 0; i < ladder->count; i++)
+        if (ladder->contenders[i].breach[0])
+            return &ladder->contenders[i];
+    return NULL;
+}
+
+void run_rounds(Ladder *ladder, Error *error) {
+    Ltx2Job *job = &ladder->plan.job;
+    job->on_progress = job->on_progress ? pass_progress : NULL;
+    job->on_warning = job->on_warning ? pass_warning_once : NULL;
+    job->context = ladder;
+    ladder->runs = ladder->count * (1 + ladder->options.rounds + (job->trace != NULL)) + wants_clip(ladder);
+    bool has_lead_in = ladder->first_to_run < ladder->contenders && changes_look(ladder);
+    ladder->runs += has_lead_in + reference_runs(ladder);
+    if (wants_clip(ladder) || ladder->plan.why_no_gpu[0]) {
+        Plan last = plan_of(ladder, &ladder->contenders[ladder->count - 1], true);
+        memcpy(last.why_no_gpu, ladder->plan.why_no_gpu, sizeof last.why_no_gpu);
+        check_plan(&last, ladder->runs, error);
+    }
+
+    Takes takes = {0};
+    if (has_lead_in && !failed(error))
+        run_lead_in(ladder, &takes, error);
+    for (int i = 0; i < ladder->count && !failed(error); i++)
+        run_first(ladder, &ladder->contenders[i], &takes, error);
+    close_takes(&takes);
+    if (first_breach(ladder))
+        ladder->options.rounds = 0; // the speed of a wrong answer is not worth waiting for
+    for (int round = 0; round < ladder->options.rounds; round++)
+        run_round(ladder, round, error);
+    if (job->trace)
+        run_traced_round(ladder, error);
+    if (wants_clip(ladder) && !first_breach(ladder) && !failed(error))
+        run_again(ladder, &ladder->contenders[ladder->count - 1], true, error);
+}

@@ -1,0 +1,62 @@
+// Timings have a long tail, since anything else on the machine can only add to them. So nothing here takes a mean: the
+// middle is the median, and two chapters are compared by rank, with the Mann-Whitney test.
+#include "bench/ladder/statistics.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+// A report makes dozens of comparisons, so at the usual 5% it would nearly always hold a false claim.
+#define SIGNIFICANCE 0.01
+enum { FEWEST_ROUNDS = 5 }; // with 4, even a clean sweep has a chance of 2 in 70
+
+static int ascending(const void *a, const void *b) {
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+Spread spread_of(const double *values, int count) {
+    double sorted[LTX2_MAX_ROUNDS];
+    memcpy(sorted, values, (size_t)count * sizeof *values);
+    qsort(sorted, (size_t)count, sizeof *sorted, ascending);
+    return (Spread){(sorted[(count - 1) / 2] + sorted[count / 2]) / 2, sorted[0], sorted[count - 1]};
+}
+
+// Of all the pairs of a time from each set, those in which `a`'s is the shorter. A tie counts for half.
+static double wins(const double *a, const double *b, int count) {
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < count; j++)
+            total += a[i] < b[j] ? 1 : a[i] == b[j] ? 0.5 : 0;
+    return total;
+}
+
+// If only noise is at work, every order of the times is as likely as any other. The orders that give w wins are counted
+// by the coefficient of q^w in the product, for i from 1 to count, of (1 - q^(count + i)) / (1 - q^i).
+double chance_of_noise(const double *before, const double *after, int count) {
+    int fewer = (int)ceil(fmin(wins(before, after, count), wins(after, before, count)));
+    double orders[LTX2_MAX_ROUNDS * LTX2_MAX_ROUNDS / 2 + 2] = {1}, all = 1, as_extreme = 0;
+    for (int i = 1; i <= count; i++) {
+        for (int w = fewer; w >= count + i; w--)
+            orders[w] -= orders[w - count - i];
+        for (int w = i; w <= fewer; w++)
+            orders[w] += orders[w - i];
+        all = all * (count + i) / i;
+    }
+    for (int w = 0; w <= fewer; w++)
+        as_extreme += orders[w];
+    return fmin(2 * as_extreme / all, 1);
+}
+
+Verdict judge(const double *before, const double *after, int count) {
+    if (count < FEWEST_ROUNDS)
+        return TOO_FEW_ROUNDS;
+    if (chance_of_noise(before, after, count) > SIGNIFICANCE)
+        return WITHIN_NOISE;
+    return wins(after, before, count) > wins(before, after, count) ? FASTER : SLOWER;
+}
+
+const char *verdict_name(Verdict verdict) {
+    static const char *const NAMES[] = {"too few rounds", "within noise", "faster", "slower"};
+    return NAMES[verdict];
+}

@@ -1,0 +1,15 @@
+// A take is a run's frames and sound, kept so that the next chapter's can be compared with them. Ten seconds of 1080p
+// are 6 GB of floats, so the frames go to a temporary file, which has no name and cannot be left behind.
+#pragma once
+
+#include "bench/compare/footage.h"
+#include "pipelines/record.h"
+#include "setup/plan.h"
+
+// Refuses if the temporary folder has no room for so many takes of this size.
+void check_room_for_takes(Grid clip, int count, Error *error);
+
+typedef enum { AS_PLANNED, DECODED_IN_F32 } TakeKind;
+
+// Runs a plan that has no outputs to keep. `take` is left closed after a failure. `trail` may be NULL.
+Ltx2Report run_for_take(const Plan *plan, TakeKind kind, Trail *trail, Footage *take, Error *error);

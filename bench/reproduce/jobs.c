@@ -1,0 +1,96 @@
+#include "bench/reproduce/jobs.h"
+
+#include "bench/ladder/provenance.h"
+
+// The pull request names the model and the pipeline. The size and the guidance are SGLang's defaults for that model.
+static void describe_job_a(Ltx2Job *job) {
+    job->model = "synthetic:19b";
+    job->pipeline = "two-stage";
+    job->width = 768;
+    job->height = 512;
+    job->num_frames = 121;
+    job->cfg_form = "velocity";
+    job->max_batch_size = 2;
+    job->video_guidance = job->audio_guidance = (Ltx2Guidance){.cfg = {true, 4}};
+}
+
+// Ten seconds at 1080p, with a weighted guide at the end of the first stage.
+static void describe_job_b(Ltx2Job *job) {
+    static const Ltx2Image guide = {"tests/parity/picture.png", .frame = 240, .strength = 0.7};
+    job->model = "synthetic:22b";
+    job->pipeline = "distilled";
+    job->width = 1920;
+    job->height = 1088;
+    job->num_frames = 241;
+    job->images = &guide;
+    job->image_count = 1;
+    job->guide_attention = 0.7;
+    job->guide_stages = "1";
+}
+
+Ltx2Job job_of_write_up(WriteUp write_up) {
+    Ltx2Job job = ltx2_default_job();
+    job.prompt = "A fox.";
+    job.device = "dry";
+    (write_up == WRITE_UP_A ? describe_job_a : describe_job_b)(&job);
+    return job;
+}
+
+Ltx2Job job_for_rehearsal(WriteUp write_up) {
+    static const Ltx2Image guide = {"tests/parity/picture.png", .frame = 8, .strength = 0.7};
+    Ltx2Job job = job_of_write_up(write_up);
+    job.width = job.height = 64;
+    job.num_frames = 9;
+    if (write_up == WRITE_UP_A) {
+        job.model = "synthetic:19b-tiny";
+        job.negative_prompt = "Blurry.";
+        job.num_inference_steps = 2;
+    } else {
+        job.model = "synthetic:tiny";
+        job.images = &guide;
+    }
+    return job;
+}
+
+const VersionSettings VERSION_SETTINGS[VERSIONS] = {
+    [A_BASE] = {WRITE_UP_A, .name = "base", .chapter = "1"},
+    [A_SIGMA] = {WRITE_UP_A, .name = "+ sigma", .chapter = "2"},
+    [A_MASK] = {WRITE_UP_A, .name = "+ mask", .chapter = "3"},
+    [A_GRAPH_WITH_READS] = {WRITE_UP_A, .name = "graphs, reads", .chapter = "8", .without = {"2"}},
+    [A_GRAPH] = {WRITE_UP_A, .name = "graphs", .chapter = "8"},
+    [B_STOCK] = {WRITE_UP_B, .name = "stock", .chapter = "1"},
+    [B_LOSSLESS] = {WRITE_UP_B, .name = "lossless", .chapter = "8"},
+    [B_WHOLE_FRAME] = {WRITE_UP_B, .name = "+ whole frames", .chapter = "9"},
+    [B_INT8] = {WRITE_UP_B, .name = "+ INT8", .chapter = "11"},
+    [B_FP4] = {WRITE_UP_B, .name = "+ FP4", .chapter = "12"},
+    [B_REBUILT] = {WRITE_UP_B, .name = "rebuilt", .chapter = "13"},
+    [B_STOCK_TRACED] = {WRITE_UP_B, .name = "stock, traced", .chapter = "1", .is_traced = true},
+    [B_MASKED] = {WRITE_UP_B, .name = "mask, traced", .chapter = "3", .with = {"11"}, .is_traced = true},
+    [B_SPLIT] = {WRITE_UP_B, .name = "split, traced", .chapter = "4", .with = {"11"}, .is_traced = true},
+};
+
+// The last chapter settles the encoder, and the first chooses the files.
+bool open_shared_plan(Plan *plan, Ltx2Job job, Error *error) {
+    Recipe first = recipe_for(find_chapter("1", error), NULL, NULL, error);
+    job.chapter = last_chapter()->name;
+    return plan_open_from(plan, &job, &first, error);
+}
+
+Plan plan_for_version(const Plan *shared, Version version, Error *error) {
+    const VersionSettings *settings = &VERSION_SETTINGS[version];
+    Plan plan = *shared;
+    plan.chapter = find_chapter(settings->chapter, error);
+    plan.recipe = recipe_for(plan.chapter, settings->with, settings->without, error);
+    plan.job.skip_frames_digest = plan.chapter->promise != SAME_BYTES || settings->is_traced;
+    return plan;
+}
+
+Phrase describe_plan(const Plan *plan) {
+    const Ltx2Job *job = &plan->job;
+    cJSON *provenance = cJSON_CreateObject(); // which makes a folder's name printable
+    add_provenance(provenance, plan, NULL);
+    Phrase description = phrase("%dx%d, %d frames, %s, %s", (int)job->width, (int)job->height, (int)job->num_frames,
+                                job->pipeline, string_at(provenance, "model"));
+    cJSON_Delete(provenance);
+    return description;
+}

@@ -1,0 +1,227 @@
+// As in the ladder, the versions take turns, forwards in one round and backwards in the next, so that a drift in the
+// card's speed falls on all alike. Unlike there, one that does not fit is left out, and the others go on.
+#include "bench/reproduce/timings.h"
+
+#include "bench/instruments/timeline.h"
+#include "bench/ladder/ladder.h"
+#include "devices/cuda/cuda.h"
+#include "media/mp4.h"
+#include "runtime/counters.h"
+
+// ---- The plan
+
+// A rehearsal has a meter only if a mock of the driver has been loaded.
+static bool open_plan(Plan *plan, const Timings *timings, Ltx2Job job, Error *error) {
+    *(mp4_check(&(Error){0}) ? &job.output_path : &job.wav) = NOWHERE;
+    job.on_warning = NULL; // those about the files came with the counts, and a declined kernel is in the report
+    if (open_shared_plan(plan, job, error) && timings->is_rehearsal)
+        plan->meter = meter_open(&(Device){.name = "cuda"});
+    return !failed(error);
+}
+
+static void give_up_on(Timings *timings, Version version, const Error *outcome, FILE *log) {
+    const VersionSettings *settings = &VERSION_SETTINGS[version];
+    timings->of[version].why_not = phrase("%s", outcome->message);
+    timings->has_failure |= outcome->status != STATUS_REFUSED;
+    fprintf(log, "%c, %s: cannot run here: %s\n", letter_of(settings->write_up), settings->name, outcome->message);
+}
+
+// ---- One run
+
+static Phrase why_no_fp4(const Ltx2Report *report) {
+    for (const Ltx2Offers *offers = report->offers; offers < report->offers + report->offer_count; offers++)
+        if (strcmp(offers->kernel, "fp4-attention") == 0 && offers->taken == 0)
+            return phrase("%s", offers->why_declined);
+    return (Phrase){""};
+}
+
+static Phrase why_no_nvenc(const Ltx2Report *report) {
+    if (!report->encoder)
+        return phrase("this build has no FFmpeg, so nothing was encoded");
+    return strstr(report->encoder, "nvenc") ? (Phrase){""} : phrase("%s", report->encoder_reason);
+}
+
+static void note_clip(Runs *runs, const Ltx2Report *report) {
+    runs->no_fp4 = why_no_fp4(report);
+    runs->no_nvenc = why_no_nvenc(report);
+    if (!report->frames_sha256[0])
+        return;
+    Phrase digests = phrase("%s %s %s", report->latents_sha256, report->frames_sha256, report->audio_sha256);
+    bool is_steady = !runs->digests.text[0] || strcmp(runs->digests.text, digests.text) == 0;
+    runs->digests = is_steady ? digests : phrase(UNSTEADY);
+}
+
+static Times run_version(const Plan *shared, Version version, Runs *runs, Error *error) {
+    Plan plan = plan_for_version(shared, version, error);
+    Trace *trace = VERSION_SETTINGS[version].is_traced ? trace_open(plan.device, "", TIMELINE_CALLS, error) : NULL;
+    Trail trail;
+    Drafts drafts;
+    Ltx2Report report = run_plan(&plan, seconds_now(), trace, &trail, &drafts, error);
+    publish(&drafts, error);
+
+    double seconds[STAGES];
+    for (Stage stage = 0; stage < STAGES; stage++)
+        seconds[stage] = report.stages[stage].seconds;
+    Times times = times_from(seconds, trail.first_stage_steps, kernel_times_in(trace), report.watt_hours);
+    if (!failed(error))
+        note_clip(runs, &report);
+    trail_free(&trail);
+    if (trace)
+        trace->device.close(&trace->device);
+    return times;
+}
+
+// ---- What is left to do
+
+static int runs_left(const Timings *timings, const Session *session, Version version) {
+    const Runs *runs = &timings->of[version];
+    int wanted = VERSION_SETTINGS[version].is_traced ? 1 : session->rounds;
+    return runs->why_not.text[0] ? 0 : (int)larger(wanted - runs->count, 0);
+}
+
+// A traced run comes after the rounds, which have warmed the card for it.
+static bool needs_warming(const Timings *timings, const Session *session, Version version) {
+    return runs_left(timings, session, version) > 0 && !VERSION_SETTINGS[version].is_traced;
+}
+
+// An H200 has run our attention at 376 TFLOP/s and cuBLAS at twice that. The rest is for the small kernels.
+static double guess_seconds(const Session *session, Version version) {
+    const double flops_a_second = 350e12, loading = 15;
+    return (double)session->counts->of[version].totals.flops / flops_a_second + loading;
+}
+
+static void announce(const Timings *timings, const Session *session) {
+    int runs = 0;
+    double seconds = 0;
+    for (Version version = 0; version < VERSIONS; version++) {
+        int own = runs_left(timings, session, version) + needs_warming(timings, session, version);
+        runs += own;
+        seconds += own * guess_seconds(session, version);
+    }
+    if (runs == 0)
+        fprintf(session->log, "Nothing is left to time.\n");
+    else if (timings->is_rehearsal)
+        fprintf(session->log, "Rehearsing on %s with %d small runs.\n", timings->device, runs);
+    else
+        fprintf(session->log, "%d runs are to come: very roughly %.0f minutes on an H100. DEVICE=dry only counts.\n",
+                runs, ceil(seconds / 60));
+    if (runs > 0)
+        fprintf(session->log, "Each round is saved, so you can stop and run this again.\n");
+}
+
+// ---- Before the long work
+
+static bool go_on_while_loading(const Ltx2Progress *progress, void *context) {
+    return strcmp(progress->stage, stage_name(STAGE_LOAD)) == 0;
+}
+
+// A run begins by checking its memory, so each is begun and then cancelled.
+static void check_fit(Timings *timings, const Plan *shared, Version version, FILE *log) {
+    Error outcome = {0};
+    Plan plan = plan_for_version(shared, version, &outcome);
+    plan.job.on_progress = go_on_while_loading;
+    Drafts drafts;
+    run_plan(&plan, seconds_now(), NULL, NULL, &drafts, &outcome);
+    publish(&drafts, &outcome);
+    if (failed(&outcome) && outcome.status != STATUS_CANCELLED)
+        give_up_on(timings, version, &outcome, log);
+}
+
+void prepare_timings(Timings *timings, const Session *session, Error *error) {
+    output_check(session->progress, error);
+    for (WriteUp write_up = 0; write_up < WRITE_UPS && !failed(error); write_up++) {
+        Plan shared;
+        if (open_plan(&shared, timings, session->jobs.of[write_up], error)) {
+            timings->board = meter_board(shared.meter);
+            if (!timings->board.name[0] && !timings->is_rehearsal) // without NVML
+                snprintf(timings->board.name, sizeof timings->board.name, "%.95s", as_gpu(shared.device)->card);
+            timings->jobs[write_up] = describe_plan(&shared);
+            note_setup(timings, write_up, &shared);
+            if (!session->starts_afresh)
+                load_progress(timings, write_up, session, error);
+            FOR_EACH_VERSION(version, write_up) {
+                if (runs_left(timings, session, version) > 0)
+                    check_fit(timings, &shared, version, session->log);
+            }
+        }
+        plan_close(&shared);
+    }
+    if (!failed(error))
+        announce(timings, session);
+}
+
+// ---- The rounds
+
+enum { WARM_UP = -1 };
+
+// After a kernel faults, CUDA fails every call until the process ends. The other versions are not to blame for that.
+static void stop_if_device_is_lost(Timings *timings, const Session *session, Device *device, Version version,
+                                   Error *error) {
+    Error state = {0};
+    device->wait(device, &state);
+    if (!failed(&state))
+        return;
+    timings->of[version].loses_device = true;
+    save_progress(timings, session->progress, error);
+    fail(error, "'%s' made the device unusable. Run this again to go on without it", VERSION_SETTINGS[version].name);
+}
+
+static void take_turn(Timings *timings, const Session *session, const Plan *shared, Version version, int round,
+                      Error *error) {
+    const VersionSettings *settings = &VERSION_SETTINGS[version];
+    Runs *runs = &timings->of[version];
+    Error outcome = {0};
+    Times times = run_version(shared, version, runs, &outcome);
+    if (outcome.status == STATUS_CANCELLED) {
+        *error = outcome;
+    } else if (failed(&outcome)) {
+        give_up_on(timings, version, &outcome, session->log);
+        stop_if_device_is_lost(timings, session, shared->device, version, error);
+    } else {
+        if (round != WARM_UP)
+            runs->rounds[runs->count++] = times;
+        fprintf(session->log, "%s%c, %-8s %-15s %7.2f s\n", timings->is_rehearsal ? "Rehearsal of " : "",
+                letter_of(settings->write_up), round == WARM_UP ? "warm-up" : phrase("round %d", round + 1).text,
+                settings->name, times.of[WARM_SECONDS]);
+    }
+}
+
+static void run_round(Timings *timings, const Session *session, const Plan *shared, WriteUp write_up, int round,
+                      Error *error) {
+    for (int turn = 0; turn < VERSIONS && !failed(error); turn++) {
+        Version version = round % 2 ? turn : VERSIONS - 1 - turn;
+        if (VERSION_SETTINGS[version].write_up == write_up && needs_warming(timings, session, version) &&
+            (round == WARM_UP || timings->of[version].count == round))
+            take_turn(timings, session, shared, version, round, error);
+    }
+}
+
+static void time_job(Timings *timings, const Session *session, WriteUp write_up, Error *error) {
+    Plan shared;
+    if (open_plan(&shared, timings, session->jobs.of[write_up], error)) {
+        for (int round = WARM_UP; round < session->rounds && !failed(error); round++) {
+            run_round(timings, session, &shared, write_up, round, error);
+            save_progress(timings, session->progress, error);
+        }
+        FOR_EACH_VERSION(version, write_up) {
+            if (runs_left(timings, session, version) > 0 && !failed(error)) {
+                take_turn(timings, session, &shared, version, 0, error);
+                save_progress(timings, session->progress, error);
+            }
+        }
+    }
+    plan_close(&shared);
+}
+
+void run_timings(Timings *timings, const Session *session, Error *error) {
+    for (WriteUp write_up = 0; write_up < WRITE_UPS && !failed(error); write_up++)
+        time_job(timings, session, write_up, error);
+}
+
+Equality equality_of(const Timings *timings, Version version) {
+    const char *own = timings->of[version].digests.text;
+    const char *first = timings->of[VERSION_SETTINGS[version].write_up == WRITE_UP_A ? A_BASE : B_STOCK].digests.text;
+    if (strcmp(own, UNSTEADY) == 0)
+        return BYTES_DIFFER;
+    return !*own || !*first ? BYTES_NOT_COMPARED : strcmp(own, first) == 0 ? BYTES_EQUAL : BYTES_DIFFER;
+}

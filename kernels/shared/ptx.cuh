@@ -1,0 +1,91 @@
+// The instructions that C has no words for. This is all of the project's inline PTX; src/devices/emu/ptx.cuh does the
+// same things on the host.
+//
+// The matrix instructions work on 8x8 blocks that are spread over a warp's 32 lanes. Lane l holds two neighbours of
+// each block: row l / 4, columns l % 4 * 2 and the next. Two bf16 share a register, the first in its low half.
+#pragma once
+
+#include "kernels/shared/gpu.cuh"
+
+#ifndef __CUDACC__
+#include "devices/emu/ptx.cuh"
+#else
+
+// Older cards lack these instructions. Kernels that use them must still compile there, but are never chosen.
+#if __CUDA_ARCH__ >= 800
+#define PTX(...) asm volatile(__VA_ARGS__)
+#else
+#define PTX(...) __trap()
+#endif
+
+// The whole warp computes sums[16][8] += a[16][16] * transpose(b[8][16]), from bf16 into f32. The blocks of `a` come in
+// the order top left, bottom left, top right, bottom right; of `b`, left then right; of `sums`, top then bottom.
+static __device__ __forceinline__ void mma(float sums[4], const uint32_t a[4], const uint32_t b[2]) {
+    PTX("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+// The same from i8 into i32, with 32 columns in a and b. A block has the same bytes, so a lane holds four neighbours.
+static __device__ __forceinline__ void mma_int8(int32_t sums[4], const uint32_t a[4], const uint32_t b[2]) {
+    PTX("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+// The whole warp reads four blocks from shared memory. Lane l points at row l % 8 of block l / 8: 16 aligned bytes.
+static __device__ __forceinline__ void load_blocks(uint32_t blocks[4], const void *row) {
+    PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+        : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])
+        : "r"((uint32_t)__cvta_generic_to_shared(row))
+        : "memory");
+}
+
+// The same, but each block arrives transposed.
+static __device__ __forceinline__ void load_blocks_transposed(uint32_t blocks[4], const void *row) {
+    PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+        : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])
+        : "r"((uint32_t)__cvta_generic_to_shared(row))
+        : "memory");
+}
+
+// Starts to copy 16 aligned bytes from global to shared memory. Unless `exists`, it reads nothing and writes zeros.
+static __device__ __forceinline__ void copy_async(void *to, const void *from, bool exists) {
+    PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+        :
+        : "r"((uint32_t)__cvta_generic_to_shared(to)), "l"(from), "r"(exists ? 16 : 0)
+        : "memory");
+}
+
+// Makes a group of the copies that this thread has started since its last group. There may be none.
+static __device__ __forceinline__ void commit_copies(void) {
+    PTX("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits for all of this thread's groups but the newest PENDING. To see other threads' copies takes a barrier as well.
+template <int PENDING> static __device__ __forceinline__ void wait_for_copies(void) {
+    PTX("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+// Rounds two floats to bf16, to nearest even.
+static __device__ __forceinline__ uint32_t bf16_pair(float first, float second) {
+    uint32_t pair = 0;
+    PTX("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
+// 2^x in one instruction, good to about 22 bits. Exactly 1 at 0, and exactly 0 below -126.
+static __device__ __forceinline__ float power_of_two(float x) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+    return power;
+}
+
+// 1 / x in one instruction, to within its last bit. A division would call a subroutine, and spill registers to do so.
+static __device__ __forceinline__ float reciprocal(float x) {
+    float inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+    return inverse;
+}
+
+#endif

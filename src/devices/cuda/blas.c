@@ -1,0 +1,145 @@
+// Matrix products through cuBLASLt. The library is half a gigabyte and is not on every machine, so it is loaded when
+// the device is opened, not when the program starts.
+#include "devices/cuda/blas.h"
+
+#include <stdlib.h>
+
+#include "runtime/numbers.h"
+#include "runtime/text.h"
+
+#ifdef WITH_TOOLKIT
+#include <dlfcn.h>
+
+#define AS_TEXT(number) #number
+#define LIBRARY(version) "libcublasLt.so." AS_TEXT(version)
+
+// It stays loaded: unloading it is slow, and a later job will want it again.
+static bool load(Cublas *cublas, Error *error) {
+    void *library = dlopen(LIBRARY(CUBLAS_VER_MAJOR), RTLD_NOW);
+    library = library ? library : dlopen(CUDA_LIBRARIES LIBRARY(CUBLAS_VER_MAJOR), RTLD_NOW);
+#define FIND(name) &&(cublas->name = dlsym(library, "cublasLt" #name))
+    return (library FUNCTIONS(FIND)) ||
+           fail(error, "cuBLAS cannot be loaded (%s). Add it to LD_LIBRARY_PATH", dlerror());
+}
+#else
+static bool load(Cublas *cublas, Error *error) {
+#define FIND(name) cublas->name = cublasLt##name;
+    FUNCTIONS(FIND)
+    return true;
+}
+#endif
+
+// cuBLAS may split a long sum among blocks. Left to itself, it may then round the partial sums to bf16.
+static bool state_preferences(Cublas *cublas, Error *error) {
+    const uint64_t workspace = WORKSPACE_BYTES;
+    const uint32_t reduction = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, alignment = 16;
+#define PREFER(what, value)                                                                                            \
+    CALL(MatmulPreferenceSetAttribute, &cublas->preference, CUBLASLT_MATMUL_PREF_##what, &(value), sizeof(value))
+    return CALL(MatmulPreferenceInit_internal, &cublas->preference, sizeof cublas->preference) &&
+           PREFER(MAX_WORKSPACE_BYTES, workspace) && PREFER(REDUCTION_SCHEME_MASK, reduction) &&
+           PREFER(MIN_ALIGNMENT_A_BYTES, alignment) && PREFER(MIN_ALIGNMENT_B_BYTES, alignment) &&
+           PREFER(MIN_ALIGNMENT_C_BYTES, alignment) && PREFER(MIN_ALIGNMENT_D_BYTES, alignment);
+}
+
+bool cublas_open(Gpu *gpu, Error *error) {
+    Cublas *cublas = gpu->cublas = allocate(error, sizeof *cublas);
+    return cublas && load(cublas, error) && state_preferences(cublas, error) && CALL(Create, &cublas->handle) &&
+           CUDA_OK(error, cudaMalloc(&cublas->workspace, WORKSPACE_BYTES));
+}
+
+void cublas_close(Gpu *gpu, Error *error) {
+    Cublas *cublas = gpu->cublas;
+    if (cublas && cublas->handle) {
+        CUDA_OK(error, cudaFree(cublas->workspace));
+        CALL(Destroy, cublas->handle);
+    }
+    free(cublas);
+}
+
+// We want out = x weight^T. Transposed, that is out^T = weight x^T: the weight comes first, and is turned back.
+static bool describe_product(const Cublas *cublas, cublasLtMatmulDesc_t product, Tensor bias, Error *error) {
+    const int32_t transposed = CUBLAS_OP_T;
+    const uint32_t with_bias = CUBLASLT_EPILOGUE_BIAS;
+#define SET(what, value) CALL(MatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_##what, &(value), sizeof(value))
+    return CALL(MatmulDescInit_internal, product, sizeof *product, CUBLAS_COMPUTE_32F, CUDA_R_32F) &&
+           SET(TRANSA, transposed) && (!present(bias) || (SET(EPILOGUE, with_bias) && SET(BIAS_POINTER, bias.data)));
+}
+
+enum { NOMINAL_ROWS = 1 << 15 };
+
+// cuBLAS picks its algorithm by the shape, and another algorithm adds in another order. So for a pinned product it is
+// always asked about the same number of rows, and may not split a sum among blocks.
+static bool choose(const Cublas *cublas, LinearOp op, cublasLtMatmulDesc_t product, cublasLtMatrixLayout_t weight,
+                   cublasLtMatmulHeuristicResult_t *best, int *found, Error *error) {
+    const uint32_t unsplit = CUBLASLT_REDUCTION_SCHEME_NONE;
+    cublasLtMatmulPreferenceOpaque_t preference = cublas->preference;
+    cublasLtMatrixLayoutOpaque_t x, out;
+    op.x.rows = op.out.rows = op.pinned ? NOMINAL_ROWS : op.out.rows;
+    return (!op.pinned || CALL(MatmulPreferenceSetAttribute, &preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                               &unsplit, sizeof unsplit)) &&
+           describe(cublas, &x, op.x, error) && describe(cublas, &out, op.out, error) &&
+           CALL(MatmulAlgoGetHeuristic, cublas->handle, product, weight, &x, &out, &out, &preference, 1, best, found);
+}
+
+static bool multiply(Gpu *gpu, LinearOp op, Error *error) {
+    Cublas *cublas = gpu->cublas;
+    cublasLtMatmulDescOpaque_t product;
+    cublasLtMatrixLayoutOpaque_t weight, x, out;
+    cublasLtMatmulHeuristicResult_t best, checked = {0};
+    int found = 0;
+    const float one = 1, zero = 0;
+    if (!describe_product(cublas, &product, op.bias, error) || !describe(cublas, &weight, op.weight, error) ||
+        !describe(cublas, &x, op.x, error) || !describe(cublas, &out, op.out, error) ||
+        !choose(cublas, op, &product, &weight, &best, &found, error))
+        return false;
+    if (found > 0 && op.pinned &&
+        !CALL(MatmulAlgoCheck, cublas->handle, &product, &weight, &x, &out, &out, &best.algo, &checked))
+        return false;
+    if (found == 0 || checked.workspaceSize > WORKSPACE_BYTES)
+        return fail(error, "cuBLAS has no kernel for %lld x %lld times %lld outputs", (long long)op.x.rows,
+                    (long long)op.x.columns, (long long)op.out.columns);
+    return gpu->rehearsing ||
+           CALL(Matmul, cublas->handle, &product, &one, op.weight.data, &weight, op.x.data, &x, &zero, op.out.data,
+                &out, op.out.data, &out, &best.algo, cublas->workspace, WORKSPACE_BYTES, gpu->stream);
+}
+
+// ---- When a pinned algorithm is refused. NVIDIA promises one only for the shape that it was chosen for
+
+// Every piece has that shape. The last reaches back over some rows that are done, and gives them the same bytes again.
+static bool multiply_in_nominal_pieces(Gpu *gpu, LinearOp op) {
+    bool done = op.out.rows > NOMINAL_ROWS;
+    for (int64_t next = 0; done && next < op.out.rows; next += NOMINAL_ROWS) {
+        int64_t first = smaller(next, op.out.rows - NOMINAL_ROWS);
+        LinearOp piece = op;
+        piece.x = rows_of(op.x, first, NOMINAL_ROWS);
+        piece.out = rows_of(op.out, first, NOMINAL_ROWS);
+        done = multiply(gpu, piece, &(Error){0});
+    }
+    return done;
+}
+
+// The sums are as accurate, but their order may change with the rows. The rehearsal meets this first, so the user is
+// told before the sampling.
+static void multiply_unpinned(Gpu *gpu, LinearOp op, const Error *refusal) {
+    KernelUse *use = &gpu->uses[gpu->rung_count];
+    if (!use->why_slow)
+        APPEND(gpu->device.warning,
+               "cuBLAS refuses to keep one algorithm for every number of rows, so the frames' last bits may change "
+               "with --decode-chunk and with the card's free memory: %.300s",
+               refusal->message);
+    use->why_slow = "cuBLAS refused the pinned algorithm";
+    use->tensor_cores |= op.x.dtype == BF16;
+    use->launches += !gpu->rehearsing;
+    op.pinned = false;
+    multiply(gpu, op, gpu->error);
+}
+
+void cublas_linear(Gpu *gpu, const LinearOp *op) {
+    Error refusal = {0};
+    if (failed(gpu->error))
+        return;
+    if (!op->pinned)
+        multiply(gpu, *op, gpu->error);
+    else if (!multiply(gpu, *op, &refusal) && !multiply_in_nominal_pieces(gpu, *op))
+        multiply_unpinned(gpu, *op, &refusal);
+}

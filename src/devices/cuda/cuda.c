@@ -1,0 +1,264 @@
+// The CUDA device: one stream, one block of memory, and a ring of pinned buffers on the way to it. Everything is
+// allocated before the first op and no launch waits, so a run of launches can be captured as a graph.
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "devices/cuda/rungs.h"
+#include "kernels/shared/workers.h"
+#include "runtime/host_memory.h"
+#include "runtime/numbers.h"
+
+// NVTX names the ops for a profiler. Some toolkits come without it.
+#if defined(WITH_TOOLKIT) && __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#else
+#define nvtxRangePushA(name)
+#define nvtxRangePop()
+#endif
+
+enum { OLDEST_CAPABILITY = 75, SCRATCH_BYTES = 256 << 20, SLOTS = 4, SLOT_BYTES = 16 << 20, SHARE_BYTES = 1 << 20 };
+
+typedef struct {
+    Gpu gpu;
+    void *memory;
+    int64_t memory_bytes;
+
+    // The card can fetch only from pinned memory. It empties one slot while the host fills the next.
+    char *pinned;
+    cudaEvent_t emptied[SLOTS];
+    int slot;
+    int64_t slot_used;
+    Workers fillers;
+
+    cudaEvent_t marks[DEVICE_MARKS]; // made when first used
+} Cuda;
+
+// Some is kept back for what comes later: cuBLAS's kernels, which load on first use, a graph and a video encoder.
+static int64_t available_bytes(Device *device) {
+    const int64_t kept_back = (int64_t)768 << 20;
+    size_t free_bytes = 0, total_bytes;
+    if (cudaMemGetInfo(&free_bytes, &total_bytes) != cudaSuccess)
+        return 0;
+    if (device->integrated) // CUDA then counts the page cache as used, though the system gives that up when asked
+        free_bytes = (size_t)larger((int64_t)free_bytes, obtainable_bytes("/proc/meminfo"));
+    return larger((int64_t)free_bytes + ((Cuda *)device)->memory_bytes - kept_back, 0);
+}
+
+static void wait_for_stream(Device *device, Error *error) {
+    CUDA_OK(error, cudaStreamSynchronize(as_gpu(device)->stream));
+}
+
+static void *allocate_block(Device *device, int64_t bytes, Error *error) {
+    void *block = NULL;
+    cudaError_t result = cudaMalloc(&block, (size_t)larger(bytes, 1));
+    if (result == cudaErrorMemoryAllocation)
+        fail(error, "out of GPU memory: cannot reserve %.1f GiB. Close other programs or make a smaller clip",
+             (double)bytes / GIB);
+    return cuda_ok(error, result, "cudaMalloc") ? block : NULL;
+}
+
+static void release_block(Device *device, void *block, int64_t bytes) {
+    wait_for_stream(device, &(Error){0});
+    CUDA_OK(&(Error){0}, cudaFree(block));
+}
+
+static void *reserve(Device *device, int64_t bytes, Error *error) {
+    Cuda *cuda = (Cuda *)device;
+    CUDA_OK(error, cudaFree(cuda->memory));
+    cuda->memory = allocate_block(device, bytes, error);
+    cuda->memory_bytes = cuda->memory ? bytes : 0;
+    return cuda->memory;
+}
+
+// ---- Between host and device
+
+// Waits only if the card is a whole ring behind, which takes a run of weights.
+static void next_slot(Cuda *cuda, Error *error) {
+    CUDA_OK(error, cudaEventRecord(cuda->emptied[cuda->slot], cuda->gpu.stream));
+    cuda->slot = (cuda->slot + 1) % SLOTS;
+    cuda->slot_used = 0;
+    CUDA_OK(error, cudaEventSynchronize(cuda->emptied[cuda->slot]));
+}
+
+typedef struct {
+    char *to;
+    const char *from;
+    int64_t bytes;
+} Filling;
+
+static void copy_share(const void *plan, int64_t share, float *scratch) {
+    const Filling *filling = plan;
+    int64_t at = share * SHARE_BYTES;
+    memcpy(filling->to + at, filling->from + at, (size_t)smaller(SHARE_BYTES, filling->bytes - at));
+}
+
+// One core cannot read a mapped file as fast as the bus takes it.
+static void copy_with_every_core(Cuda *cuda, Filling filling, Error *error) {
+    cuda->fillers.error = error;
+    run_tasks(&cuda->fillers,
+              (Tasks){copy_share, &filling, divide_up(filling.bytes, SHARE_BYTES), .work = filling.bytes});
+}
+
+// The copies share the kernels' stream, because `to` may be memory that a queued kernel has still to read.
+static void upload(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
+    Cuda *cuda = (Cuda *)device;
+    for (int64_t done = 0; done < bytes && device->computes && !failed(error);) {
+        int64_t piece = smaller(bytes - done, SLOT_BYTES - cuda->slot_used);
+        char *staged = cuda->pinned + cuda->slot * SLOT_BYTES + cuda->slot_used;
+        copy_with_every_core(cuda, (Filling){staged, (const char *)from + done, piece}, error);
+        CUDA_OK(error,
+                cudaMemcpyAsync((char *)to + done, staged, (size_t)piece, cudaMemcpyHostToDevice, cuda->gpu.stream));
+        done += piece;
+        cuda->slot_used += round_up(piece, 256);
+        if (cuda->slot_used == SLOT_BYTES)
+            next_slot(cuda, error);
+    }
+}
+
+static void download(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
+    if (failed(error))
+        return;
+    CUDA_OK(error, cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDeviceToHost, as_gpu(device)->stream));
+    wait_for_stream(device, error);
+}
+
+static void copy(Gpu *gpu, void *to, const void *from, int64_t bytes, Error *error) {
+    CUDA_OK(error, cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDeviceToDevice, gpu->stream));
+}
+
+static void launch(Device *device, const Op *op, Error *error) {
+    as_gpu(device)->error = error;
+    nvtxRangePushA(op_name(op->kind));
+    run_op(as_gpu(device), op);
+    nvtxRangePop();
+}
+
+// The op takes the path of a launch as far as the last call, so it meets every limit that its launch will.
+static void check(Device *device, const Op *op, Error *error) {
+    Gpu *gpu = as_gpu(device);
+    Error why_not = {0};
+    gpu->rehearsing = true;
+    launch(device, op, &why_not);
+    gpu->rehearsing = false;
+    gpu->error = error;
+    if (failed(&why_not)) {
+        cudaGetLastError(); // or another job's first launch would be blamed for it
+        refuse(error, "the %s cannot run this job's %s op: %s. Try another size, or use --device cpu", gpu->card,
+               op_name(op->kind), why_not.message);
+    }
+}
+
+// ---- For tracing
+
+static void mark(Device *device, int number, Error *error) {
+    cudaEvent_t *event = &((Cuda *)device)->marks[number];
+    if (*event || CUDA_OK(error, cudaEventCreateWithFlags(event, cudaEventDefault)))
+        CUDA_OK(error, cudaEventRecord(*event, as_gpu(device)->stream));
+}
+
+static double seconds_between(Device *device, int from, int to, Error *error) {
+    const cudaEvent_t *marks = ((Cuda *)device)->marks;
+    float milliseconds = 0;
+    if (!failed(error) && CUDA_OK(error, cudaEventSynchronize(marks[to])))
+        CUDA_OK(error, cudaEventElapsedTime(&milliseconds, marks[from], marks[to]));
+    return milliseconds / 1000.0;
+}
+
+// ---- Opening and closing
+
+// Nothing can be done about a failure here, and one that spoiled a result has been reported by a wait.
+static void close_device(Device *device) {
+    Cuda *cuda = (Cuda *)device;
+    Error ignored = {0};
+    if (cuda->gpu.stream) {
+        wait_for_stream(device, &ignored);
+        cublas_close(&cuda->gpu, &ignored);
+        for (int slot = 0; slot < SLOTS && cuda->emptied[slot]; slot++)
+            CUDA_OK(&ignored, cudaEventDestroy(cuda->emptied[slot]));
+        for (int i = 0; i < DEVICE_MARKS; i++)
+            if (cuda->marks[i])
+                CUDA_OK(&ignored, cudaEventDestroy(cuda->marks[i]));
+        CUDA_OK(&ignored, cudaFreeHost(cuda->pinned));
+        CUDA_OK(&ignored, cudaFree(cuda->memory));
+        CUDA_OK(&ignored, cudaFree(cuda->gpu.scratch));
+        CUDA_OK(&ignored, cudaStreamDestroy(cuda->gpu.stream));
+    }
+    stop_workers(&cuda->fillers);
+    free(cuda);
+}
+
+// The first card that CUDA_VISIBLE_DEVICES leaves.
+static bool find_card(Gpu *gpu, Error *error) {
+    int driver = 0;
+    if (!CUDA_OK(error, cudaDriverGetVersion(&driver)) || driver == 0)
+        return fail(error, "there is no NVIDIA driver");
+    struct cudaDeviceProp card;
+    cudaError_t result = cudaGetDeviceProperties(&card, 0);
+    if (result != cudaSuccess)
+        return fail(error, "the NVIDIA driver offers no GPU: %s", cudaGetErrorString(result));
+    snprintf(gpu->card, sizeof gpu->card, "%s", card.name);
+    gpu->capability = 10 * card.major + card.minor;
+    gpu->device.integrated = card.integrated;
+    gpu->multiprocessors = card.multiProcessorCount;
+    gpu->shared_bytes = (int64_t)card.sharedMemPerBlockOptin;
+    if (gpu->capability < OLDEST_CAPABILITY)
+        return fail(error, "the %s is sm_%d, and the kernels need sm_%d or later", gpu->card, gpu->capability,
+                    OLDEST_CAPABILITY);
+    gpu->capability = compiled_capability(error); // code for an older card runs, but lacks the newer instructions
+    gpu->device.narrowest = narrowest_on(gpu->capability, compiled_with_fp4());
+    return !failed(error);
+}
+
+static bool take_resources(Cuda *cuda, Error *error) {
+    Gpu *gpu = &cuda->gpu;
+    bool ok = CUDA_OK(error, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking)) &&
+              CUDA_OK(error, cudaMalloc((void **)&gpu->scratch, (size_t)gpu->scratch_left)) &&
+              CUDA_OK(error, cudaMallocHost((void **)&cuda->pinned, (size_t)SLOTS * SLOT_BYTES));
+    for (int slot = 0; slot < SLOTS; slot++)
+        ok = ok && CUDA_OK(error, cudaEventCreateWithFlags(&cuda->emptied[slot], cudaEventDisableTiming));
+    return ok && cublas_open(gpu, error);
+}
+
+static Device *open_device(const char *name, bool computes, int64_t scratch_bytes, Error *error) {
+    Cuda *cuda = failed(error) ? NULL : allocate(error, sizeof *cuda);
+    if (!cuda)
+        return NULL;
+    cuda->fillers.threads = omp_get_max_threads();
+    Gpu *gpu = &cuda->gpu;
+    gpu->device = (Device){.name = name,
+                           .computes = computes,
+                           .available_bytes = available_bytes,
+                           .reserve = reserve,
+                           .allocate = allocate_block,
+                           .release = release_block,
+                           .upload = upload,
+                           .download = download,
+                           .launch = launch,
+                           .check = check,
+                           .wait = wait_for_stream,
+                           .close = close_device,
+                           .mark = mark,
+                           .seconds_between = seconds_between};
+    offer_graphs(&gpu->device);
+    cudaGetLastError(); // an earlier job's, which would be blamed on this one's first launch
+    gpu->copy = copy;
+    gpu->scratch_left = scratch_bytes;
+    list_rungs(gpu);
+    if (find_card(gpu, error) && take_resources(cuda, error))
+        return &gpu->device;
+    close_device(&gpu->device);
+    return NULL;
+}
+
+#ifdef WITH_TOOLKIT
+Device *cuda_open(Error *error) {
+    return open_device("cuda", true, SCRATCH_BYTES, error);
+}
+#else
+Device *emu_open(EmuOptions options, Error *error) {
+    emu_power_on(options.capability ? options.capability : 80, options.seed, options.checks_only);
+    return open_device("emu", !options.checks_only, options.scratch_bytes ? options.scratch_bytes : SCRATCH_BYTES,
+                       error);
+}
+#endif

@@ -1,0 +1,85 @@
+// The CUDA device. Its source is compiled twice: with the toolkit it is `cuda`, and with src/devices/emu it is `emu`.
+// This header needs neither, so that tests and benchmarks can look at the rungs of either.
+#pragma once
+
+#include "runtime/device.h"
+
+typedef struct Gpu Gpu;
+
+// INT8_CORES are tensor cores too, in a use that sm_75 already has.
+typedef enum { PLAIN_CORES, TENSOR_CORES, INT8_CORES } Cores;
+
+// One way to compute one op. kernels/shared/gpu.cuh says how to write one.
+typedef struct {
+    OpKind kind;
+    int height;       // on its op's ladder; the highest rung that takes an op gets it
+    const char *name; // "norm/warp"
+    Cores cores;
+    const char *(*declines)(const Gpu *gpu, const Op *op); // why it cannot take this op, or NULL if it can
+    void (*run)(Gpu *gpu, const Op *op);
+} Rung;
+
+enum { MAX_RUNGS = 128, BF16_TENSOR_CORE_CAPABILITY = 80, HOPPER_CAPABILITY = 90 };
+
+// Hopper's rungs give this reason on another card, or where they were not asked for. It is not counted as a fallback.
+#define NOT_ON_OFFER "for an H100 or H200, with --kernels sm_90a"
+
+struct Gpu {
+    Device device;
+    char card[256];     // its name
+    int capability;     // of the code that it runs: 75 for sm_75
+    bool offers_hopper; // those rungs have not run on a card, so a job must ask for them
+    int multiprocessors;
+    int64_t shared_bytes; // the most that one block may ask for
+
+    const Rung *rungs; // by op, and from the lowest up
+    int rung_count;
+    const Rung *forced;            // if set, ops of its kind go to it or fail
+    KernelUse uses[MAX_RUNGS + 1]; // for each rung, and then for the products that could not be pinned
+    bool warned_of_graphs;
+
+    // Queues CUDA's own copy within the card. Its speed is the ceiling for every kernel that memory limits.
+    void (*copy)(Gpu *gpu, void *to, const void *from, int64_t bytes, Error *error);
+
+    // For the rung that is running.
+    bool rehearsing; // its launches and products are then checked, and not queued
+    struct CUstream_st *stream;
+    Error *error;
+    char *scratch;
+    int64_t scratch_left;
+    struct Cublas *cublas;
+    void *encode_boxes; // see tensor_map.c
+};
+
+typedef struct {
+    int capability;        // 0 means 80
+    uint64_t seed;         // for the order of blocks and threads
+    int64_t scratch_bytes; // 0 means as much as on a real card
+    bool checks_only;      // launches are checked and not run, so a job of any size can be tried
+} EmuOptions;
+
+// NULL with the error set if there is no driver, no usable card or no cuBLAS, or if this build has no CUDA.
+Device *cuda_open(Error *error);
+
+// There is one emulated card, so the newest options hold for every emu device that is open.
+Device *emu_open(EmuOptions options, Error *error);
+
+static inline Gpu *as_gpu(Device *cuda_or_emu) {
+    return (Gpu *)cuda_or_emu;
+}
+
+static inline const Rung *find_rung(const Gpu *gpu, const char *name) {
+    for (int i = 0; i < gpu->rung_count; i++)
+        if (strcmp(gpu->rungs[i].name, name) == 0)
+            return &gpu->rungs[i];
+    return NULL;
+}
+
+// Why the rung cannot take the op on this card, or NULL if it can. A rung may look at the operands' alignment.
+static inline const char *why_declined(const Gpu *gpu, const Rung *rung, const Op *op) {
+    if (rung->kind != op->kind)
+        return "another op";
+    if (rung->cores == TENSOR_CORES && gpu->capability < BF16_TENSOR_CORE_CAPABILITY)
+        return "no bf16 tensor cores";
+    return rung->declines(gpu, op);
+}

@@ -1,0 +1,51 @@
+// What a rung may ask of the CUDA device, and the one place where the toolkit and the emulator are told apart.
+#pragma once
+
+#include "devices/cuda/cuda.h"
+
+#ifdef WITH_TOOLKIT
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#else
+#include "devices/emu/runtime.h"
+#endif
+
+// Every CUDA call goes through this. False, with the error set, unless it succeeded.
+#define CUDA_OK(error, call) cuda_ok(error, call, #call)
+bool cuda_ok(Error *error, cudaError_t result, const char *what);
+
+void register_rung(Rung rung); // before main
+
+// Queues an op on the highest rung that takes it. A rung may call this for a part of its own work.
+void run_op(Gpu *gpu, const Op *op);
+
+// For a rehearsal: fails as the launch would, if the card cannot run the kernel on this grid with this many threads.
+void check_launch(Gpu *gpu, const char *name, const void *kernel, const unsigned grid[3], unsigned threads);
+
+// Device memory, aligned to 256 bytes, that lasts until the rung returns. There is `gpu->scratch_left` of it, 256 MiB
+// at first, so a rung that could need more works in pieces. It fails, with the error set, rather than allocate.
+void *take_scratch(Gpu *gpu, int64_t bytes);
+void return_scratch(Gpu *gpu, int64_t was_left); // all that was taken since `gpu->scratch_left` was this
+
+// The operands must have one type, and rows that are aligned to 16 bytes and do not overlap.
+void cublas_linear(Gpu *gpu, const LinearOp *op);
+
+// I32 sums[m][n] = the sum over k of x[m][k] * weight[n][k], both I8. The same rule for rows, and n is a multiple of 4.
+void cublas_int8_product(Gpu *gpu, Tensor sums, Tensor x, Tensor weight);
+
+// Describes a bf16 array to Hopper's copy engine, which fetches it a box at a time. The first axis is the one whose
+// elements are neighbours, and steps are in elements.
+enum { BOX_AXES = 4 };
+typedef struct {
+    int64_t length, step, box;
+} BoxAxis;
+CUtensorMap describe_boxes(Gpu *gpu, void *data, const BoxAxis axes[BOX_AXES]);
+
+// ---- For opening and closing the device
+
+void list_rungs(Gpu *gpu);
+void offer_graphs(Device *device);
+int compiled_capability(Error *error); // of the code that the card will run; 0 with the error set if there is none
+bool compiled_with_fp4(void);          // whether that code may use the FP4 instructions
+bool cublas_open(Gpu *gpu, Error *error);
+void cublas_close(Gpu *gpu, Error *error);

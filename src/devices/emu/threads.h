@@ -1,0 +1,56 @@
+// The emulator as a running kernel sees it. The host twins of CUDA's built-ins and of our PTX are made from these.
+#pragma once
+
+#include "devices/emu/runtime.h"
+#include "runtime/error.h"
+
+enum { EMU_LANES = 32, EMU_MAX_THREADS = 1024 };
+
+typedef struct {
+    unsigned x, y, z;
+} uint3;
+
+// Threads take turns, so these are plain variables, and a debugger can print them.
+extern uint3 threadIdx, blockIdx, blockDim, gridDim;
+extern void *emu_shared_memory;
+
+int emu_lane(void);
+int emu_capability(void);
+
+// Ends the kernel. The message, with the block and thread, comes out of the next call that waits.
+void emu_trap(const char *format, ...) PRINTF_LIKE(1) __attribute__((noreturn));
+
+bool emu_is_shared(const void *start, size_t bytes); // within what this block asked for
+bool emu_is_global(const void *start, size_t bytes); // within one cudaMalloc
+
+void emu_barrier(void);
+
+// A sleeping thread goes on once another has woken the sleepers, and then looks again at what it was waiting for.
+void emu_sleep(void);
+void emu_wake_sleepers(void);
+
+// An instruction that a whole warp executes together. Each lane points at its own operands and waits. When all 32 have
+// come with the same `instruction`, that is called once, with the pointers in lane order, and the lanes go on.
+typedef void EmuInstruction(void *const lanes[EMU_LANES]);
+void emu_collective(EmuInstruction *instruction, void *operands);
+
+// Work that a thread starts and later waits for, in groups, as with cp.async. None is done until it is waited for.
+typedef struct {
+    void (*finish)(void *to, const void *from, int bytes);
+    void *to;
+    const void *from;
+    int bytes;
+} EmuDeferred;
+void emu_defer(EmuDeferred work);
+void emu_commit_deferred(void);                // closes the thread's current group, which may be empty
+void emu_finish_deferred(int groups_to_leave); // does every closed group but the newest few
+
+// A launch. Each thread calls `body` with a copy of the closure that was taken when the launch was queued.
+typedef struct {
+    const char *name;
+    const void *function;
+    uint3 blocks, threads;
+    size_t shared_bytes;
+    void (*body)(const void *closure);
+} EmuKernel;
+void emu_queue_kernel(EmuKernel kernel, const void *closure, size_t closure_bytes, cudaStream_t stream);

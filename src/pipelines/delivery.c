@@ -1,0 +1,72 @@
+#include "pipelines/delivery.h"
+
+#include "media/contact_sheet.h"
+#include "runtime/numbers.h"
+
+void deliver_sound(Run *run, Waveform waveform) {
+    int64_t count = waveform.samples.rows;
+    const float *samples = fetch_finite(run, waveform.samples, "the sound");
+    run->sound = (Sound){samples, count, waveform.rate};
+    add_to_digest(&run->record, DIGEST_AUDIO, samples, tensor_bytes(waveform.samples), run->error);
+    copy_channels_first(dump_space(&run->record, SHAPE(2, count), "out.waveform"), samples, count, 2, 1);
+}
+
+// ---- What the host reads
+
+static bool encodes_from_device(const Run *run) {
+    return clip_format(run->plan, run->clip.frames).route != X264_FROM_HOST;
+}
+
+bool host_reads_planes(const Run *run) {
+    const Ltx2Job *job = &run->plan->job;
+    return !job->skip_frames_digest || (job->output_path && !encodes_from_device(run));
+}
+
+bool host_reads_rgb(const Run *run, int64_t index) {
+    const Ltx2Job *job = &run->plan->job;
+    return job->frames_dir || (job->contact_sheet && contact_sheet_cell(run->clip.frames, index) >= 0);
+}
+
+int64_t most_rgb_frames(const Run *run, int64_t in_a_row) {
+    const Ltx2Job *job = &run->plan->job;
+    return job->frames_dir ? in_a_row : job->contact_sheet ? smaller(in_a_row, CONTACT_SHEET_CELLS) : 0;
+}
+
+// ---- Frames
+
+// NVENC opened when the plan was made, but another program may have taken it since.
+static void note_encoder(Run *run) {
+    EncoderChoice choice = encoder_for(&run->plan->recipe, &run->plan->encoder);
+    const char *late_reason = clip_why_not_nvenc(run->writer);
+    run->encoder = clip_encoder(run->writer);
+    if (run->encoder)
+        snprintf(run->encoder_reason, sizeof run->encoder_reason, "%s", late_reason ? late_reason : choice.reason);
+}
+
+void begin_frames(Run *run) {
+    run->dumped_frames =
+        dump_space(&run->record, SHAPE(run->clip.frames, run->clip.height, run->clip.width, 3), "out.frames");
+    run->writing = true;
+    report_progress(run);
+    ClipFormat format = clip_format(run->plan, run->clip.frames);
+    if (run->device->computes && !failed(run->error))
+        run->writer = clip_begin(&run->plan->outputs, &format, &run->sound, run->error);
+    note_encoder(run);
+}
+
+float *dumped_frame(const Run *run, int64_t index) {
+    return run->dumped_frames ? run->dumped_frames + index * run->clip.height * run->clip.width * 3 : NULL;
+}
+
+void write_frame(Run *run, Frame frame, Error *error) {
+    if (!run->writer)
+        return;
+    if (!run->plan->job.skip_frames_digest)
+        add_to_digest(&run->record, DIGEST_FRAMES, frame.planes, run->clip.height * run->clip.width * 3 / 2, error);
+    clip_add_frame(run->writer, frame.rgb, encodes_from_device(run) ? frame.planes_on_device : frame.planes, error);
+}
+
+void end_delivery(Run *run) {
+    begin_stage(run, STAGE_ENCODE);
+    clip_finish(run->writer, run->error);
+}

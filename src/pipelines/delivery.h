@@ -1,0 +1,33 @@
+// Where finished sound and frames go: into the digests, the dump and the output files. The sound comes first.
+#pragma once
+
+#include "model/vocoder.h"
+#include "pipelines/run.h"
+
+// The samples stay in the caller's scope, which must last until end_delivery.
+void deliver_sound(Run *run, Waveform waveform);
+
+// A form that nothing reads may be NULL.
+typedef struct {
+    int64_t index;
+    const float *rgb;                         // on the host: [height][width][3] in [0, 1]
+    const uint8_t *planes, *planes_on_device; // the yuv op's result
+} Frame;
+
+// The forms that must come to the host. The answers follow from the job, so a dry run gets the same ones.
+bool host_reads_planes(const Run *run);
+bool host_reads_rgb(const Run *run, int64_t index);
+int64_t most_rgb_frames(const Run *run, int64_t in_a_row); // that it reads among so many frames
+
+// Opens the files. Call it once the first frame exists: until then the process can be killed without leaving any.
+void begin_frames(Run *run);
+
+// A frame's room in the dump, or NULL.
+float *dumped_frame(const Run *run, int64_t index);
+
+// Gives the next frame to its digest and to the files. It touches nothing else of the run, so another thread may call
+// it, with an error of its own.
+void write_frame(Run *run, Frame frame, Error *error);
+
+// Completes the clip's files. They stay with `run->writer`, under their temporary names.
+void end_delivery(Run *run);

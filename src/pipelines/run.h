@@ -1,0 +1,79 @@
+// One pass through the pipeline on one device, and its accounts: time and counters by stage, and progress.
+#pragma once
+
+#include "bench/instruments/trace.h"
+#include "pipelines/record.h"
+#include "setup/plan.h"
+
+typedef enum {
+    STAGE_LOAD,
+    STAGE_TEXT,
+    STAGE_1,
+    STAGE_UPSCALE,
+    STAGE_2,
+    STAGE_DECODE,
+    STAGE_AUDIO,
+    STAGE_ENCODE,
+    STAGES
+} Stage;
+
+const char *stage_name(Stage stage);
+
+struct Run {
+    const Plan *plan;
+    Device *device;     // the plan's, a trace of it, or a dry one for a rehearsal
+    Trace *trace;       // or NULL
+    OpWatcher *watcher; // or NULL
+    Error *error;
+    Grid clip;
+    Stream stream; // during a phase
+    Noise noise;
+    Record record;
+    bool released[PARTS]; // this run has read all that it will of that checkpoint
+
+    // What reading the prompt leaves for making the clip. The contexts are on the host, and NULL in a dry run.
+    float *contexts[PROMPT_KINDS][MODALITIES];
+    float predicted_seconds;
+
+    // What making the clip leaves for delivery.c.
+    Sound sound;
+    FrameSink *sink; // while frames are being decoded
+    ClipWriter *writer;
+    const char *encoder;
+    char encoder_reason[LTX2_REASON_SIZE];
+    float *dumped_frames;
+    int64_t frames_delivered;
+
+    Stage stage;
+    double stage_began;
+    double seconds[STAGES];
+    Counters counters[STAGES];
+
+    double total_work; // from the rehearsal; 0 in a dry run, or while the length is unknown
+    double last_progress;
+    bool rehearses, writing;
+};
+
+// The run must stay where it is until it is closed.
+void run_open(Run *run, const Plan *plan, Device *device, int64_t frames, Error *error);
+void run_close(Run *run);
+
+// A phase is a part of the pipeline that starts and ends with nothing on the device.
+typedef struct {
+    int64_t device_bytes, host_bytes;
+} MemoryUse;
+MemoryUse run_phase(Run *run, void (*phase)(Run *run), int64_t device_bytes);
+
+// Waits for the device, so that each stage is charged its own time. Time spent on weights goes to STAGE_LOAD.
+void begin_stage(Run *run, Stage stage);
+
+double work_done(const Run *run);
+void report_progress(Run *run); // may cancel
+
+// Fails if a file has changed that the run has yet to finish with. That replaces any failure that it may have caused.
+void check_files(Run *run);
+
+// Stops the run if a value is NaN or infinite. NULL passes.
+bool check_finite(Run *run, const float *values, int64_t count, Stage stage, const char *what);
+// Downloads a tensor into the current scope and checks it. NULL in a dry run or after a failure.
+const float *fetch_finite(Run *run, Tensor tensor, const char *what);

@@ -1,0 +1,22 @@
+// Shares out one range of offsets, first fit. It never touches memory, so it plans a GPU's as well as the host's, and
+// a run that repeats the same calls gets the same offsets.
+#pragma once
+
+#include "runtime/error.h"
+
+typedef struct {
+    int64_t offset, bytes;
+} Extent;
+
+typedef struct {
+    Extent *gaps; // the free extents below `top`, in order, none touching another
+    int64_t gap_count, gap_capacity;
+    int64_t top;        // everything from here on is free
+    int64_t high_water; // the highest that `top` has been: the size of the memory that the arena needs
+} Arena;
+
+enum { ARENA_ALIGNMENT = 256 };
+
+Extent arena_take(Arena *arena, int64_t bytes);
+void arena_give_back(Arena *arena, Extent extent, Error *error);
+void arena_free(Arena *arena);

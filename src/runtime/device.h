@@ -1,0 +1,84 @@
+// What a device is: one block of memory, one in-order queue, and the ops of ops.h. Model code reaches it only through
+// a Stream.
+#pragma once
+
+#include "runtime/error.h"
+#include "runtime/op_facts.h"
+
+// How often one of a device's kernels was chosen.
+typedef struct {
+    const char *name;
+    bool tensor_cores;
+    int64_t launches;
+    const char *why_slow; // why a faster one last declined, or NULL
+} KernelUse;
+
+// The narrowest numbers that a GPU's attention kernels can multiply. Any other device computes every format alike.
+typedef enum { NOT_A_GPU, NO_TENSOR_CORES, DOWN_TO_INT8, DOWN_TO_FP4 } Narrowest;
+
+static inline Narrowest narrowest_on(int capability, bool has_fp4) {
+    return has_fp4 ? DOWN_TO_FP4 : capability >= 80 ? DOWN_TO_INT8 : NO_TENSOR_CORES;
+}
+
+enum { DEVICE_MARKS = 4096 };
+
+// A call that is added here must be passed on by trace.c.
+typedef struct Device Device;
+struct Device {
+    const char *name;
+    bool computes;            // false if results are never produced, so that there is nothing to look at
+    bool shares_host_memory;  // weights are then used where they are mapped, and the host competes for the same bytes
+    bool integrated;          // it has a block of its own, as a card does, but takes that from the host's memory
+    const KernelUse *kernels; // on a device that chooses among kernels
+    int kernel_count;
+    Narrowest narrowest;
+    int64_t largest_block; // if not 0, no tensor may straddle a multiple of this in its block
+    char warning[512];     // that it has left a fast path, and why. The run passes this on to the user, and empties it
+
+    int64_t (*available_bytes)(Device *device);
+    // The block is aligned to 256 bytes, and lives until the next call or close.
+    void *(*reserve)(Device *device, int64_t bytes, Error *error);
+    // Queued, but `from` may be reused as soon as it returns.
+    void (*upload)(Device *device, void *to, const void *from, int64_t bytes, Error *error);
+    // Waits for everything queued before it.
+    void (*download)(Device *device, void *to, const void *from, int64_t bytes, Error *error);
+    void (*launch)(Device *device, const Op *op, Error *error);
+    void (*wait)(Device *device, Error *error);
+    void (*close)(Device *device);
+
+    // Optional: more blocks, in which an engine keeps weights between jobs. Those are not among the available bytes.
+    void *(*allocate)(Device *device, int64_t bytes, Error *error);
+    void (*release)(Device *device, void *block, int64_t bytes); // waits for the ops that may still read it
+
+    // Optional: is told that a weight's bytes will not change, and told again before they do or its memory is reused.
+    void (*mark_constant)(Device *device, Tensor weight, bool constant, Error *error);
+
+    // Optional: refuses an op that `launch` would fail on. It queues nothing, and the op's addresses need not be real.
+    void (*check)(Device *device, const Op *op, Error *error);
+
+    // Optional: turns a list of ops into something that one call can queue. Without these they are launched in turn,
+    // as they are if `build_graph` gives NULL and no error.
+    void *(*build_graph)(Device *device, const Op *ops, int64_t count, Error *error);
+    void (*launch_graph)(Device *device, void *graph, Error *error);
+    void (*free_graph)(Device *device, void *graph); // even if launches of it are still queued
+
+    // Optional, for tracing a device whose queue runs behind the host. `mark` queues a note of the time, under a number
+    // below DEVICE_MARKS, in place of that number's last. `seconds_between` waits until the queue has passed `to`.
+    void (*mark)(Device *device, int number, Error *error);
+    double (*seconds_between)(Device *device, int from, int to, Error *error);
+};
+
+// `threads` 0 means every core. `kernels` is "auto" or NULL for the best that this CPU runs, or one of "avx512",
+// "avx2", "neon", "portable" and "reference". All give the same bytes. NULL with the error set if the CPU lacks the one
+// asked for.
+Device *cpu_open(int threads, const char *kernels, Error *error);
+
+// Computes nothing and touches no memory, so a job of any size can be counted on it. It keeps its weights as the cpu
+// device does, unless `shares_host_memory` is cleared.
+Device *dry_open(Error *error);
+
+// A dry device that takes the place of `real` in a rehearsal, and has it check each op.
+Device *dry_open_for(Device *real, Error *error);
+
+// The memory that this process may use: the machine's, or its container's or batch job's limit where that is lower.
+int64_t host_available_bytes(void);

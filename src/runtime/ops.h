@@ -1,0 +1,446 @@
+// The op list: everything that a device must compute. Each op is a struct of arguments, tensors first and `out` first
+// among them. The comment gives the meaning; kernels/FAMILY/reference.c is the definition, down to the order of sums.
+//
+// What holds for every op:
+// - Operands are F32 or BF16, in any mix, unless noted. They are widened, and all arithmetic is f32.
+// - round() marks where a value is rounded to out's type. There is no other rounding to bf16, except that attention
+//   on tensor cores rounds its softmax weights.
+// - An element's result does not depend on the thread count, the instruction set or how many rows are computed with it.
+// - Rows may have gaps (stride > columns), an input may repeat one row (stride 0), and weights may be unaligned.
+// - A NaN in gives a NaN out, though not always the same one. In a key or a value it may reach nearby queries too.
+// - An op marked "in place" allows `out` to be the same memory as an input of the same shape.
+//
+// Ports are compiled against this header and those that it includes (docs/porting.md), so an op's number, fields and
+// meaning never change. Anything new is a new op, at the end of the list.
+#pragma once
+
+#include "runtime/ops_guidance.h"
+#include "runtime/ops_int8_linear.h"
+#include "runtime/ops_quantized_attention.h"
+#include "runtime/ops_sparse.h"
+#include "runtime/tensor.h"
+
+// ---- Heavy ops
+
+// out[m][n] = round(sum over k of x[m][k] * weight[n][k], plus bias[n])
+typedef struct {
+    Tensor out, x, weight;
+    Tensor bias; // [1, n], or absent
+    bool pinned; // even cuBLAS must add in one order, whatever the number of rows
+} LinearOp;
+
+// Lets an op work on part of a clip. `out` holds the clip's frames from `first` on. An input that is read across time
+// is a ring: the clip's frame f is in its slot f % grid.frames. A whole clip is the ring that never wraps.
+typedef struct {
+    int64_t first;
+    int64_t total; // the length of the input clip, which is where its edge is
+} FrameRange;
+
+typedef enum { PAD_ZEROS, PAD_REPEAT, PAD_REFLECT } Padding;
+
+// out[p][n] = round(sum over taps t and channels c of x[p + t - before][c] * weight[n][c][t], plus bias[n]), where p
+// and t run over three axes and t's time part is multiplied by `dilation`. Frames keep their height and width.
+// Taps are numbered as pixels are, by frame, row and column. PAD_REFLECT mirrors about the edge, so -1 reads 1.
+typedef struct {
+    Tensor out, x; // x is a ring
+    Tensor weight; // [n, channels * taps], as checkpoints store it
+    Tensor bias;   // [1, n], or absent
+    Grid kernel, before;
+    int64_t dilation;
+    Padding time_padding, space_padding;
+    FrameRange range;
+} ConvolutionOp;
+
+// For each head, out = round(softmax(scale * q k^T + mask) v), as an online softmax over tiles of KEY_TILE keys in
+// order. An op may take only some of the keys: if it stops before the last, it leaves the softmax in `state` and does
+// not write `out`, and if it starts after the first, it goes on from there. The bytes are those of one whole op.
+// With s = scale * q . k + mask for each key so far, and L for the largest s, a row of the state holds one query's sum
+// of exp(s - L) * v, then L, then its sum of exp(s - L). The rest of the row is unused.
+// Only a device that takes every op, as the CUDA one does, may lay it out otherwise.
+enum { KEY_TILE = 64, STATE_EXTRA = 8 };
+typedef struct {
+    Tensor out, q, k, v;
+    Tensor mask;  // absent, [1, keys] or [queries, keys]. Finite: a blocked key gets -BF16_MAX
+    Tensor state; // F32 [heads * queries.count, head size + STATE_EXTRA], head 0's rows first; or absent
+    int64_t heads;
+    int64_t key_heads; // divides `heads`; head h reads key head h / (heads / key_heads)
+    bool heads_first;  // all four operands are [heads * tokens, head size], not [tokens, heads * head size]
+    float scale;
+    int64_t causal_window;  // if not 0, query i sees only the keys in (i - causal_window, i], and the op is whole
+    Interval queries, keys; // a count of 0 means all. Keys are cut at multiples of KEY_TILE. See attention_part
+} AttentionOp;
+
+// Attention in which a pixel sees a box of pixels. The box starts floor(window / 2) before the query, slides inward
+// at a border of k, and is cut to the clip where that is smaller. Operands are [pixels, heads * head size].
+typedef struct {
+    Tensor out, q; // both hold the frames of `range`
+    Tensor k, v;   // rings, with `key_margin` more columns of pixels than q on the left and on the right. If v lacks
+                   // them, its edge columns stand in
+    int64_t heads;
+    Grid window;
+    int64_t key_margin;
+    float scale;
+    FrameRange range;
+} NeighbourhoodOp;
+
+// ---- Normalisation
+
+// In place. Each run of `group` columns of a row is normalised by itself:
+//   y = round((x - mean) / sqrt(mean((x - mean)^2) + epsilon) * weight), with the mean taken as 0 unless `centre`
+//   out = round(y * (1 + scale) + shift), or y if there is no scale
+typedef struct {
+    Tensor out, x;
+    Tensor weight;       // [1, group], or absent
+    Tensor scale, shift; // shaped as x, or both absent
+    Tensor index;        // I32 [rows, 1], or absent. If present, row m takes row index[m] of scale and shift
+    int64_t group;
+    float epsilon;
+    bool centre;
+} NormOp;
+
+// In place. Each of `groups` runs of columns is standardised over all rows; then out = round(that * weight + bias).
+typedef struct {
+    Tensor out, x;
+    Tensor weight, bias; // [1, columns]
+    int64_t groups;
+    float epsilon;
+} GroupNormOp;
+
+// ---- Element by element, all in place
+
+typedef enum {
+    MAP_SILU,          // x / (1 + exp(-x))
+    MAP_GELU,          // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))
+    MAP_TWICE_SIGMOID, // 2 / (1 + exp(-x)), but an infinity stays as it is, so that the run sees the damage
+    MAP_AFFINE,        // x * a + b
+    MAP_CLAMP,         // to [a, b]; the same
+    MAP_LOG,           // log(max(x, a)); the same
+    MAP_LEAKY_RELU,    // x * a below 0, and x above
+} MapFunction;
+
+// out = round(function(x))
+typedef struct {
+    Tensor out, x;
+    MapFunction function;
+    float a, b;
+} MapOp;
+
+typedef enum {
+    COMBINE_ADD,
+    COMBINE_SUBTRACT,
+    COMBINE_MULTIPLY,
+    COMBINE_DIVIDE,
+    COMBINE_HYPOT,
+    COMBINE_MAXIMUM,
+    COMBINE_MINIMUM,
+} CombineFunction;
+
+// out = round(function(x, y)). If y has fewer columns, each of them serves a run of x.columns / y.columns.
+typedef struct {
+    Tensor out, x, y;
+    CombineFunction function;
+} CombineOp;
+
+// out = round(x * (offset + factor) + addend). Offset 1 makes it a modulation; offset 0, a gated residual.
+typedef struct {
+    Tensor out, x, factor, addend;
+    Tensor index; // I32 [rows, 1], or absent. If present, row m takes row index[m] of factor
+    float offset;
+} MultiplyAddOp;
+
+// ---- Positions
+
+// With n = frequencies.columns and angle = the f32 product positions[m][axis] * frequencies[j]:
+//   out[m][j] = round(cos(angle)), out[m][n + j] = round(sin(angle)).
+// The axes take turns, ending on the last one: axis = (j - n % axes) mod axes. Angles reach 16,000.
+typedef struct {
+    Tensor out;
+    Tensor positions;   // F32 [rows, axes]
+    Tensor frequencies; // F32 [1, n]
+} SinusoidsOp;
+
+// In place. Rotates each head's column i together with its column i + head_size / 2:
+//   (a, b) -> (round(a cos - b sin), round(b cos + a sin))
+typedef struct {
+    Tensor out, x;
+    Tensor table; // sinusoids for the same rows: x.columns / 2 angles, or head_size / 2 that all heads share
+    int64_t head_size;
+} RopeOp;
+
+// In place. The same rotation for a video, on neighbouring columns (2j, 2j + 1) of each head. A head's first
+// pairs.frames pairs follow time, the next pairs.height the row, and the rest the column. Pair j of a pixel takes
+// angle j from the table's row origin[axis] + the pixel's coordinate on that axis.
+typedef struct {
+    Tensor out, x;
+    Tensor table; // sinusoids [positions, head size]
+    Grid pairs, origin;
+} VolumeRopeOp;
+
+// ---- Moving data
+
+// out = round(x), over nested loops that each step through both tensors. This one op is every transpose, crop, pad,
+// cast and pixel shuffle. Only the tensors' data and dtype are used. The first loop is the outermost.
+enum { MAX_COPY_LOOPS = 7 };
+typedef struct {
+    int64_t count, out_step, x_step; // steps are in elements, and may be 0 or negative in x
+} CopyLoop;
+typedef struct {
+    Tensor out, x;
+    int depth;
+    CopyLoop loops[MAX_COPY_LOOPS];
+} CopyOp;
+
+// out[m] = round(table[indices[m]])
+typedef struct {
+    Tensor out, table;
+    Tensor indices; // I32 [rows, 1]
+} GatherOp;
+
+// out = round(code * scale), where a code is the 8-bit float E4M3: a sign, 4 bits of exponent with a bias of 7, and 3
+// of fraction. It has no infinity, and all ones are a NaN.
+typedef struct {
+    Tensor out;
+    Tensor codes; // U8
+    Tensor scale; // [1, 1], or absent
+} WidenFp8Op;
+
+// out = round(value). `out` may be I32, and then gets the nearest whole number.
+typedef struct {
+    Tensor out;
+    float value;
+} FillOp;
+
+// ---- Sampling, all in place
+
+// out = round(a standard normal number), from Philox4x32-10. The counter is (origin + the row's frame, row and column,
+// channel / 4), so a pixel gets the same noise in whichever tile it is drawn. The key's first word is its low half.
+// Each of the four results w gives u = ((w >> 8) + 1) / 2^24, and each pair (u, u') gives two channels in turn:
+// sqrt(-2 log u) times the cosine, and the sine, of 2 pi u'.
+typedef struct {
+    Tensor out;
+    uint64_t key;
+    Grid origin;
+} NoiseOp;
+
+// out = round((1 - weight) * from + weight * to)
+typedef struct {
+    Tensor out, from, to;
+    Tensor weight; // F32 [rows, 1]
+} LerpOp;
+
+// The clean latent that a velocity points at: out = round(latent - (denoise_mask * sigma) * velocity).
+typedef struct {
+    Tensor out, latent, velocity;
+    Tensor denoise_mask; // F32 [rows, 1]
+    Tensor sigmas;       // F32 [1, 1] or longer; if present, its first value replaces `sigma`
+    float sigma;
+} PredictOp;
+
+// One step from noise level sigma to next, towards the prediction x0.
+//   Euler, without noise: out = round(r * latent + (1 - r) * x0), with r = next / sigma.
+//   Ancestral: the same step, unrounded, goes further, to down = next * (next / sigma). With g = (1 - next) / (1 -
+//   down), out = round(g * that + sqrt(max(next^2 - (down * g)^2, 0)) * noise).
+typedef struct {
+    Tensor out, latent, x0;
+    Tensor noise;  // or absent
+    Tensor sigmas; // F32 [1, 2]; if present, it replaces `sigma` and `next`
+    float sigma, next;
+} EulerOp;
+
+// ---- Sound: a row is a sample
+
+// Filters every column alike while changing the rate. Samples past either end repeat the end one, and the filter is 0
+// past its ends.
+//   up:   out[n] = round(ratio * sum over j of x[j] * filter[n - j * ratio + offset])
+//   down: out[n] = round(sum over j of x[j] * filter[j - n * ratio + offset])
+typedef struct {
+    Tensor out, x;
+    Tensor filter; // [1, taps]
+    bool up;
+    int64_t ratio, offset;
+} ResampleOp;
+
+// In place. out = round(x + sin(x * exp(alpha))^2 / (exp(beta) + 1e-9))
+typedef struct {
+    Tensor out, x;
+    Tensor alpha, beta; // [1, columns]
+} SnakeOp;
+
+// ---- Pictures
+
+// Adds a tile to a canvas: out[origin + p] = round(out[origin + p] + tile[p] * (the product of p's three weights)).
+typedef struct {
+    Tensor out; // a ring
+    Tensor tile;
+    Tensor weights[AXES]; // F32 [1, the tile's length on that axis]
+    Grid origin;
+} BlendOp;
+
+// RGB, clamped to [0, 1], to 8-bit YUV 4:2:0, BT.709, limited range, rounded to nearest. Chroma is the mean of each
+// 2x2 block. A NaN becomes some valid code, so it comes out through `alarm`.
+typedef struct {
+    Tensor out;   // U8 [frames, height * width * 3 / 2]: the Y, U and V planes
+    Tensor rgb;   // [pixels, 3], of even height and width
+    Tensor alarm; // F32 [1, 1], or absent. Set to NAN if `rgb` holds a NaN or an infinity, and otherwise left as it is
+} YuvOp;
+
+// ---- Fused ops. Each gives the bytes of a chain of the ops above, on the same device, in one pass over memory.
+// With `rounds_once`, it gives other bytes: of each run of round()s, only the last, which stores the value, is left
+
+// First x = round(x + update) for each update in turn, which is written back. Then, over the whole row,
+//   y = round(x / sqrt(mean(x^2) + epsilon) * weight)
+//   y = round(round(y * factor) + shift), if there is a factor
+//   out = round(silu(y)), if `silu`, or else y
+typedef struct {
+    Tensor out, x;                // of one type
+    Tensor updates[2];            // shaped as x, or absent; the second only with the first
+    Tensor weight, factor, shift; // [1, columns], or absent; the last two together
+    float epsilon;
+    bool silu, rounds_once;
+} AddNormOp;
+
+// An RMS norm over each head with `weight`; then round(y * gain + 0) unless the gain is 1; then VolumeRopeOp. `out` may
+// have more columns of pixels than x, equally on the left and right, for which x's edge columns stand in.
+typedef struct {
+    Tensor out, x;
+    Tensor weight; // [1, head size]
+    Tensor table;
+    Grid pairs, origin; // the origin is that of `out`
+    float epsilon, gain;
+    bool rounds_once;
+} NormRopeOp;
+
+// In place. out = round(round(silu(gates)) * values)
+typedef struct {
+    Tensor out, gates, values;
+} SwigluOp;
+
+// Two linear layers and SwigluOp, always rounded once: out = round(silu(x gate^T) * (x up^T)). It is always pinned.
+typedef struct {
+    Tensor out, x;
+    Tensor gate, up; // [n, k]
+} GatedLinearOp;
+
+// BlendOp for a tile of patches: its channel (c * PATCH_SIDE + column) * PATCH_SIDE + row is channel c of that pixel of
+// the patch. The origin and the weights are in pixels.
+enum { PATCH_SIDE = 4 };
+typedef BlendOp BlendPatchesOp;
+
+// Takes a box out of a canvas: out[p] = canvas[origin + p] * 0.5 + 0.5, then MAP_CLAMP to [0, 1], and leaves zeros
+// there.
+typedef struct {
+    Tensor out, canvas; // both F32
+    Grid origin;
+} TakeFrameOp;
+
+// ---- The list: X(KIND, name, arguments, how many tensors they start with)
+
+#define OP_LIST(X)                                                                                                     \
+    X(LINEAR, linear, LinearOp, 4)                                                                                     \
+    X(ROTATE_QUANTIZE, rotate_quantize, RotateQuantizeOp, 3)                                                           \
+    X(INT8_LINEAR, int8_linear, Int8LinearOp, 6)                                                                       \
+    X(CONVOLUTION, convolution, ConvolutionOp, 4)                                                                      \
+    X(ATTENTION, attention, AttentionOp, 6)                                                                            \
+    X(BLOCK_MEANS, block_means, BlockMeansOp, 2)                                                                       \
+    X(CHOOSE_BLOCKS, choose_blocks, ChooseBlocksOp, 4)                                                                 \
+    X(SPARSE_ATTENTION, sparse_attention, SparseAttentionOp, 9)                                                        \
+    X(NEIGHBOURHOOD, neighbourhood, NeighbourhoodOp, 4)                                                                \
+    X(HEAD_MEANS, head_means, HeadMeansOp, 2)                                                                          \
+    X(QUANTIZE_TILES, quantize_tiles, QuantizeTilesOp, 3)                                                              \
+    X(INT8_ATTENTION, int8_attention, QuantizedAttentionOp, 6)                                                         \
+    X(FP4_ATTENTION, fp4_attention, QuantizedAttentionOp, 6)                                                           \
+    X(NORM, norm, NormOp, 6)                                                                                           \
+    X(GROUP_NORM, group_norm, GroupNormOp, 4)                                                                          \
+    X(MAP, map, MapOp, 2)                                                                                              \
+    X(COMBINE, combine, CombineOp, 3)                                                                                  \
+    X(MULTIPLY_ADD, multiply_add, MultiplyAddOp, 5)                                                                    \
+    X(SINUSOIDS, sinusoids, SinusoidsOp, 3)                                                                            \
+    X(ROPE, rope, RopeOp, 3)                                                                                           \
+    X(VOLUME_ROPE, volume_rope, VolumeRopeOp, 3)                                                                       \
+    X(COPY, copy, CopyOp, 2)                                                                                           \
+    X(GATHER, gather, GatherOp, 3)                                                                                     \
+    X(WIDEN_FP8, widen_fp8, WidenFp8Op, 3)                                                                             \
+    X(FILL, fill, FillOp, 1)                                                                                           \
+    X(NOISE, noise, NoiseOp, 1)                                                                                        \
+    X(LERP, lerp, LerpOp, 4)                                                                                           \
+    X(PREDICT, predict, PredictOp, 5)                                                                                  \
+    X(EULER, euler, EulerOp, 5)                                                                                        \
+    X(WEIGHTED_SUM, weighted_sum, WeightedSumOp, 6)                                                                    \
+    X(MOMENTS, moments, MomentsOp, 2)                                                                                  \
+    X(RESAMPLE, resample, ResampleOp, 3)                                                                               \
+    X(SNAKE, snake, SnakeOp, 4)                                                                                        \
+    X(ADD_NORM, add_norm, AddNormOp, 7)                                                                                \
+    X(NORM_ROPE, norm_rope, NormRopeOp, 4)                                                                             \
+    X(SWIGLU, swiglu, SwigluOp, 3)                                                                                     \
+    X(GATED_LINEAR, gated_linear, GatedLinearOp, 4)                                                                    \
+    X(BLEND_PATCHES, blend_patches, BlendPatchesOp, 5)                                                                 \
+    X(TAKE_FRAME, take_frame, TakeFrameOp, 2)                                                                          \
+    X(BLEND, blend, BlendOp, 5)                                                                                        \
+    X(YUV, yuv, YuvOp, 3)
+
+#define OP_KIND(KIND, name, Arguments, tensors) OP_##KIND,
+typedef enum { OP_LIST(OP_KIND) OP_KINDS } OpKind;
+#undef OP_KIND
+
+enum { MAX_OP_TENSORS = 9 };
+
+// One launch, as plain data: it can be counted, queued or replayed without being run.
+typedef struct {
+    OpKind kind;
+    union {
+        Tensor tensors[MAX_OP_TENSORS];
+#define OP_MEMBER(KIND, name, Arguments, tensors) Arguments name;
+        OP_LIST(OP_MEMBER)
+#undef OP_MEMBER
+    };
+} Op;
+
+// ---- Reading an op. These are inline because a port is not linked with the library.
+
+static inline const char *op_name(OpKind kind) {
+#define OP_NAME(KIND, name, Arguments, tensors) #name,
+    static const char *const NAMES[] = {OP_LIST(OP_NAME)};
+#undef OP_NAME
+    return NAMES[kind];
+}
+
+static inline int op_tensor_count(OpKind kind) {
+#define OP_TENSORS(KIND, name, Arguments, tensors) tensors,
+    static const int COUNTS[] = {OP_LIST(OP_TENSORS)};
+#undef OP_TENSORS
+    return COUNTS[kind];
+}
+
+// `out`, and for some ops one more.
+static inline bool op_writes(OpKind kind, int tensor) {
+    if ((kind == OP_CHOOSE_BLOCKS && tensor == 3) || (kind == OP_SPARSE_ATTENTION && tensor == 6))
+        return true;
+    if (kind == OP_INT8_ATTENTION || kind == OP_FP4_ATTENTION)
+        return tensor == 0 || tensor == 5;
+    return tensor == 0 || (tensor == 1 && (kind == OP_ADD_NORM || kind == OP_TAKE_FRAME)) ||
+           (kind == OP_ATTENTION && tensor == 5) || ((kind == OP_YUV || kind == OP_ROTATE_QUANTIZE) && tensor == 2);
+}
+
+typedef struct {
+    int64_t queries, keys, head_size;
+} AttentionShape;
+
+// Of the whole operands.
+static inline AttentionShape attention_shape(const AttentionOp *op) {
+    if (op->heads_first)
+        return (AttentionShape){op->q.rows / op->heads, op->k.rows / op->key_heads, op->q.columns};
+    return (AttentionShape){op->q.rows, op->k.rows, op->q.columns / op->heads};
+}
+
+// The op's `queries` and `keys`, with "all" spelled out.
+typedef struct {
+    Interval queries, keys;
+    bool resumes, suspends; // it starts from `state`; it ends there
+} AttentionPart;
+
+static inline AttentionPart attention_part(const AttentionOp *op) {
+    AttentionShape shape = attention_shape(op);
+    Interval queries = op->queries.count ? op->queries : (Interval){0, shape.queries};
+    Interval keys = op->keys.count ? op->keys : (Interval){0, shape.keys};
+    return (AttentionPart){queries, keys, keys.first > 0, keys.first + keys.count < shape.keys};
+}

@@ -1,0 +1,35 @@
+// Text: building it in an array or in memory, and making other people's safe to show.
+#pragma once
+
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/error.h"
+
+// Formats onto the end of the string in `array`, and drops what does not fit.
+#define APPEND(array, ...) snprintf((array) + strlen(array), sizeof(array) - strlen(array), __VA_ARGS__)
+
+static inline bool has_prefix(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static inline bool has_suffix(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+// A file's name or contents may hold any bytes, while JSON takes only Unicode and a terminal obeys control characters.
+// This gives a copy for free(), in which each such byte is a '?' or a space. NULL with the error set.
+char *legible(const char *text, Error *error);
+
+// A stdio stream that writes into memory. open_memstream() would drop what it had no room for, and report nothing.
+typedef struct {
+    FILE *stream;
+    char *bytes;
+    int64_t length, capacity;
+} MemoryFile;
+
+// NULL if there is no memory. The file must stay where it is, and be closed even then.
+FILE *memory_file_open(MemoryFile *file);
+
+// All that was written and a NUL, for free(). NULL with the error set.
+char *memory_file_close(MemoryFile *file, Error *error);

@@ -1,0 +1,102 @@
+// A step's passes through the transformer: one without guidance, and up to four with it. A batch of passes is one
+// forward, with their rows one after another.
+#include "sampling/sampler.h"
+
+#include "runtime/numbers.h"
+
+int batch_size(const Guidance *guidance) {
+    return (int)clamped(guidance->most_in_batch, 1, passes_of(guidance).count);
+}
+
+Context context_of_passes(const Sampler *sampler, Modality modality) {
+    PassList passes = passes_of(&sampler->guidance);
+    Context all = sampler->contexts->of[POSITIVE][modality];
+    int64_t rows = all.tokens.rows;
+    if (passes.count == 1)
+        return all;
+    all.tokens = new_tensor(sampler->stream, all.tokens.dtype, passes.count * rows, all.tokens.columns);
+    for (int i = 0; i < passes.count; i++)
+        copy_into(sampler->stream, rows_of(all.tokens, i * rows, rows),
+                  sampler->contexts->of[passes.each[i] == PASS_NEGATIVE ? NEGATIVE : POSITIVE][modality].tokens);
+    return all;
+}
+
+static Tensor stacked(Stream *stream, Tensor x, int64_t copies) {
+    if (copies == 1)
+        return x;
+    Tensor out = new_tensor(stream, x.dtype, copies * x.rows, x.columns);
+    COPY(stream, out, x, {copies, x.rows * x.columns, 0}, {x.rows, x.columns, x.stride}, {x.columns, 1, 1});
+    return out;
+}
+
+static TowerInput tower_input(const Sampler *sampler, Modality modality, Tensor sigma, Interval batch) {
+    const Tokens *tokens = &sampler->tokens[modality];
+    Context context = sampler->context_of_passes[modality];
+    int64_t keys = sampler->contexts->of[POSITIVE][modality].tokens.rows;
+    context.tokens = rows_of(context.tokens, batch.first * keys, batch.count * keys);
+    return (TowerInput){.latent = stacked(sampler->stream, tokens->latent, batch.count),
+                        .sigma = sigma,
+                        .timesteps = combined(sampler->stream, tokens->levels, COMBINE_MULTIPLY, sigma),
+                        .level = present(tokens->level) ? rows_of(tokens->level, 0, batch.count * tokens->latent.rows)
+                                                        : NO_TENSOR,
+                        .context = context,
+                        .rope = sampler->rope[modality],
+                        .first_frame_tokens = tokens->first_frame_tokens,
+                        .guide_tokens = tokens->guide_tokens,
+                        .sparsity = sampler->sparsity,
+                        .guides = tokens->guides.count > 0 ? &tokens->guides : NULL};
+}
+
+static void add_handicaps(TowerInput *input, const Guider *guider, const Pass *passes, int64_t count) {
+    for (int i = 0; i < count; i++)
+        if (passes[i] == PASS_UNMIXED) {
+            input->unmixed_blocks = guider->unmixed_blocks;
+            input->unmixed_pass = i;
+        }
+    input->isolated = passes[count - 1] == PASS_ISOLATED;
+}
+
+static void mark_batch(Stream *stream, PassList all, Interval batch) {
+    static const char *const NAMES[PASSES] = {"plain", "negative", "unmixed", "isolated"};
+    mark_place(stream, AT_PART, "transformer");
+    if (batch.count > 1)
+        mark_numbered(stream, AT_PASS, "batch", batch.first);
+    else if (all.count > 1)
+        mark_place(stream, AT_PASS, NAMES[all.each[batch.first]]);
+}
+
+static void run_batch(const Sampler *sampler, Resting resting, Tensor sigma, Interval batch, Velocities *velocities) {
+    PassList all = passes_of(&sampler->guidance);
+    const Pass *passes = all.each + batch.first;
+    TowerInput inputs[MODALITIES];
+    mark_batch(sampler->stream, all, batch);
+    for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
+        inputs[modality] = tower_input(sampler, modality, sigma, batch);
+        inputs[modality].rests = resting >> modality & 1;
+        add_handicaps(&inputs[modality], &sampler->guidance.of[modality], passes, batch.count);
+    }
+    TensorPair velocity = transformer_forward(sampler->stream, sampler->seams, sampler->transformer, inputs);
+    for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
+        int64_t rows = sampler->tokens[modality].latent.rows;
+        for (int i = 0; i < batch.count && !inputs[modality].rests; i++)
+            velocities->of[modality][passes[i]] = rows_of(velocity.of[modality], i * rows, rows);
+    }
+}
+
+Velocities predict_velocities(const Sampler *sampler, Resting resting, Tensor sigmas_on_device) {
+    Velocities velocities = {0};
+    int count = resting == BOTH_REST ? 0 : passes_of(&sampler->guidance).count, most = batch_size(&sampler->guidance);
+    for (int first = 0; first < count; first += most)
+        run_batch(sampler, resting, columns_of(sigmas_on_device, 0, 1), (Interval){first, smaller(most, count - first)},
+                  &velocities);
+    return velocities;
+}
+
+// As officially, res_2s never skips a midpoint.
+Resting resting_in_step(const Sampler *sampler, int index) {
+    int step = !sampler->schedule.second_order ? index : index % 2 ? 0 : index / 2, resting = NEITHER_RESTS;
+    for (Modality modality = VIDEO; modality < MODALITIES; modality++)
+        if (step % (sampler->guidance.of[modality].skipped_steps + 1) != 0)
+            resting |= 1 << modality;
+    return (Resting)resting;
+}

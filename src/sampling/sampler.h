@@ -1,0 +1,76 @@
+// One denoising step: ask the transformer where the clean latents lie, and move part of the way there. The loop round
+// it is a seam.
+#pragma once
+
+#include "sampling/guidance.h"
+#include "sampling/noise.h"
+#include "sampling/res_2s.h"
+#include "sampling/schedule.h"
+#include "sampling/tokens.h"
+
+typedef enum { POSITIVE, NEGATIVE, PROMPT_KINDS } PromptKind;
+
+typedef struct {
+    Context of[PROMPT_KINDS][MODALITIES]; // the negative prompt's are absent unless a pass reads them
+} Contexts;
+
+typedef struct {
+    Stream *stream;
+    const Seams *seams;
+    const Transformer *transformer;
+    Noise *noise;
+    int stage; // 1 or 2
+    Schedule schedule;
+    Tokens tokens[MODALITIES];
+    const Contexts *contexts;
+    Guidance guidance;
+    const Sparsity *sparsity;
+
+    // From sampler_begin.
+    RopeTables rope[MODALITIES];
+    Tensor history[MODALITIES];                            // see history_slot
+    Tensor prediction[MODALITIES];                         // the step's x0
+    Tensor fresh_noise[MODALITIES], hold_mask[MODALITIES]; // what a step adds, if any, and where it may stay
+    Context context_of_passes[MODALITIES];
+    Res2s res_2s[MODALITIES];
+    Tensor res_2s_table, res_2s_weights; // every step's, and this step's
+} Sampler;
+
+// Noises the latents to the schedule's first level.
+void sampler_begin(Sampler *sampler);
+
+// A step's noise level and the next one.
+typedef struct {
+    Tensor on_device; // F32 [1, 2]
+    bool has_host_copy;
+    float sigma, next;
+} Sigmas;
+
+// Guidance may let a modality rest in some steps. Its tower is not run, and its last prediction serves again.
+typedef enum { NEITHER_RESTS, VIDEO_RESTS = 1 << VIDEO, AUDIO_RESTS = 1 << AUDIO, BOTH_REST, KINDS_OF_STEP } Resting;
+Resting resting_in_step(const Sampler *sampler, int index);
+
+typedef struct {
+    Tensor of[MODALITIES][PASSES]; // absent where the pass was not made, or the modality rested
+} Velocities;
+
+// A step is these four in order. Only the first and last know which step it is: the two between them launch the same
+// ops on the same addresses in every step of one kind, unless the sigmas come from the host.
+void begin_step(const Sampler *sampler, int index);
+Velocities predict_velocities(const Sampler *sampler, Resting resting, Tensor sigmas_on_device);
+void advance(const Sampler *sampler, Sigmas sigmas, const Velocities *velocities);
+void end_step(const Sampler *sampler, int index);
+
+// From passes.c: the passes in a full batch, and every pass's context, one after another.
+int batch_size(const Guidance *guidance);
+Context context_of_passes(const Sampler *sampler, Modality modality);
+
+// The schedule on the device, F32 [1, steps + 1], and one step's part of it.
+Tensor upload_schedule(const Sampler *sampler);
+static inline Tensor sigmas_of_step(Tensor schedule, int index) {
+    return columns_of(schedule, index, 2);
+}
+
+// The latents are kept on the device as they go by, so that looking at them costs the loop no wait.
+enum { SLOT_START, SLOT_FIRST_PREDICTION, SLOT_FIRST_STEP };
+Tensor history_slot(const Sampler *sampler, Modality modality, int slot);

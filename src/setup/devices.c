@@ -1,0 +1,134 @@
+#include "setup/devices.h"
+
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "devices/cuda/cuda.h"
+#include "devices/port/load.h"
+#include "devices/port/port.h"
+#include "runtime/numbers.h"
+#include "setup/job.h"
+
+const char *port_path(const Ltx2Job *job) {
+    return job->device && names_a_port(job->device) ? job->device : NULL;
+}
+
+static void check_choice(const Ltx2Job *job, Error *error) {
+    static const char *const BUILT_IN[] = {"cpu", "cuda", "emu", "dry"};
+    bool is_known = !job->device || port_path(job);
+    for (int i = 0; i < COUNT(BUILT_IN) && !is_known; i++)
+        is_known = strcmp(job->device, BUILT_IN[i]) == 0;
+    if (job->port && job->device)
+        refuse(error, "the job has both a `port` and the device %s. Leave one NULL", job->device);
+    if (!(job->port_tolerance >= 0))
+        refuse(error, "--port-tolerance %g is out of range. Use a relative error such as 0.005", job->port_tolerance);
+    if (job->port_tolerance > 0 && !job->port && !port_path(job))
+        refuse(error, "--port-tolerance needs a port. Name it with --device FILE.so");
+    if (!is_known)
+        refuse(error,
+               "--device %s is not available in this build. Choose cpu, cuda, emu or dry, or give the path of a port, "
+               "such as ./libmine.so",
+               job->device);
+}
+
+// On the emulator and the dry device, --kernels sm_75 and the like choose the card. Any other value is for the CPU.
+static int emulated_capability(const Ltx2Job *job) {
+    static const char *const CARDS[] = {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"};
+    for (int i = 0; i < COUNT(CARDS) && job->device && job->kernels; i++)
+        if ((strcmp(job->device, "emu") == 0 || strcmp(job->device, "dry") == 0) && strcmp(job->kernels, CARDS[i]) == 0)
+            return (int)strtol(CARDS[i] + strlen("sm_"), NULL, 10);
+    return 0;
+}
+
+static bool asks_for_hopper(const Ltx2Job *job) {
+    return job->kernels && strcmp(job->kernels, "sm_90a") == 0;
+}
+
+static void offer_hopper(Device *device, Error *error) {
+    if (device->kernels && as_gpu(device)->capability == HOPPER_CAPABILITY)
+        as_gpu(device)->offers_hopper = true;
+    else if (strcmp(device->name, "dry") != 0)
+        refuse(error, "--kernels sm_90a needs --device cuda on an H100 or H200, or --device emu. Leave it out here");
+}
+
+static void warn_of_cpu(const Ltx2Job *job, const char *why_no_gpu) {
+    warn(job, "running on the CPU, since %s. --device cpu does so without this warning", why_no_gpu);
+}
+
+// A job that names the CPU's kernels wants the CPU. One that names its threads is told that it got it only if that
+// means a long wait, which the rehearsal will show.
+static Device *default_device(const Ltx2Job *job, Devices *devices) {
+    Error why_not = {0};
+    Device *gpu = job->kernels ? NULL : cuda_open(&why_not);
+    snprintf(devices->why_no_gpu, sizeof devices->why_no_gpu, "%.*s", LTX2_REASON_SIZE - 1, why_not.message);
+    if (failed(&why_not) && !job->threads)
+        warn_of_cpu(job, why_not.message);
+    return gpu ? gpu : devices->host;
+}
+
+// The rate is that of the whole clip in docs/speed.md, rounded down: 3.0 TFLOP in 23 s on two cores with AVX2.
+void warn_of_long_wait(const Ltx2Job *job, const char *why_no_gpu, double work, bool may_be_more) {
+    enum { GFLOPS_A_THREAD = 60, MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+    int threads = (int)smaller(job->threads ? job->threads : omp_get_max_threads(), omp_get_num_procs());
+    double seconds = work / (GFLOPS_A_THREAD * 1e9 * threads);
+    if (!*why_no_gpu || seconds < MINUTE)
+        return;
+    if (job->threads)
+        warn_of_cpu(job, why_no_gpu);
+    int unit = seconds < 2 * HOUR ? MINUTE : seconds < 2 * DAY ? HOUR : DAY;
+    warn(job,
+         "this will take %s %.1f %s on the CPU. That is a rough estimate, for %d thread%s at %d GFLOP/s each. A "
+         "smaller or shorter clip is quicker",
+         may_be_more ? "at least" : "about", seconds / unit,
+         unit == MINUTE ? "minutes"
+         : unit == HOUR ? "hours"
+                        : "days",
+         threads, threads == 1 ? "" : "s", GFLOPS_A_THREAD);
+}
+
+static Device *dry_device(int capability, Error *error) {
+    Device *dry = dry_open(error);
+    if (dry && capability)
+        dry->narrowest = narrowest_on(capability, capability == 120);
+    return dry;
+}
+
+static Device *open_device(const Ltx2Job *job, Devices *devices, Error *error) {
+    Device *host = devices->host;
+    if (job->port || port_path(job))
+        return port_open(job->port, job->device, host, error);
+    if (!job->device)
+        return default_device(job, devices);
+    if (strcmp(job->device, "cpu") == 0)
+        return host;
+    if (strcmp(job->device, "dry") == 0)
+        return dry_device(emulated_capability(job), error);
+    if (strcmp(job->device, "emu") == 0)
+        return emu_open((EmuOptions){.capability = emulated_capability(job), .seed = job->seed}, error);
+    Error why_not = {0};
+    Device *gpu = cuda_open(&why_not);
+    if (!gpu)
+        refuse(error, "--device cuda cannot be used, since %s. Use --device cpu, or emu to run CUDA without a GPU",
+               why_not.message);
+    return gpu;
+}
+
+Devices open_devices(const Ltx2Job *job, Error *error) {
+    check_choice(job, error);
+    const char *kernels = emulated_capability(job) || asks_for_hopper(job) ? NULL : job->kernels;
+    Devices devices = {.host = failed(error) ? NULL : cpu_open(job->threads, kernels, error)};
+    devices.device = failed(error) ? NULL : open_device(job, &devices, error);
+    if (devices.device && is_port(devices.device))
+        set_port_tolerance(devices.device, job->port_tolerance);
+    if (devices.device && asks_for_hopper(job))
+        offer_hopper(devices.device, error);
+    return devices;
+}
+
+void close_devices(Devices devices) {
+    if (devices.device && devices.device != devices.host)
+        devices.device->close(devices.device);
+    if (devices.host)
+        devices.host->close(devices.host);
+}

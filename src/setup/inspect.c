@@ -1,0 +1,75 @@
+// ltx2_inspect: what a checkpoint is, from its header.
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/numbers.h"
+#include "runtime/text.h"
+#include "setup/folder.h"
+#include "setup/job.h"
+#include "weights/lora.h"
+
+static void describe_lora(const Checkpoint *file, Ltx2Checkpoint *checkpoint) {
+    LoraSizes sizes = lora_sizes(file);
+    APPEND(checkpoint->sizes, "%" PRId64 " layers of rank %" PRId64, sizes.pairs, sizes.least_rank);
+    if (sizes.most_rank > sizes.least_rank)
+        APPEND(checkpoint->sizes, " to %" PRId64, sizes.most_rank);
+}
+
+static void describe_sizes(const Checkpoint *file, Ltx2Checkpoint *checkpoint) {
+    static const struct {
+        const char *key, *meaning;
+    } SIZES[] = {{"config.transformer.num_layers", "layers"},
+                 {"config.transformer.num_attention_heads", "heads"},
+                 {"config.transformer.attention_head_dim", "channels a video head"},
+                 {"config.transformer.audio_attention_head_dim", "channels an audio head"},
+                 {"gemma_config.text_config.num_hidden_layers", "layers"},
+                 {"gemma_config.text_config.hidden_size", "channels"},
+                 {"gemma_config.text_config.vocab_size", "tokens in its vocabulary"},
+                 {"config.vae.latent_channels", "latent channels"},
+                 {"config.vae.encoder.out_channels", "latent channels"},
+                 {"config.vocoder.bwe.output_sampling_rate", "samples a second"},
+                 {"config.in_channels", "latent channels"},
+                 {"config.mid_channels", "inner channels"}};
+    if (file->kind == PART_VIDEO_VAE)
+        APPEND(checkpoint->sizes, "%s decoder", file->diffusion_decoder ? "diffusion" : "convolutional");
+    for (int i = 0; i < COUNT(SIZES); i++) {
+        const cJSON *size = json_at(file->metadata, SIZES[i].key);
+        if (cJSON_IsNumber(size))
+            APPEND(checkpoint->sizes, "%s%g %s", checkpoint->sizes[0] ? ", " : "", size->valuedouble, SIZES[i].meaning);
+    }
+}
+
+static void count_values(const Safetensors *file, Ltx2Checkpoint *checkpoint) {
+    enum { MAX_TYPES = 32 }; // more than the format has
+    const char *types[MAX_TYPES] = {0};
+    int64_t values[MAX_TYPES] = {0};
+    for (int64_t i = 0; i < file->count; i++) {
+        const StoredTensor *tensor = &file->tensors[i];
+        int type = 0;
+        while (type < MAX_TYPES - 1 && types[type] && strcmp(types[type], tensor->type) != 0)
+            type++;
+        types[type] = tensor->type;
+        values[type] += shape_volume(tensor->shape);
+        checkpoint->parameters += shape_volume(tensor->shape);
+    }
+    for (int type = 0; type < MAX_TYPES && types[type]; type++)
+        APPEND(checkpoint->types, "%s%s (%.1f%%)", type ? ", " : "", types[type],
+               100.0 * (double)values[type] / (double)larger(checkpoint->parameters, 1));
+}
+
+Ltx2Status ltx2_inspect(const char *path, Ltx2Checkpoint *checkpoint, Ltx2Error *public_error) {
+    Error error = {0};
+    *checkpoint = (Ltx2Checkpoint){0};
+    Checkpoint *file = open_file_or_gemma(path, &error);
+    if (file) {
+        APPEND(checkpoint->description, "%s", describe(file).text);
+        (file->kind == KIND_LORA ? describe_lora : describe_sizes)(file, checkpoint);
+        count_values(&file->file, checkpoint);
+        checkpoint->tensors = file->file.count;
+        checkpoint->file_bytes = file->file.file_bytes;
+        checkpoint->unsupported = why_unsupported(file);
+        checkpoint->flag = checkpoint->unsupported ? NULL : flag_for(file);
+    }
+    checkpoint_close(file);
+    return public_status(&error, public_error);
+}

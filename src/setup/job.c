@@ -1,0 +1,214 @@
+#include "setup/job.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "model/video_vae.h"
+#include "runtime/numbers.h"
+#include "runtime/text.h"
+#include "setup/presets.h"
+
+Ltx2Job ltx2_default_job(void) {
+    return (Ltx2Job){.seed = 10, .guide_attention = 1};
+}
+
+void warn(const Ltx2Job *job, const char *format, ...) {
+    char message[sizeof(Ltx2Error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (job->on_warning)
+        job->on_warning(message, job->context);
+}
+
+// The first choice is the default.
+static const char *chosen(const char *flag, const char *value, const char *const *choices, Error *error) {
+    char list[128] = "";
+    for (const char *const *choice = choices; *choice; choice++) {
+        if (!value || strcmp(value, *choice) == 0)
+            return *choice;
+        APPEND(list, "%s%s", !list[0] ? "" : choice[1] ? ", " : " or ", *choice);
+    }
+    refuse(error, "%s %s is not available in this build. Choose %s", flag, value, list);
+    return choices[0];
+}
+
+#define CHOSEN(flag, value, ...) chosen(flag, value, (const char *const[]){__VA_ARGS__, NULL}, error)
+
+// ---- Sizes
+
+// The valid values nearest to one that may not be. Both are the same if only one is near.
+typedef struct {
+    int64_t below, above;
+} Nearest;
+
+static Nearest nearest(int64_t value, int64_t least, int64_t step, int64_t most) {
+    int64_t past_least = clamped(value, least, most) - least;
+    return (Nearest){least + past_least / step * step, least + round_up(past_least, step)};
+}
+
+void check_size(const Ltx2Job *job, Error *error) {
+    int step = preset_of(job)->stages * LATENT_PIXELS; // the first of two stages runs at half the size
+    Nearest width = nearest(job->width, step, step, MAX_SIDE), height = nearest(job->height, step, step, MAX_SIDE);
+    if (width.below == job->width && height.below == job->height)
+        return;
+    char smaller_size[64] = "";
+    if (width.below != width.above || height.below != height.above)
+        snprintf(smaller_size, sizeof smaller_size, " or %" PRId64 "x%" PRId64, width.below, height.below);
+    refuse(error,
+           "cannot make %" PRId64 "x%" PRId64 ": --width and --height must be multiples of %d, up to %d. Use %" PRId64
+           "x%" PRId64 "%s",
+           job->width, job->height, step, MAX_SIDE, width.above, height.above, smaller_size);
+}
+
+bool check_length(const Ltx2Job *job, int64_t frames, Error *error) {
+    Nearest valid = nearest(frames, 1, LATENT_FRAMES, MAX_FRAMES);
+    char shorter[32] = "";
+    if (valid.below != valid.above)
+        snprintf(shorter, sizeof shorter, "%" PRId64 " or ", valid.below);
+    if (valid.below != frames)
+        return refuse(error,
+                      "cannot make %" PRId64
+                      " frames: --num-frames must be a multiple of 8 plus 1, up to %d. Use %s%" PRId64,
+                      frames, MAX_FRAMES, shorter, valid.above);
+
+    int64_t tokens = grid_volume(latent_grid(grid_of(frames, job->height, job->width)));
+    if (tokens > MAX_TOKENS)
+        return refuse(error, "this clip is %" PRId64 " tokens, and the limit is %d. Make it smaller or shorter", tokens,
+                      MAX_TOKENS);
+    for (const Ltx2Image *image = job->images; image && image < job->images + job->image_count; image++)
+        if (image->frame >= frames)
+            return refuse(error,
+                          "--image %s is for frame %" PRId64 ", but the clip's last frame is %" PRId64
+                          ". Frames count from 0: choose an earlier one, or a larger --num-frames",
+                          image->path, image->frame, frames - 1);
+    return true;
+}
+
+// Rounds down to the grid, or up where that would fall below the range or leave out an image's frame.
+int64_t frames_for_seconds(const Ltx2Job *job, double seconds) {
+    int64_t fewest = larger(llrint(job->min_seconds * job->frame_rate), 1);
+    for (int i = 0; i < job->image_count; i++)
+        fewest = larger(fewest, smaller(job->images[i].frame, MAX_FRAMES) + 1);
+    int64_t frames = larger(llrint(fmin(fmax(seconds, 0), job->max_seconds) * job->frame_rate), fewest);
+    Nearest valid = nearest(frames, 1, LATENT_FRAMES, MAX_FRAMES);
+    return valid.below >= fewest ? valid.below : valid.above;
+}
+
+static void check_timing(Ltx2Job *job, Error *error) {
+    if (!(job->frame_rate >= 1 && job->frame_rate <= 240))
+        refuse(error, "--frame-rate %g is out of range. Use 1 to 240; the model knows 24 to 50 best", job->frame_rate);
+    if (job->min_seconds == 0 && job->max_seconds == 0) {
+        job->min_seconds = 1;
+        job->max_seconds = 20;
+    } else if (job->num_frames != 0) {
+        warn(job, "--auto-duration is ignored, because --num-frames is given");
+    }
+    if (!(job->min_seconds >= 0 && job->min_seconds <= job->max_seconds && job->max_seconds <= MAX_FRAMES))
+        refuse(error,
+               "--auto-duration %g %g is not a range of seconds. Give the shortest and then the longest, as in 2 10",
+               job->min_seconds, job->max_seconds);
+}
+
+// ---- The rest
+
+static void check_images(const Ltx2Job *job, Error *error) {
+    if (job->image_count < 0 || job->image_count > LTX2_MAX_IMAGES || (job->image_count > 0 && !job->images)) {
+        refuse(error, "there are %d images. Give --image at most %d times", job->image_count, LTX2_MAX_IMAGES);
+        return;
+    }
+    bool has_guide = false;
+    for (int i = 0; i < job->image_count; i++) {
+        const Ltx2Image *image = &job->images[i];
+        has_guide |= image->frame > 0;
+        if (!image->path)
+            refuse(error, "an image has no path. Name a PNG or JPEG file");
+        else if (image->frame < 0)
+            refuse(error,
+                   "--image %s: frame %" PRId64 " is negative. Frames count from 0, so the last is --num-frames less 1",
+                   image->path, image->frame);
+        else if (!(image->strength >= 0 && image->strength <= 1))
+            refuse(error, "--image %s: strength %g is out of range. Use 0 to 1", image->path, image->strength);
+        else if ((image->crf < 0 && image->crf != LTX2_MODEL_CRF) || image->crf > 51)
+            refuse(error, "--image %s: CRF %d is out of range. Use 0 (no compression) to 51", image->path, image->crf);
+    }
+    if (!(job->guide_attention >= 0 && job->guide_attention <= 100))
+        refuse(error, "--guide-attention %g is out of range. Use 0 to 100; 1 is no change", job->guide_attention);
+    if (job->guide_attention != 1 && !has_guide && !failed(error))
+        warn(job, "--guide-attention has no effect without an --image after frame 0");
+}
+
+static void check_tile_axis(int64_t size, int64_t overlap, int64_t step, const char *unit, Error *error) {
+    if (size % step != 0 || overlap % step != 0 || size < 2 * step || overlap < 0 || overlap >= size)
+        refuse(error,
+               "--decode-tile: %" PRId64 " %s with an overlap of %" PRId64 " will not do. Use multiples of %" PRId64
+               ", a size of %" PRId64 " or more, and an overlap below the size",
+               size, unit, overlap, step, 2 * step);
+}
+
+void check_tiles(const Ltx2Job *job, Error *error) {
+    Ltx2Tile tile = job->decode_tile;
+    if (!tile.pixels && !tile.pixel_overlap && !tile.frames && !tile.frame_overlap)
+        return;
+    if (job->no_decode_tiles)
+        refuse(error, "--decode-tile and --no-decode-tiles contradict each other. Drop one");
+    check_tile_axis(tile.pixels, tile.pixel_overlap, LATENT_PIXELS, "pixels", error);
+    check_tile_axis(tile.frames, tile.frame_overlap, LATENT_FRAMES, "frames", error);
+}
+
+Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
+    Ltx2Job job = *given;
+    job.height = job.height ? job.height : preset_of(&job)->height;
+    job.width = job.width ? job.width : preset_of(&job)->width;
+    job.frame_rate = job.frame_rate != 0 ? job.frame_rate : 24;
+    bool names_a_part = job.transformer_path || job.text_encoder_path || job.video_vae_path || job.audio_vae_path ||
+                        job.spatial_upsampler_path || job.checkpoint_path || job.distilled_checkpoint_path ||
+                        job.gemma_root;
+    job.model = job.model || names_a_part ? job.model : "pocket";
+    job.pipeline = CHOSEN("--pipeline", job.pipeline, "distilled", "one-stage", "two-stage", "two-stage-hq");
+    if (job.cfg_form)
+        job.cfg_form = CHOSEN("--cfg-form", job.cfg_form, "x0", "velocity");
+    job.precision = CHOSEN("--precision", job.precision, "bf16", "f32");
+    job.guide_stages = CHOSEN("--guide-stages", job.guide_stages, "both", "1");
+    job.encoder = CHOSEN("--encoder", job.encoder, "auto", "h264_nvenc", "libx264");
+    job.skip_frames_digest &= !job.report;
+    if (job.decoder)
+        job.decoder = CHOSEN("--decoder", job.decoder, "diffusion", "conv");
+
+    check_size(&job, error);
+    check_timing(&job, error);
+    check_images(&job, error);
+    check_tiles(&job, error);
+    check_guidance_flags(&job, error);
+    check_lora_flags(&job, error);
+    if (job.num_frames != 0 && !failed(error))
+        check_length(&job, job.num_frames, error);
+    if (job.threads < 0 || job.threads > MAX_THREADS)
+        refuse(error, "--threads %d is out of range. Use 1 to %d, or leave it out for every core", job.threads,
+               MAX_THREADS);
+    if (job.decode_chunk < 0 || job.decode_chunk > MAX_FRAMES)
+        refuse(error, "--decode-chunk %" PRId64 " is out of range. Use 1 to %d frames, or leave it out",
+               job.decode_chunk, MAX_FRAMES);
+    if (!job.dump_ops && (job.dump_ops_values || job.dump_ops_megabytes))
+        refuse(error, "%s needs a file. Name it with --dump-ops",
+               job.dump_ops_values ? "--dump-ops-values" : "--dump-ops-megabytes");
+    if (job.dump_ops_megabytes < 0 || job.dump_ops_megabytes > INT32_MAX)
+        refuse(error, "--dump-ops-megabytes %" PRId64 " is out of range. Use 1 or more", job.dump_ops_megabytes);
+    if (!job.prompt)
+        refuse(error, "there is no prompt. Describe the clip with --prompt \"...\"");
+    return job;
+}
+
+Ltx2Status public_status(const Error *error, Ltx2Error *out) {
+    static const Ltx2Status STATUSES[] = {[STATUS_OK] = LTX2_OK,
+                                          [STATUS_FAILED] = LTX2_FAILED,
+                                          [STATUS_REFUSED] = LTX2_REFUSED,
+                                          [STATUS_CANCELLED] = LTX2_CANCELLED,
+                                          [STATUS_MISPLACED] = LTX2_FAILED};
+    if (out)
+        snprintf(out->message, sizeof out->message, "%s", error->message);
+    return STATUSES[error->status];
+}

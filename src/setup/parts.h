@@ -1,0 +1,29 @@
+// Finds and opens the checkpoints of a job, and checks that they make one model.
+#pragma once
+
+#include "ltx2.h"
+#include "pipelines/recipe.h"
+#include "weights/checkpoint.h"
+
+typedef struct {
+    Checkpoint *of[PARTS];    // NULL if the job can do without. An all-in-one is opened once for each of its parts
+    const char *flags[PARTS]; // the flag that named it, or else the one that could
+    Int8Files int8_files;
+    Checkpoint *distilled_lora; // if the job needs one, names none, and its folder has one
+} Parts;
+
+// Close them even if this fails. `predicts_length` is whether a duration head is of any use.
+Parts open_parts(const Ltx2Job *job, bool predicts_length, Int8Files int8_files, Error *error);
+void close_parts(Parts *parts);
+
+const char *flag_of(CheckpointKind part);     // "--transformer-path"
+const char *flag_for(const Checkpoint *file); // the one that takes it, which may be "--gemma-root"
+
+// Why two files cannot be of one model, to follow "these files", or NULL if nothing in their headers says so.
+const char *why_mismatched(const Checkpoint *a, const Checkpoint *b);
+
+const char *synthetic_size(const Ltx2Job *job); // "22b" for --model synthetic:22b, or NULL
+bool wants_diffusion_decoder(const Ltx2Job *job);
+bool wants_distilled_weights(const Ltx2Job *job);
+bool needs_distilling(const Ltx2Job *job, const Checkpoint *transformer); // it is dev, and the job has too few steps
+bool guides_distilled_weights(const Ltx2Job *job, const Checkpoint *transformer);

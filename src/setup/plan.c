@@ -1,0 +1,306 @@
+#include "setup/plan.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "chapters/13-sparse-attention/settings.h"
+#include "media/frames_folder.h"
+#include "media/output_file.h"
+#include "model/gemma.h"
+#include "runtime/numbers.h"
+#include "setup/devices.h"
+#include "setup/job.h"
+#include "setup/trained_on.h"
+#include "weights/integrity.h"
+
+enum { DEFAULT_FRAMES = 121 };
+
+bool report_loading(const Plan *plan, bool writing, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    if (job->on_progress && !failed(error) && !job->on_progress(&(Ltx2Progress){"load", 0, writing}, job->context))
+        cancel(error);
+    return !failed(error);
+}
+
+int64_t fewest_frames(const Plan *plan) {
+    return plan->job.num_frames ? plan->job.num_frames : frames_for_seconds(&plan->job, plan->job.min_seconds);
+}
+
+int64_t most_frames(const Plan *plan) {
+    return plan->job.num_frames ? plan->job.num_frames : frames_for_seconds(&plan->job, plan->job.max_seconds);
+}
+
+void check_collisions(NamedPath output, const NamedPath *others, int count, Error *error) {
+    for (int i = 0; i < count; i++)
+        if (output.path && others[i].path && output_paths_collide(output.path, others[i].path))
+            refuse(error, "%s %s would overwrite the file of %s. Choose another path", output.flag, output.path,
+                   others[i].flag);
+}
+
+static void check_gemma_folder(const Plan *plan, NamedPath output, Error *error) {
+    const Checkpoint *gemma = plan->parts.of[PART_TEXT_ENCODER];
+    for (int i = 0; i < gemma->member_count; i++)
+        check_collisions(output, &(NamedPath){"--gemma-root", gemma->members[i]}, 1, error);
+}
+
+void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    NamedPath paths[PARTS + 2 * MAX_PLUGS + LTX2_MAX_IMAGES + 10] = {{"--noise", job->noise},
+                                                                     {"--calibration", job->calibration}};
+    int count = 2;
+    const NamedPath port = {"--device", plan->port_path};
+    for (CheckpointKind part = 0; part < PARTS; part++)
+        if (plan->parts.of[part] && !plan->parts.of[part]->synthetic)
+            paths[count++] = (NamedPath){plan->parts.flags[part], plan->parts.of[part]->path};
+    for (int i = 0; i < plan->loras.count; i++)
+        if (!plan->loras.each[i].synthetic_rank) {
+            paths[count++] = (NamedPath){plan->loras.flags[i], plan->loras.each[i].file->path};
+            paths[count++] = (NamedPath){plan->loras.flags[i], peft_config_path(plan->loras.each[i].peft)};
+        }
+    for (int i = 0; i < job->image_count; i++)
+        paths[count++] = (NamedPath){"--image", job->images[i].path};
+
+    const NamedPath outputs[] = {{"--output-path", job->output_path},
+                                 {"--wav", job->wav},
+                                 {"--frames-dir", job->frames_dir},
+                                 {"--contact-sheet", job->contact_sheet},
+                                 {"--dump", job->dump},
+                                 {"--dump-ops", job->dump_ops},
+                                 {"--report", job->report},
+                                 {"--trace", job->trace}};
+    for (int i = 0; i < COUNT(outputs); i++) {
+        check_collisions(outputs[i], paths, count, error);
+        check_collisions(outputs[i], &port, 1, error);
+        check_gemma_folder(plan, outputs[i], error);
+        paths[count++] = outputs[i];
+    }
+    for (int i = 0; i < count && job->frames_dir; i++)
+        if (paths[i].path && is_frame_in(job->frames_dir, paths[i].path))
+            refuse(error, "--frames-dir %s would overwrite or remove %s, the file of %s. Choose another folder",
+                   job->frames_dir, paths[i].path, paths[i].flag);
+    for (int i = 0; i < more_count; i++) {
+        check_collisions(more[i], paths, count, error);
+        check_collisions(more[i], more, i, error);
+        check_collisions(more[i], &port, 1, error);
+        check_gemma_folder(plan, more[i], error);
+    }
+}
+
+static void check_outputs(Plan *plan, Error *error) {
+    Ltx2Job *job = &plan->job;
+    bool has_results = job->output_path || job->wav || job->frames_dir || job->contact_sheet || job->dump ||
+                       job->trace || job->dump_ops;
+    output_check_as(job->report, AS_JSON, error);
+    if (!plan->device->computes) {
+        if (job->dump_ops)
+            refuse(error, "--dump-ops records what each op computes, and --device dry computes nothing. Drop one");
+        if (has_results && !failed(error))
+            warn(job, "--device dry computes nothing, so no output but --report is written");
+        job->dump = job->trace = NULL;
+        return;
+    }
+    if (!has_results && !job->report)
+        refuse(error, "there is no output. Name the clip with --output-path clip.mp4");
+    plan->outputs = (ClipPaths){job->output_path, job->wav, job->frames_dir, job->contact_sheet};
+    ClipFormat format = clip_format(plan, fewest_frames(plan));
+    if (!failed(error) && clip_check(&plan->outputs, most_frames(plan), error))
+        clip_check_format(&plan->outputs, &format, error);
+    output_check_as(job->dump, AS_SAFETENSORS, error);
+    output_check_as(job->trace, AS_JSON, error);
+    output_check_as(job->dump_ops, AS_JSON_LINES, error);
+}
+
+static void settle_length(Plan *plan, bool has_range, Error *error) {
+    Ltx2Job *job = &plan->job;
+    if (job->num_frames == 0 && !plan->parts.of[PART_DURATION_HEAD]) {
+        if (has_range)
+            refuse(error, "--auto-duration needs LTX-2.5's duration head. Name it with --duration-head-path, or give "
+                          "--num-frames");
+        job->num_frames = DEFAULT_FRAMES;
+    } else if (job->num_frames == 0 && !plan->device->computes) {
+        job->num_frames = frames_for_seconds(job, job->max_seconds);
+        warn(job,
+             "--device dry cannot predict a duration, so it counts the longest, %" PRId64
+             " frames. Give --num-frames for another",
+             job->num_frames);
+    }
+    if (!failed(error))
+        check_length(job, fewest_frames(plan), error);
+}
+
+static int crf_of(const Plan *plan, const Ltx2Image *image) {
+    enum { CRF_BEFORE_2_5 = 33 };
+    int trained_with = is_older_than(plan->parts.of[PART_TRANSFORMER], "2.5") ? CRF_BEFORE_2_5 : LTX2_DEFAULT_CRF;
+    return image->crf == LTX2_MODEL_CRF ? trained_with : image->crf;
+}
+
+static void settle_sparsity(Plan *plan, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    plan->sparsity = read_sparsity(job, plan->parts.of[PART_TRANSFORMER], error);
+    const char *flag = job->calibration ? "--calibration" : job->dense_layers ? "--dense-layers" : "--sparse-keep";
+    if ((job->calibration || job->dense_layers || job->sparse_keep != 0) && !plan->recipe.skips_blocks &&
+        !failed(error))
+        warn(job, "%s has no effect without --with sparse-attention", flag);
+}
+
+static void read_negative_prompt(Plan *plan, const Tokenizer *tokenizer, Error *error) {
+    Error why_not = {0};
+    tokenize_prompt(tokenizer, plan->steering.negative_prompt, &plan->negative_prompt, &why_not);
+    pass_on_failure(error, &why_not);
+    if (failed(&why_not))
+        refuse(error, "--negative-prompt: %s", why_not.message);
+    else if (plan->negative_prompt.dropped > 0 && plan->job.negative_prompt)
+        warn(&plan->job, "the negative prompt was cut to %d tokens, and its last %" PRId64 " were dropped",
+             PROMPT_TOKENS, plan->negative_prompt.dropped);
+}
+
+// A dry run reads no weight, so for it a header and a hole will do.
+static void check_weights(const Plan *plan, Checkpoint *weights, Error *error) {
+    if (weights && plan->device->computes && watch_file(&weights->file, error))
+        check_downloaded(&weights->file, error);
+}
+
+// From the headers, since the system may kill a process that takes too much before any allocation has failed.
+static void check_room_for_images(Plan *plan, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    int64_t peak = 0;
+    for (int i = 0; i < job->image_count && !failed(error); i++) {
+        int crf = plan->device->computes ? crf_of(plan, &job->images[i]) : 0;
+        ImageBytes bytes = image_bytes(job->images[i].path, crf, error);
+        peak = larger(peak, plan->image_bytes + bytes.peak);
+        plan->image_bytes += bytes.kept;
+    }
+    if (peak > 0 && peak > host_available_bytes())
+        refuse(error,
+               "reading the images needs %.1f GiB of memory, and this machine has %.1f GiB. Scale the --image files "
+               "down: no more than %" PRId64 "x%" PRId64 " pixels of each are used",
+               (double)peak / GIB, (double)host_available_bytes() / GIB, job->width, job->height);
+}
+
+static void read_images(Plan *plan, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    check_room_for_images(plan, error);
+    for (int i = 0; i < job->image_count && report_loading(plan, false, error); i++)
+        if (image_read(job->images[i].path, &plan->images[i], error) && plan->device->computes)
+            image_recompress(&plan->images[i], crf_of(plan, &job->images[i]), error);
+}
+
+static void read_inputs(Plan *plan, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    for (CheckpointKind part = 0; part < PARTS; part++)
+        check_weights(plan, plan->parts.of[part], error);
+    for (int i = 0; i < plan->loras.count; i++)
+        check_weights(plan, plan->loras.each[i].file, error);
+    plan->noise = job->noise ? checkpoint_open(job->noise, error) : NULL;
+    if (plan->noise)
+        watch_file(&plan->noise->file, error);
+
+    Tokenizer *tokenizer = failed(error) ? NULL : load_tokenizer(plan->parts.of[PART_TEXT_ENCODER], error);
+    if (tokenizer && tokenize_prompt(tokenizer, job->prompt, &plan->prompt, error) && plan->prompt.dropped > 0)
+        warn(job, "the prompt was cut to %d tokens, and its last %" PRId64 " were dropped. Shorten it to keep its end",
+             PROMPT_TOKENS, plan->prompt.dropped);
+    if (plan->steering.negative_prompt && !failed(error))
+        read_negative_prompt(plan, tokenizer, error);
+    tokenizer_free(tokenizer);
+    read_images(plan, error);
+}
+
+static bool asks_for_tiles(const Ltx2Job *job) {
+    return job->decode_tile.pixels != 0;
+}
+
+// A command that gives tiles and names no chapter gets the last one that has them.
+static const Chapter *chapter_for(const Ltx2Job *job, Error *error) {
+    const Chapter *named = find_chapter(job->chapter, error), *chapter = named;
+    if (failed(error) || !asks_for_tiles(job))
+        return chapter;
+    while (!job->chapter && recipe_for(chapter, NULL, job->without, &(Error){0}).has_no_tiles)
+        chapter--;
+    if (recipe_for(chapter, job->with, job->without, error).has_no_tiles)
+        refuse(error,
+               "--decode-tile cannot work with whole-frame, which has no tiles. Drop the flag, or decode in tiles "
+               "with --chapter 8 or --without whole-frame");
+    else if (chapter != named)
+        warn(job, "--decode-tile runs chapter %d, since chapter %d (%s) has no tiles. Drop the flag to use that one",
+             chapter->number, named->number, named->name);
+    return chapter;
+}
+
+bool plan_open(Plan *plan, const Ltx2Job *given, Error *error) {
+    return plan_open_from(plan, given, NULL, error);
+}
+
+bool plan_open_from(Plan *plan, const Ltx2Job *given, const Recipe *first, Error *error) {
+    *plan = (Plan){.job = checked_job(given, error)};
+    const Ltx2Job *job = &plan->job;
+    plan->chapter = chapter_for(job, error);
+    report_loading(plan, false, error);
+    Devices devices = open_devices(job, error);
+    memcpy(plan->why_no_gpu, devices.why_no_gpu, sizeof plan->why_no_gpu);
+    plan->device = devices.device;
+    plan->host = devices.host;
+    plan->port_path = port_path(job);
+    if (!plan->device)
+        return false;
+    plan->meter = meter_open(plan->device);
+    plan->job.device = plan->device->name;
+    plan->gpu_bytes = strcmp(plan->device->name, "cuda") == 0 ? plan->device->available_bytes(plan->device) : 0;
+    plan->recipe = recipe_for(plan->chapter, job->with, job->without, error);
+    if (job->decode_chunk && !plan->recipe.has_no_tiles && !failed(error))
+        warn(job, "--decode-chunk has no effect without whole-frame");
+    plan->precision = strcmp(job->precision, "f32") == 0 ? F32 : BF16;
+    plan->tiling = tiling_of(job);
+
+    // Synthetic weights would predict a random length, so they have a duration head only on request.
+    bool has_range = given->min_seconds != 0 || given->max_seconds != 0;
+    plan->parts = open_parts(job, job->num_frames == 0 && (has_range || !synthetic_size(job)),
+                             (first ? first : &plan->recipe)->int8_files, error);
+    if (!failed(error))
+        take_trained_size(plan->parts.of[PART_TRANSFORMER], given, &plan->job, error);
+    if (!failed(error))
+        settle_sparsity(plan, error);
+    if (!failed(error))
+        plan->steering = steering_for(job, plan->parts.of[PART_TRANSFORMER], error);
+    if (!failed(error))
+        open_loras(&plan->loras, job, &plan->parts, &plan->recipe.seams, error);
+    if (!failed(error))
+        settle_length(plan, has_range, error);
+    if (!failed(error))
+        check_overwriting(plan, NULL, 0, error);
+    if (report_loading(plan, true, error)) // each output is tried with a temporary file
+        check_outputs(plan, error);
+    if (report_loading(plan, false, error))
+        plan->encoder = choose_encoder(job, &plan->recipe, clip_format(plan, 1), error);
+    if (!failed(error))
+        read_inputs(plan, error);
+    if (!failed(error))
+        note_what_is_unlearned(plan->parts.of[PART_TRANSFORMER], job, plan->prompt.count, error);
+    return !failed(error);
+}
+
+void plan_close(Plan *plan) {
+    for (int i = 0; i < LTX2_MAX_IMAGES; i++)
+        free(plan->images[i].rgb);
+    checkpoint_close(plan->noise);
+    close_loras(&plan->loras);
+    close_parts(&plan->parts);
+    meter_close(plan->meter);
+    close_devices((Devices){.device = plan->device, .host = plan->host});
+}
+
+Tiling tiling_of(const Ltx2Job *job) {
+    Ltx2Tile tile = job->decode_tile;
+    return (Tiling){job->no_decode_tiles, grid_of(tile.frames, tile.pixels, tile.pixels),
+                    grid_of(tile.frame_overlap, tile.pixel_overlap, tile.pixel_overlap)};
+}
+
+ClipFormat clip_format(const Plan *plan, int64_t frames) {
+    const Ltx2Job *job = &plan->job;
+    return (ClipFormat){frames,
+                        job->height,
+                        job->width,
+                        job->frame_rate,
+                        job->prompt,
+                        .route = encoder_for(&plan->recipe, &plan->encoder).route,
+                        .lossless = job->lossless};
+}

@@ -1,0 +1,349 @@
+// The cases of quantized attention's ops, and their definitions in float64. Codes are read here by the formats' own
+// rules, and rounded by searching them, not by the kernels' arithmetic.
+#include <math.h>
+#include <stdlib.h>
+
+#include "kernels/shared/reference.h"
+#include "tests/conformance/draws.h"
+
+// ---- Cases
+
+static HeadLayout any_heads(Trial *trial) {
+    int64_t head_size = trial->tidy ? 64 << between(trial, 0, 1) : size(trial, 36, 12, 20);
+    return (HeadLayout){trial->large ? 1 + !trial->tidy : between(trial, 1, 2), head_size, coin(trial)};
+}
+
+static Tensor blank_tokens(Trial *trial, HeadLayout heads, int64_t tokens) {
+    return heads.stacked ? any_output(trial, heads.count * tokens, heads.size)
+                         : any_output(trial, tokens, heads.count * heads.size);
+}
+
+static int64_t row_of(Tensor x, HeadLayout heads, int64_t head, int64_t token) {
+    return heads.stacked ? head * (x.rows / heads.count) + token : token;
+}
+
+static int64_t column_of(HeadLayout heads, int64_t head, int64_t channel) {
+    return heads.stacked ? channel : head * heads.size + channel;
+}
+
+static double token_at(Tensor x, HeadLayout heads, int64_t head, int64_t token, int64_t channel) {
+    return element(x, row_of(x, heads, head, token), column_of(heads, head, channel));
+}
+
+// A few tokens more than are used, with outlying channels and tiles of different sizes. Now and then, all alike.
+static Tensor any_tokens(Trial *trial, HeadLayout heads, int64_t tokens) {
+    Tensor x = blank_tokens(trial, heads, tokens + between(trial, 0, 2));
+    float spread = between(trial, 0, 7) ? 1 : 0;
+    FOR_EACH_ELEMENT(m, n, x) {
+        float value = spread * random_float(&trial->random) * (n % 13 == 5 ? 6 : 1) / (float)(1 + m / 64 % 3);
+        set_element(x, m, n, value + (n % 11 == 3 ? 4 : 0));
+    }
+    return x;
+}
+
+static Tensor blank_means(Trial *trial, HeadLayout heads) {
+    return blank_tensor(trial, F32, heads.count, heads.size, heads.size + between(trial, 0, 1), 0);
+}
+
+Op draw_head_means(Trial *trial) {
+    HeadMeansOp op = {.heads = any_heads(trial), .tokens = size(trial, 300, 2800, 3000)};
+    op.x = any_tokens(trial, op.heads, op.tokens);
+    op.out = blank_means(trial, op.heads);
+    return (Op){OP_HEAD_MEANS, .head_means = op};
+}
+
+static QuantizeTilesOp quantizing(Trial *trial, HeadLayout heads, int64_t tokens, TileFormat format) {
+    QuantizeTilesOp op = {.x = any_tokens(trial, heads, tokens), .heads = heads, .tokens = tokens, .format = format};
+    op.means = blank_means(trial, heads);
+    reference_head_means(&(HeadMeansOp){op.means, op.x, heads, tokens});
+    int64_t bytes = tile_layout(format, heads.size).bytes;
+    op.out = blank_tensor(trial, U8, heads.count * tiles_for(tokens), bytes, bytes + 16 * between(trial, 0, 1), 0);
+    return op;
+}
+
+Op draw_quantize_tiles(Trial *trial) {
+    HeadLayout heads = any_heads(trial);
+    int64_t tokens = size(trial, 140, 66000 / heads.count / heads.size, 70000 / heads.count / heads.size);
+    return (Op){OP_QUANTIZE_TILES,
+                .quantize_tiles = quantizing(trial, heads, tokens, (TileFormat)between(trial, 0, FP4_VALUES))};
+}
+
+static QuantizeTilesOp quantized(Trial *trial, HeadLayout heads, int64_t tokens, TileFormat format) {
+    QuantizeTilesOp op = quantizing(trial, heads, tokens, format);
+    reference_quantize_tiles(&op);
+    return op;
+}
+
+static QuantizedAttentionOp scores_of(Trial *trial, TileFormat queries, TileFormat keys) {
+    QuantizedAttentionOp op = {.heads = any_heads(trial), .scale = (float)between(trial, 1, 10) / 20};
+    op.query_count = size(trial, 20, 129, 150);
+    op.key_count = size(trial, 140, 129, 140);
+    op.key_count = trial->suspends ? round_up(op.key_count, KEY_TILE) : op.key_count;
+    op.queries = quantized(trial, op.heads, op.query_count, queries).out;
+    op.keys = quantized(trial, op.heads, op.key_count, keys).out;
+    op.out = blank_tokens(trial, op.heads, op.query_count);
+    return op;
+}
+
+Op draw_int8_attention(Trial *trial) {
+    QuantizedAttentionOp op = scores_of(trial, INT8_QUERIES, INT8_KEYS);
+    op.v = randomised(trial, blank_tokens(trial, op.heads, op.key_count), -1, 1);
+    return (Op){OP_INT8_ATTENTION, .int8_attention = op};
+}
+
+Op draw_fp4_attention(Trial *trial) {
+    QuantizedAttentionOp op = scores_of(trial, FP4_QUERIES, FP4_KEYS);
+    QuantizeTilesOp values = quantized(trial, op.heads, op.key_count, FP4_VALUES);
+    op.values = values.out;
+    op.v = values.means;
+    return (Op){OP_FP4_ATTENTION, .fp4_attention = op};
+}
+
+// ---- The formats
+
+enum { E2M1_CODES = 8, E4M3_CODES = 127 };
+
+static double e2m1(int code) {
+    static const double MAGNITUDES[E2M1_CODES] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+    return code & 8 ? -MAGNITUDES[code & 7] : MAGNITUDES[code & 7];
+}
+
+static double e4m3(int code) {
+    return code < 8 ? code / 512.0 : (8 + code % 8) * (double)(1 << code / 8) / 1024;
+}
+
+static double nearest(double (*format)(int), int codes, double x) {
+    int low = 0, high = codes - 1;
+    while (high - low > 1)
+        *(format((low + high) / 2) <= fabs(x) ? &low : &high) = (low + high) / 2;
+    return copysign(format(fabs(x) - format(low) < format(high) - fabs(x) ? low : high), x);
+}
+
+// Whether `got` is the nearest to something within `error` of `want`.
+static bool is_rounding(double got, double (*format)(int), int codes, double want, double error) {
+    return got >= nearest(format, codes, want - error) && got <= nearest(format, codes, want + error);
+}
+
+typedef struct {
+    const uint8_t *bytes;
+    TileLayout layout;
+} Codes;
+
+static Codes codes_of(Tensor tiles, TileFormat format, HeadLayout heads, int64_t head, int64_t token) {
+    return (Codes){address_of(tiles, head * (tiles.rows / heads.count) + token / TILE_TOKENS, 0),
+                   tile_layout(format, heads.size)};
+}
+
+static double step_in(Codes tile) {
+    return load_element(tile.bytes + tile.layout.step, F32, 0);
+}
+
+static double int8_in(Codes tile, int64_t row, int64_t column) {
+    return (int8_t)tile.bytes[tile.layout.int8_codes + row * tile.layout.width + column];
+}
+
+static double code_at(Codes tile, int64_t index) {
+    return e2m1(index % 2 ? tile.bytes[index / 2] >> 4 : tile.bytes[index / 2] & 15);
+}
+
+static double scale_at(Codes tile, int64_t index) {
+    return e4m3(tile.bytes[tile.layout.fp4_scales + index / FP4_BLOCK]);
+}
+
+// ---- The passes
+
+void define_head_means(Trial *trial, const HeadMeansOp *op) {
+    FOR_EACH_ELEMENT(head, i, op->out) {
+        double sum = 0, terms = 0;
+        for (int64_t token = 0; token < op->tokens; token++) {
+            sum += token_at(op->x, op->heads, head, token, i);
+            terms += fabs(token_at(op->x, op->heads, head, token, i));
+        }
+        expect_in(trial, op->out, head, i, sum / (double)op->tokens, 2 * F32_ERROR * terms / (double)op->tokens);
+    }
+}
+
+#define STEP_ERROR (127 * F32_ERROR)
+typedef double Steps[TILE_TOKENS][MAX_QUANTIZED_HEAD];
+
+// Takes from each query what the mean's codes stand for.
+static void expect_mean_query(const Trial *trial, Codes tile, Steps steps, int64_t rows) {
+    for (int i = 0; i < tile.layout.width; i++) {
+        double mean = 0;
+        for (int row = 0; row < rows; row++)
+            mean += steps[row][i] / (double)rows;
+        if (!(fabs(int8_in(tile, 0, i) - mean) <= 0.5 + STEP_ERROR))
+            fail(trial->error, "code %d of the mean query is %g, and should be %g", i, int8_in(tile, 0, i), mean);
+        for (int row = 0; row < rows; row++)
+            steps[row][i] -= int8_in(tile, 0, i);
+    }
+}
+
+static void expect_fp4_block(const Trial *trial, Codes tile, Steps steps, int first, bool sideways) {
+    double wanted[FP4_BLOCK], largest = 0, scale = scale_at(tile, first);
+    for (int i = 0, at = first; i < FP4_BLOCK; i++, at++) {
+        wanted[i] = sideways ? steps[at % TILE_TOKENS][at / TILE_TOKENS]
+                             : steps[at / tile.layout.width][at % tile.layout.width];
+        largest = fmax(largest, fabs(wanted[i]));
+    }
+    bool right = is_rounding(scale, e4m3, E4M3_CODES, largest / 6, STEP_ERROR);
+    for (int i = 0; i < FP4_BLOCK; i++)
+        right &= scale == 0
+                     ? code_at(tile, first + i) == 0
+                     : is_rounding(code_at(tile, first + i), e2m1, E2M1_CODES, wanted[i] / scale, STEP_ERROR / scale);
+    if (!right)
+        fail(trial->error, "the FP4 block from code %d on is wrong. Its scale is %g, and its largest value %g steps",
+             first, scale, largest);
+}
+
+static void expect_tile(Trial *trial, const QuantizeTilesOp *op, int64_t head, int64_t first) {
+    Codes tile = codes_of(in_copy(trial, op->out, trial->result), op->format, op->heads, head, first);
+    int64_t rows = smaller(TILE_TOKENS, op->tokens - first);
+    Steps steps = {{0}};
+    double largest = 0, step = step_in(tile);
+    for (int row = 0; row < TILE_TOKENS; row++) {
+        double shift = 0, terms = 0;
+        for (int i = 0; i < op->heads.size && row < rows; i++) {
+            double x = token_at(op->x, op->heads, head, first + row, i), mean = element(op->means, head, i);
+            shift += x * mean;
+            terms += fabs(x * mean);
+            x -= holds_queries(op->format) ? 0 : mean;
+            largest = fmax(largest, fabs(x));
+            steps[row][i] = x / step;
+        }
+        double got = row < tile.layout.shift_count ? load_element(tile.bytes + tile.layout.shifts, F32, row) : shift;
+        if (!(fabs(got - shift) <= F32_ERROR * terms))
+            fail(trial->error, "the shift of a tile's row %d is %g, and should be %g", row, got, shift);
+    }
+    if (!(fabs(step / fmax(largest / 127, 0x1p-50) - 1) <= F32_ERROR))
+        fail(trial->error, "a tile's step is %g, and should be %g", step, fmax(largest / 127, 0x1p-50));
+
+    if (op->format == FP4_QUERIES)
+        expect_mean_query(trial, tile, steps, rows);
+    for (int row = 0; row < tile.layout.int8_rows && op->format != FP4_QUERIES; row++)
+        for (int i = 0; i < tile.layout.width; i++)
+            if (!(fabs(int8_in(tile, row, i) - steps[row][i]) <= 0.5 + STEP_ERROR))
+                fail(trial->error, "a tile's INT8 code [%d][%d] is %g, and should be %g", row, i, int8_in(tile, row, i),
+                     steps[row][i]);
+    for (int block = 0; block < tile.layout.fp4_blocks; block++)
+        expect_fp4_block(trial, tile, steps, block * FP4_BLOCK, op->format == FP4_VALUES);
+    memset((uint8_t *)tile.bytes, BLANK, tile.layout.step + sizeof(float)); // as expect_in does
+}
+
+void define_quantize_tiles(Trial *trial, const QuantizeTilesOp *op) {
+    for (int64_t head = 0; head < op->heads.count; head++)
+        for (int64_t first = 0; first < op->tokens; first += TILE_TOKENS)
+            expect_tile(trial, op, head, first);
+}
+
+// ---- Attention
+
+enum { MOST_KEYS = 192 };
+
+// One head's keys and values, in plain numbers.
+typedef struct {
+    double keys[MOST_KEYS][MAX_QUANTIZED_HEAD], fp4_keys[MOST_KEYS][MAX_QUANTIZED_HEAD];
+    double values[MOST_KEYS][MAX_QUANTIZED_HEAD], means[MAX_QUANTIZED_HEAD];
+} Decoded;
+
+static void decode_head(Decoded *to, const QuantizedAttentionOp *op, int64_t head, bool fp4) {
+    for (int64_t key = 0; key < op->key_count; key++)
+        for (int64_t i = 0, row = key % TILE_TOKENS; i < op->heads.size; i++) {
+            Codes keys = codes_of(op->keys, fp4 ? FP4_KEYS : INT8_KEYS, op->heads, head, key);
+            to->keys[key][i] = int8_in(keys, row, i) * step_in(keys);
+            if (!fp4) {
+                to->values[key][i] = token_at(op->v, op->heads, head, key, i);
+                continue;
+            }
+            Codes values = codes_of(op->values, FP4_VALUES, op->heads, head, key);
+            int64_t in_keys = row * keys.layout.width + i, in_values = i * TILE_TOKENS + row;
+            to->fp4_keys[key][i] = code_at(keys, in_keys) * scale_at(keys, in_keys) * step_in(keys);
+            to->values[key][i] = code_at(values, in_values) * scale_at(values, in_values) * step_in(values);
+            to->means[i] = element(op->v, head, i);
+        }
+}
+
+// Returns the most that f32 arithmetic may change a score by.
+static double find_scores(double *scores, const QuantizedAttentionOp *op, const Decoded *decoded, int64_t head,
+                          int64_t query, bool fp4) {
+    Codes tile = codes_of(op->queries, fp4 ? FP4_QUERIES : INT8_QUERIES, op->heads, head, query);
+    double wide[MAX_QUANTIZED_HEAD], narrow[MAX_QUANTIZED_HEAD], largest = 0, factor = step_in(tile) * op->scale;
+    for (int64_t i = 0, row = query % TILE_TOKENS, at = row * tile.layout.width; i < op->heads.size; i++, at++) {
+        wide[i] = int8_in(tile, fp4 ? 0 : row, i) * factor;
+        narrow[i] = fp4 ? code_at(tile, at) * scale_at(tile, at) * factor : 0;
+    }
+    for (int64_t key = 0; key < op->key_count; key++) {
+        double sum = 0, terms = 0;
+        for (int64_t i = 0; i < op->heads.size; i++) {
+            sum += wide[i] * decoded->keys[key][i] + narrow[i] * decoded->fp4_keys[key][i];
+            terms += fabs(wide[i] * decoded->keys[key][i]) + fabs(narrow[i] * decoded->fp4_keys[key][i]);
+        }
+        scores[key] = sum;
+        largest = fmax(largest, terms);
+    }
+    return F32_ERROR * (2 + largest);
+}
+
+static double highest(const double *scores, int64_t first, int64_t end) {
+    double maximum = -INFINITY;
+    for (int64_t key = first; key < end; key++)
+        maximum = fmax(maximum, scores[key]);
+    return maximum;
+}
+
+// A block's scale is rounded against the largest score up to the end of its tile. Where a weight is all but on the
+// boundary between two codes, `nudge` decides.
+static void find_fp4_weights(double *weights, const double *scores, int64_t count, double nudge) {
+    for (int64_t first = 0; first < count; first += FP4_BLOCK) {
+        int64_t end = smaller(first + FP4_BLOCK, count);
+        double in_block = highest(scores, first, end);
+        double so_far = highest(scores, 0, smaller(round_up(end, KEY_TILE), count));
+        double scale = nearest(e4m3, E4M3_CODES, 448 * exp(in_block - so_far + nudge));
+        scale *= exp(so_far - highest(scores, 0, count));
+        for (int64_t key = first; key < end; key++)
+            weights[key] = scale * nearest(e2m1, E2M1_CODES, 6 * exp(scores[key] - in_block + nudge));
+    }
+}
+
+// Each weight lies between `low` and `high`, and those are nearly always equal.
+static void expect_query(Trial *trial, const QuantizedAttentionOp *op, const Decoded *decoded, int64_t head,
+                         int64_t query, bool fp4) {
+    double scores[MOST_KEYS], low[MOST_KEYS], high[MOST_KEYS], sum = 0;
+    double error = 2 * find_scores(scores, op, decoded, head, query, fp4), maximum = highest(scores, 0, op->key_count);
+    for (int64_t key = 0; key < op->key_count; key++)
+        low[key] = high[key] = exp(scores[key] - maximum);
+    if (fp4) {
+        find_fp4_weights(low, scores, op->key_count, -error);
+        find_fp4_weights(high, scores, op->key_count, error);
+    }
+    error += trial->rounds_weights && !fp4 ? BF16_ERROR : 0;
+    for (int64_t key = 0; key < op->key_count; key++)
+        sum += low[key];
+    for (int64_t i = 0; i < op->heads.size; i++) {
+        double want = 0, doubt = 0;
+        for (int64_t key = 0; key < op->key_count; key++)
+            want += low[key] / sum * decoded->values[key][i];
+        for (int64_t key = 0; key < op->key_count; key++)
+            doubt += (high[key] - low[key] + error * high[key]) / sum * fabs(decoded->values[key][i] - want);
+        expect_in(trial, op->out, row_of(op->out, op->heads, head, query), column_of(op->heads, head, i),
+                  want + decoded->means[i], doubt + 2 * F32_ERROR * (fabs(want) + fabs(decoded->means[i])));
+    }
+}
+
+static void define_quantized_attention(Trial *trial, const QuantizedAttentionOp *op, bool fp4) {
+    Decoded *decoded = within_limit(trial, op->key_count, MOST_KEYS) ? allocate(trial->error, sizeof *decoded) : NULL;
+    for (int64_t head = 0; decoded && head < op->heads.count; head++) {
+        decode_head(decoded, op, head, fp4);
+        for (int64_t query = 0; query < op->query_count; query++)
+            expect_query(trial, op, decoded, head, query, fp4);
+    }
+    free(decoded);
+}
+
+void define_int8_attention(Trial *trial, const QuantizedAttentionOp *op) {
+    define_quantized_attention(trial, op, false);
+}
+
+void define_fp4_attention(Trial *trial, const QuantizedAttentionOp *op) {
+    define_quantized_attention(trial, op, true);
+}

@@ -1,0 +1,173 @@
+// ltx2_conformance: gives every case of the table to one device, trial by trial.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "devices/port/port.h"
+#include "runtime/text.h"
+#include "setup/devices.h"
+#include "setup/job.h"
+#include "setup/report.h"
+#include "tests/conformance/cases.h"
+#include "tests/conformance/far_apart.h"
+#include "tests/conformance/results.h"
+#include "tests/conformance/transfers.h"
+
+enum { DEFAULT_TRIALS = 4 * LARGE_EVERY }; // so that each layout has a large one
+
+// ---- Opening
+
+static void choose_ops(Conformance *test, Error *error) {
+    const char *wanted = test->options.op;
+    char names[1024] = "";
+    bool is_known = false;
+    for (OpKind kind = 0; kind < OP_KINDS; kind++) {
+        test->was_asked[kind] = !wanted || strcmp(wanted, op_name(kind)) == 0;
+        is_known |= test->was_asked[kind];
+        APPEND(names, "%s%s", kind ? ", " : "", op_name(kind));
+    }
+    if (!is_known)
+        refuse(error, "there is no op called '%.200s'. Choose one of %s", wanted, names);
+}
+
+static void check_options(Conformance *test, const char *port_file, Error *error) {
+    Ltx2Conformance *options = &test->options;
+    if (!options->device && !options->port)
+        refuse(error, "there is no device to test. Name one with --device: cpu, cuda, emu, or a port's FILE.so");
+    if (options->device && strcmp(options->device, "dry") == 0)
+        refuse(error, "--device dry computes nothing, so it cannot be tested. Use cpu, cuda, emu, or a port's FILE.so");
+    if (options->trial && options->trials)
+        refuse(error, "--trial and --trials contradict each other. Drop one");
+    int given = options->trial ? options->trial : options->trials;
+    if (given < 0 || given > LTX2_MAX_TRIALS)
+        refuse(error, "%s %d is out of range. Use 1 to %d", options->trial ? "--trial" : "--trials", given,
+               LTX2_MAX_TRIALS);
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        refuse(error, "--threads %d is out of range. Use 1 to %d, or leave it out for every core", options->threads,
+               MAX_THREADS);
+    options->trials = options->trial ? 1 : options->trials ? options->trials : DEFAULT_TRIALS;
+    choose_ops(test, error);
+    check_collisions((NamedPath){"--report", options->report}, &(NamedPath){"--device", port_file}, 1, error);
+    output_check_as(options->report, AS_JSON, error);
+}
+
+// The host's memory costs nothing until it is touched. Other memory is asked for only if it is known to be there.
+static bool has_room_far_apart(Conformance *test, Device *device) {
+    int64_t available = device->available_bytes(device);
+    Error no_room = {0};
+    if (!device->shares_host_memory && available == UNSTATED_BYTES)
+        APPEND(test->why_not_far, "it needs %.0f GiB, and the port has no `available_bytes`", FAR_BYTES / GIB);
+    else if ((!device->shares_host_memory && available < FAR_BYTES) ||
+             (device->reserve(device, FAR_BYTES, &no_room), failed(&no_room)))
+        APPEND(test->why_not_far, "it needs %.0f GiB, which the device cannot reserve", FAR_BYTES / GIB);
+    return !test->why_not_far[0];
+}
+
+static Rig rig_on(Device *device, Error *error) {
+    return (Rig){device, failed(error) ? NULL : device->reserve(device, IMAGE_BYTES, error)};
+}
+
+// ---- Running
+
+static void announce(const Conformance *test, OpKind kind, int trial, double fraction, Error *error) {
+    const Ltx2Conformance *options = &test->options;
+    char *command = options->on_trial ? rerun_command(test, kind, trial, error) : NULL;
+    if (command)
+        options->on_trial(command, options->context);
+    free(command);
+    if (options->on_progress &&
+        !options->on_progress(&(Ltx2Progress){op_name(kind), fraction, false}, options->context))
+        cancel(error);
+}
+
+static void run_cases(Conformance *test, Device *device, Device *reference, Error *error) {
+    Bench bench = {.tries_far_apart = has_room_far_apart(test, device)};
+    bench.rig = rig_on(device, error);
+    bench.reference = rig_on(reference, error);
+    if (is_port_with_memory(device))
+        check_transfers(bench.rig, bench.reference.memory, error);
+    for (OpKind kind = 0; kind < OP_KINDS; kind++)
+        test->scores[kind].is_implemented = !is_port(device) || port_has(device, kind);
+
+    int first = test->options.trial ? test->options.trial : 1, trials = test->options.trials;
+    for (int i = 0; i < OP_CASE_COUNT && !failed(error); i++) {
+        OpKind kind = kind_of(&OP_CASES[i], error);
+        Score *score = &test->scores[kind];
+        for (int done = 0; done < trials && test->was_asked[kind] && score->is_implemented && !failed(error); done++) {
+            announce(test, kind, first + done, (i + (double)done / trials) / OP_CASE_COUNT, error);
+            if (!failed(error))
+                run_checks(&bench, &OP_CASES[i], first + done, score, error);
+        }
+    }
+}
+
+// ---- The verdict
+
+static void write_results(const Conformance *test, Error *error) {
+    const Ltx2Conformance *options = &test->options;
+    if (options->on_progress && !options->on_progress(&(Ltx2Progress){"report", 1, true}, options->context))
+        cancel(error);
+    if (!options->report || failed(error))
+        return;
+    OutputFile file = write_json(conformance_as_json(test, error), options->report, error);
+    output_end(&file, error);
+}
+
+static void judge_device(const Conformance *test, Error *error) {
+    Ltx2Verdicts verdicts = verdicts_of(test);
+    for (OpKind kind = 0; kind < OP_KINDS && !failed(error); kind++) {
+        const Score *score = &test->scores[kind];
+        char *command = score->failed ? rerun_command(test, kind, score->first_failure.trial, error) : NULL;
+        if (command)
+            fail(error, "%s failed in the case \"%s\": %s. To see it again: %s", op_name(kind),
+                 score->first_failure.op_case, score->first_failure.message, command);
+        free(command);
+    }
+    if (verdicts.passed == 0)
+        fail(error, "nothing was tested: %s %s", test->device,
+             verdicts.declined  ? "declined every trial"
+             : test->options.op ? "does not implement that op"
+                                : "implements no op");
+}
+
+static char *run_test(Conformance *test, Error *error) {
+    const Ltx2Conformance *options = &test->options;
+    Ltx2Job job = {
+        .device = options->device, .kernels = options->kernels, .threads = options->threads, .port = options->port};
+    check_options(test, port_path(&job), error);
+    Devices devices = failed(error) ? (Devices){0} : open_devices(&job, error);
+    Device *reference = failed(error) ? NULL : cpu_open(1, "reference", error);
+    if (reference) {
+        bool has_name = is_port(devices.device);
+        APPEND(test->device, "%s%s", has_name ? "the port " : "",
+               has_name ? port_name(devices.device) : devices.device->name);
+        run_cases(test, devices.device, reference, error);
+    }
+    close_devices(devices);
+    if (reference)
+        reference->close(reference);
+    if (failed(error))
+        return NULL;
+    char *table = conformance_table(test, error);
+    write_results(test, error);
+    judge_device(test, error);
+    return table;
+}
+
+Ltx2Status ltx2_conformance(const Ltx2Conformance *options, Ltx2Verdicts *verdicts, char **table,
+                            Ltx2Error *public_error) {
+    Error error = {0};
+    Conformance *test = allocate(&error, sizeof *test);
+    char *text = NULL;
+    if (test) {
+        test->options = *options;
+        text = run_test(test, &error);
+    }
+    if (verdicts)
+        *verdicts = text ? verdicts_of(test) : (Ltx2Verdicts){0};
+    if (table)
+        *table = text;
+    else
+        free(text);
+    free(test);
+    return public_status(&error, public_error);
+}

@@ -1,0 +1,104 @@
+#include "tests/conformance/pieces.h"
+
+// How many of an op's first operands have a row, or a frame, for each of out's. 0 if it cannot be cut so.
+static const int CUT_OPERANDS[OP_KINDS] = {[OP_LINEAR] = 2,        [OP_ROTATE_QUANTIZE] = 3,
+                                           [OP_INT8_LINEAR] = 3,   [OP_CONVOLUTION] = 1,
+                                           [OP_NEIGHBOURHOOD] = 2, [OP_NORM] = 2,
+                                           [OP_MAP] = 2,           [OP_COMBINE] = 3,
+                                           [OP_MULTIPLY_ADD] = 2,  [OP_SINUSOIDS] = 2,
+                                           [OP_ROPE] = 3,          [OP_VOLUME_ROPE] = 2,
+                                           [OP_GATHER] = 1,        [OP_WIDEN_FP8] = 2,
+                                           [OP_FILL] = 1,          [OP_NOISE] = 1,
+                                           [OP_LERP] = 4,          [OP_PREDICT] = 4,
+                                           [OP_EULER] = 4,         [OP_WEIGHTED_SUM] = 5,
+                                           [OP_SNAKE] = 2,         [OP_ADD_NORM] = 4,
+                                           [OP_NORM_ROPE] = 2,     [OP_SWIGLU] = 3,
+                                           [OP_GATED_LINEAR] = 2};
+
+// For an op that is cut between frames, where it says which frame is its first. Otherwise NULL.
+static int64_t *first_frame_of(Op *op) {
+    switch (op->kind) {
+    case OP_CONVOLUTION: return &op->convolution.range.first;
+    case OP_NEIGHBOURHOOD: return &op->neighbourhood.range.first;
+    case OP_VOLUME_ROPE: return &op->volume_rope.origin.frames;
+    case OP_NORM_ROPE: return &op->norm_rope.origin.frames;
+    case OP_NOISE: return &op->noise.origin.frames;
+    default: return NULL;
+    }
+}
+
+static void cut_rows(Tensor *tensor, Interval part) {
+    *tensor = present(*tensor) ? rows_of(*tensor, part.first, part.count) : *tensor;
+}
+
+// A table that is read through an index stays whole.
+static void cut_later_operands(Op *op, Interval part) {
+    if (op->kind == OP_GATHER)
+        cut_rows(&op->gather.indices, part);
+    if (op->kind == OP_MULTIPLY_ADD) {
+        cut_rows(present(op->multiply_add.index) ? &op->multiply_add.index : &op->multiply_add.factor, part);
+        cut_rows(&op->multiply_add.addend, part);
+    }
+    if (op->kind == OP_NORM && present(op->norm.index)) {
+        cut_rows(&op->norm.index, part);
+    } else if (op->kind == OP_NORM) {
+        cut_rows(&op->norm.scale, part);
+        cut_rows(&op->norm.shift, part);
+    }
+}
+
+static Op piece_of(Op op, Interval part) {
+    int64_t *first_frame = first_frame_of(&op);
+    for (Tensor *operand = op.tensors; operand < op.tensors + CUT_OPERANDS[op.kind]; operand++)
+        if (first_frame)
+            *operand = frames_of(*operand, part.first, part.count);
+        else
+            cut_rows(operand, part);
+    if (first_frame)
+        *first_frame += part.first;
+    cut_later_operands(&op, part);
+    return op;
+}
+
+// ---- Attention
+
+Tensor blank_state(Trial *trial, int64_t heads, int64_t queries, int64_t head_size) {
+    return blank_tensor(trial, F32, heads * queries, head_size + STATE_EXTRA, head_size + STATE_EXTRA, 0);
+}
+
+// The first queries take their keys in two goes, if there is more than a tile of them. The rest take them at once.
+static int cut_attention(Trial *trial, Op pieces[MAX_PIECES]) {
+    AttentionOp op = trial->op.attention;
+    AttentionShape shape = attention_shape(&op);
+    if (op.causal_window || (shape.queries == 1 && shape.keys <= KEY_TILE))
+        return 0;
+    int count = 0;
+    op.queries = (Interval){0, between(trial, 1, larger(shape.queries - 1, 1))};
+    op.keys = (Interval){0, shape.keys};
+    if (shape.keys > KEY_TILE) {
+        op.state = blank_state(trial, op.heads, op.queries.count, shape.head_size);
+        op.keys.count = KEY_TILE * between(trial, 1, (shape.keys - 1) / KEY_TILE);
+        pieces[count++] = (Op){OP_ATTENTION, .attention = op};
+        op.keys = (Interval){op.keys.count, shape.keys - op.keys.count};
+    }
+    pieces[count++] = (Op){OP_ATTENTION, .attention = op};
+    op.queries = (Interval){op.queries.count, shape.queries - op.queries.count};
+    op.keys = (Interval){0, shape.keys};
+    op.state = NO_TENSOR;
+    if (op.queries.count > 0)
+        pieces[count++] = (Op){OP_ATTENTION, .attention = op};
+    return count;
+}
+
+int cut_into_pieces(Trial *trial, Op pieces[MAX_PIECES]) {
+    Op op = trial->op;
+    if (op.kind == OP_ATTENTION)
+        return cut_attention(trial, pieces);
+    int64_t length = first_frame_of(&op) ? op.tensors[0].grid.frames : op.tensors[0].rows;
+    if (CUT_OPERANDS[op.kind] == 0 || length == 1 || (op.kind == OP_LINEAR && !op.linear.pinned))
+        return 0;
+    int64_t cut = between(trial, 1, length - 1);
+    pieces[0] = piece_of(op, (Interval){0, cut});
+    pieces[1] = piece_of(op, (Interval){cut, length - cut});
+    return 2;
+}
