@@ -8,16 +8,17 @@
 enum { LAST_IDENTICAL = 8 };
 
 // Stage 2 has 72 video tokens, so a guide starts inside the second tile of keys. Both decoders cut time and width. The
-// first four runs have every pair of settings. A quick run compares only the first chapter and the last.
+// first four runs have every pair of settings. Runs 8 to 11 repeat them with every chapter, and not only the first and
+// the last.
 static void assert_chapters_agree(const char *device, int run) {
-    int settings = (int[]){3, 0, 5, 6, 1, 2, 4, 7}[run];
+    int settings = (int[]){3, 0, 5, 6, 1, 2, 4, 7}[run % 8];
     const char *guide = text("--image '%s' 16 0.7 0 --guide-attention 0.7", put_picture("a.png", 1));
     const char *job =
         text(TINY_JOB " --width 192 --height 128 --num-frames 17 --decode-tile 128 32 16 8 --device %s "
                       "--precision %s --decoder %s %s",
              device, settings & 1 ? "bf16" : "f32", settings & 2 ? "diffusion" : "conv", settings & 4 ? "" : guide);
     const char *expected = digests_of(report_of_job("%s --chapter 1", job));
-    for (int chapter = full_run() ? 2 : LAST_IDENTICAL; chapter <= LAST_IDENTICAL; chapter++)
+    for (int chapter = run >= 8 || full_run() ? 2 : LAST_IDENTICAL; chapter <= LAST_IDENTICAL; chapter++)
         ck_assert_msg(strcmp(digests_of(report_of_job("%s --chapter %d", job, chapter)), expected) == 0,
                       "chapter %d differs on %s", chapter, job);
 }
@@ -134,7 +135,7 @@ END_TEST
 
 SUITE(chapters) {
     add_test(suite, the_lesson_prints_what_the_merging_experiment_does, 1);
-    add_slow_test(NULL, suite, chapters_1_to_8_are_identical, 4, 8);
+    add_slow_test(NULL, suite, chapters_1_to_8_are_identical, 4, 12);
     add_slow_test(NULL, suite, a_random_job_is_identical_with_any_chapters, 4, 24);
     add_test(suite, each_chapter_removes_its_waste, 1);
     add_test(suite, without_chapter_2_only_the_forward_is_replayed, 1);

@@ -23,11 +23,11 @@ static const char *guided_job(void) {
 // With each decoder and precision. Plain C is slow on x86, where fmaf is a call, so a quick run gives it one frame.
 START_TEST(the_bytes_do_not_depend_on_threads_or_simd) {
     const char *settings =
-        text("--decoder %s --precision %s", _i & 1 ? "diffusion" : "conv", _i == 0 || _i == 3 ? "bf16" : "f32");
+        text("--decoder %s --precision %s", _i & 1 ? "diffusion" : "conv", _i % 4 == 0 || _i % 4 == 3 ? "bf16" : "f32");
     const char *job = text("%s %s", guided_job(), settings), *expected = digests_of(report_of_job("%s", job));
     ck_assert_str_eq(digests_of(report_of_job("%s --threads 2", job)), expected);
     ck_assert_str_eq(digests_of(report_of_job("%s --threads 7", job)), expected);
-    if (full_run()) {
+    if (_i >= 2) {
         ck_assert_str_eq(digests_of(report_of_job("%s --kernels portable --threads 2", job)), expected);
         ck_assert_str_eq(digests_of(report_of_job("%s --kernels reference", job)), expected);
     } else if (_i == 0) {
@@ -262,7 +262,7 @@ START_TEST(ctrl_c_leaves_no_broken_file) {
 END_TEST
 
 SUITE(generate) {
-    add_slow_test(NULL, suite, the_bytes_do_not_depend_on_threads_or_simd, 2, 4);
+    add_slow_test(NULL, suite, the_bytes_do_not_depend_on_threads_or_simd, 2, 6);
     add_test(suite, the_bytes_depend_on_every_input, 1);
     add_test(suite, dry_counts_what_a_real_run_does, 2);
     add_test(suite, every_output_is_written, 1);

@@ -42,7 +42,7 @@ static void assert_mode_needs_no_reads(int mode, const char *device, int first_c
 }
 
 START_TEST(each_mode_runs_without_reads_and_equals_chapter_1) {
-    assert_mode_needs_no_reads(_i, "cpu", full_run() ? 1 : LAST_IDENTICAL);
+    assert_mode_needs_no_reads(_i % COUNT(MODES), "cpu", _i < COUNT(MODES) ? LAST_IDENTICAL : 1);
 }
 END_TEST
 
@@ -224,7 +224,7 @@ START_TEST(a_batch_too_large_for_memory_is_named) {
 END_TEST
 
 SUITE(guidance) {
-    add_test(suite, each_mode_runs_without_reads_and_equals_chapter_1, COUNT(MODES));
+    add_slow_test(NULL, suite, each_mode_runs_without_reads_and_equals_chapter_1, COUNT(MODES), 2 * COUNT(MODES));
     add_slow_test(NULL, suite, a_random_job_is_identical_in_any_batches_and_chapters, 1, 9);
     add_slow_test(NULL, suite, cfg_on_velocities_is_cfg_on_clean_latents, 0, 1);
     add_slow_test(NULL, suite, a_batch_too_large_for_memory_is_named, 0, 1);

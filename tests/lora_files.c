@@ -109,6 +109,13 @@ static const struct {
     {R4 ", 'peft_type': 'ADALORA'", .refusal = "peft_type"},
 };
 
+START_TEST(a_pattern_may_have_the_tensors_prefix_or_not) {
+    const char *patterns[] = {"diffusion_model." LAYER, "^diffusion_model.*to_q", "^transformer_blocks.*to_q"};
+    const char *metadata = text("{'lora_adapter_metadata': {" R4 ", 'alpha_pattern': {'%s': 6}}}", patterns[_i]);
+    assert_gain(put_small_file("a", PAIR("base_model.model.diffusion_model."), metadata), 1.5f, NULL);
+}
+END_TEST
+
 START_TEST(the_settings_give_the_gain_wherever_they_are_kept) {
     const char *path = put_small_file("peft/adapter_model.safetensors", PEFT_PAIR, "{}");
     for (int i = 0; i < COUNT(SETTINGS); i++) {
@@ -168,6 +175,7 @@ END_TEST
 SUITE(lora_files) {
     add_test(suite, each_spelling_is_of_its_own_layer_and_no_other, 1);
     add_test(suite, the_settings_give_the_gain_wherever_they_are_kept, 1);
+    add_test(suite, a_pattern_may_have_the_tensors_prefix_or_not, 3);
     add_test(suite, other_metadata_gives_it_too, 1);
     add_test(suite, a_config_belongs_to_its_own_lora_alone, 1);
     add_test(suite, too_many_patterns_are_refused, 1);

@@ -131,6 +131,7 @@ START_TEST(a_version_is_known_however_a_name_spells_it) {
                                            {"ltx-2-3d-look", "2.0"},
                                            {"ltx2_3000_steps", ""},
                                            {"ltx2_style_v0.9.1", ""},
+                                           {"my_ltx_style_v0.9.safetensors", ""},
                                            {"ltx2", ""},
                                            {"ltx", ""},
                                            {"ltx-2.5/style", ""},

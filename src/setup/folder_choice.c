@@ -4,6 +4,7 @@
 
 #include "runtime/numbers.h"
 #include "runtime/text.h"
+#include "setup/presets.h"
 
 // ---- Which files will do, and which is best
 
@@ -152,6 +153,19 @@ static void refuse_dev(const Folder *folder, const Checkpoint *dev, Error *error
            folder->path, dev->path, failed(&hint) ? ". " : "", hint.message);
 }
 
+// A merge with a name of its own may be dev or distilled. Alone in a folder, it is what the user means.
+static void refuse_stray(const Folder *folder, const Candidate *best, const Parts *parts, Error *error) {
+    if (has_released_name(best) || name_holds(best->file, "distilled") || is_named_dev(best->file->path))
+        return;
+    for (const Candidate *other = folder->each; other < folder->each + folder->count; other++)
+        if (will_do(folder, other, PART_TRANSFORMER, parts) && has_released_name(other) &&
+            !first_mismatch(other->file, parts))
+            refuse(error,
+                   "--model %s has more than one transformer: %s, whose name does not say whether it is distilled, and "
+                   "%s. Choose with %s",
+                   folder->path, best->file->path, other->file->path, flag_for(best->file));
+}
+
 // ---- The choice
 
 Checkpoint *take_from_folder(Folder *folder, CheckpointKind part, const Parts *parts, Error *error) {
@@ -183,10 +197,13 @@ Checkpoint *take_from_folder(Folder *folder, CheckpointKind part, const Parts *p
                flag_for(best->file));
     if (part == PART_TRANSFORMER && needs_distilling(folder->job, best->file))
         refuse_dev(folder, best->file, error);
-    if (part == PART_TRANSFORMER && guides_distilled_weights(folder->job, best->file))
+    if (part == PART_TRANSFORMER && why_not_distilled(folder->job, best->file))
         refuse(error,
-               "--model %s has no dev transformer that will do, and %s is named as a distilled one, which was trained "
-               "to do without guidance. Download the dev one, or drop --pipeline, or name this one with %s",
-               folder->path, best->file->path, flag_for(best->file));
+               "--model %s has no dev transformer that will do, and %s is named as a distilled one, which %s. Download "
+               "the dev one, or drop %s, or name this one with %s",
+               folder->path, best->file->path, why_not_distilled(folder->job, best->file),
+               preset_of(folder->job)->guided ? "--pipeline" : "that --lora", flag_for(best->file));
+    if (part == PART_TRANSFORMER)
+        refuse_stray(folder, best, parts, error);
     return take_candidate(best);
 }

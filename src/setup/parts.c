@@ -30,7 +30,11 @@ bool wants_diffusion_decoder(const Ltx2Job *job) {
     return !job->decoder || strcmp(job->decoder, "diffusion") == 0;
 }
 
+// A dev transformer with the distilled LoRA in every stage is a distilled one.
 bool wants_distilled_weights(const Ltx2Job *job) {
+    for (int i = 0; i < job->lora_count; i++)
+        if (is_named_distilled_lora(job->loras[i].path))
+            return false;
     return !preset_of(job)->guided;
 }
 
@@ -133,18 +137,16 @@ static void check_fit(const Parts *parts, Error *error) {
         refuse_pair(transformer, upscaler, "have latents of different widths", error);
 }
 
-// A dev transformer with the distilled LoRA in every stage is a distilled one.
 bool needs_distilling(const Ltx2Job *job, const Checkpoint *transformer) {
-    for (int i = 0; i < job->lora_count; i++)
-        if (file_name_holds(job->loras[i].path, "distilled"))
-            return false;
     return wants_distilled_weights(job) && is_named_dev(transformer->path);
 }
 
 // The pocket model is named as distilled, and was trained to take guidance too.
-bool guides_distilled_weights(const Ltx2Job *job, const Checkpoint *transformer) {
+const char *why_not_distilled(const Ltx2Job *job, const Checkpoint *transformer) {
     bool is_miniature = json_at(transformer->metadata, "trained_on") != NULL;
-    return !wants_distilled_weights(job) && name_holds(transformer, "distilled") && !is_miniature;
+    if (wants_distilled_weights(job) || !name_holds(transformer, "distilled") || is_miniature)
+        return NULL;
+    return preset_of(job)->guided ? "was trained to do without guidance" : "the distilled LoRA would distil twice";
 }
 
 static void check_choices(const Ltx2Job *job, const Parts *parts, Error *error) {
@@ -160,9 +162,9 @@ static void check_choices(const Ltx2Job *job, const Parts *parts, Error *error) 
              "%s is named as a dev transformer, which gives poor clips in the distilled pipeline's few steps. Use the "
              "distilled one, or --pipeline two-stage",
              transformer->path);
-    if (guides_distilled_weights(job, transformer) && !failed(error))
-        warn(job, "%s is named as a distilled transformer, which was trained to do without guidance. Use the dev one",
-             transformer->path);
+    if (why_not_distilled(job, transformer) && !failed(error))
+        warn(job, "%s is named as a distilled transformer, which %s. Use the dev one", transformer->path,
+             why_not_distilled(job, transformer));
 }
 
 // ---- Finding them

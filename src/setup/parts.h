@@ -26,4 +26,5 @@ const char *synthetic_size(const Ltx2Job *job); // "22b" for --model synthetic:2
 bool wants_diffusion_decoder(const Ltx2Job *job);
 bool wants_distilled_weights(const Ltx2Job *job);
 bool needs_distilling(const Ltx2Job *job, const Checkpoint *transformer); // it is dev, and the job has too few steps
-bool guides_distilled_weights(const Ltx2Job *job, const Checkpoint *transformer);
+const char *why_not_distilled(const Ltx2Job *job,
+                              const Checkpoint *transformer); // NULL unless it is, and should not be

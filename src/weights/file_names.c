@@ -32,7 +32,7 @@ static const char *minor_version(const char *after_ltx) {
 }
 
 const char *version_in_name(const char *path) {
-    static const char *const OF_LTX_VIDEO[] = {"13b", "0.9.", "-097", "-098"};
+    static const char *const OF_LTX_VIDEO[] = {"13b", "0.9.1", "0.9.5", "0.9.6", "0.9.7", "0.9.8", "-097", "-098"};
     for (const char *at = file_name(path); (at = strcasestr(at, "ltx")); at++)
         if (minor_version(at + strlen("ltx")))
             return minor_version(at + strlen("ltx"));
@@ -73,12 +73,12 @@ bool is_named_dev(const char *path) {
     return false;
 }
 
-bool is_named_as_released(const char *path) {
+static bool has_released_words(const char *path, const char *until) {
     static const char *const RELEASED[] = {"ltx",   "b",      "dev",     "distilled", "transformer", "lora",
                                            "gemma", "with",   "proj",    "video",     "audio",       "vae",
                                            "conv",  "latent", "spatial", "upscaler",  "x",           "duration",
                                            "head",  "bf",     "fp",      "int",       "comfy",       "convrot"};
-    for (Word word = word_from(file_name(path)); word.length && !is_word(word, "safetensors");
+    for (Word word = word_from(file_name(path)); word.length && !is_word(word, until);
          word = word_from(word.text + word.length)) {
         int known = 0;
         while (known < COUNT(RELEASED) && !is_word(word, RELEASED[known]))
@@ -87,4 +87,12 @@ bool is_named_as_released(const char *path) {
             return false;
     }
     return true;
+}
+
+bool is_named_as_released(const char *path) {
+    return has_released_words(path, "safetensors");
+}
+
+bool is_named_distilled_lora(const char *path) {
+    return file_name_holds(path, "distilled") && file_name_holds(path, "lora") && has_released_words(path, "lora");
 }

@@ -14,3 +14,6 @@ bool is_named_dev(const char *path);
 
 // Whether it has only the words of the released files' names. A fine-tune or a merge has some of its own.
 bool is_named_as_released(const char *path);
+
+// The same as far as the word "lora", so that a resized copy counts, and anime_lora_for_distilled does not.
+bool is_named_distilled_lora(const char *path);

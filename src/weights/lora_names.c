@@ -3,7 +3,7 @@
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 
-static const char *without_prefix(const char *name) {
+const char *without_prefix(const char *name) {
     static const char *const PREFIXES[] = {"base_model.",  "model.",     "diffusion_model.",
                                            "transformer.", "lora_unet_", "model_"};
     for (int i = 0; i < COUNT(PREFIXES); i++)
@@ -32,8 +32,9 @@ LoraRole role_of(const char *tensor, LayerName *layer) {
         if (has_suffix(tensor, ENDINGS[i].text)) {
             LayerName whole = {""};
             APPEND(whole.text, "%.*s", (int)(strlen(tensor) - strlen(ENDINGS[i].text)), tensor);
-            replace(&whole, "_orig_mod.", ""); // which torch.compile puts into the names
-            snprintf(layer->text, sizeof layer->text, "%s", without_prefix(whole.text));
+            replace(&whole, "_orig_mod.", "");        // which torch.compile puts into the names
+            replace(&whole, "base_model.model.", ""); // and PEFT
+            *layer = whole;
             return ENDINGS[i].role;
         }
     return ROLES;

@@ -10,6 +10,7 @@
 
 #include "runtime/numbers.h"
 #include "runtime/text.h"
+#include "weights/lora_names.h"
 #include "weights/text_file.h"
 
 #define AS_SAVED ". Use the settings as the trainer saved them"
@@ -117,11 +118,15 @@ static bool ends_with_name(const char *layer, const char *name) {
     return has_suffix(layer, name) && (before == 0 || layer[before - 1] == '.');
 }
 
+// The prefix may have been added to the tensors' names after training, so a pattern may have it or not.
+static bool matches(const regex_t *expression, const char *layer) {
+    return regexec(expression, layer, 0, NULL, 0) == 0 || regexec(expression, without_prefix(layer), 0, NULL, 0) == 0;
+}
+
 static double number_for(const ByLayer *by_layer, const char *layer) {
     const regex_t *expression = by_layer->expressions;
     for (const cJSON *item = by_layer->patterns ? by_layer->patterns->child : NULL; item; item = item->next)
-        if (is_plain_name(item->string) ? ends_with_name(layer, item->string)
-                                        : regexec(expression++, layer, 0, NULL, 0) == 0)
+        if (is_plain_name(item->string) ? ends_with_name(layer, item->string) : matches(expression++, layer))
             return item->valuedouble;
     return by_layer->otherwise->valuedouble;
 }

@@ -13,6 +13,6 @@ void peft_close(Peft *peft);
 const char *peft_source(const Peft *peft);      // where they were read, for messages
 const char *peft_config_path(const Peft *peft); // NULL if they are not in a file of their own; takes NULL
 
-// What the product of a layer's pair is multiplied by. `layer` is spelled as in the file, without a prefix. Refuses a
-// rank that is not the one in the settings, since they are then another file's.
+// What the product of a layer's pair is multiplied by. `layer` is from role_of. Refuses a rank that is not the one in
+// the settings, since they are then another file's.
 float peft_gain(const Peft *peft, const char *layer, int64_t rank, Error *error);
