@@ -21,7 +21,7 @@ endif
 
 # ---- Libraries and flags
 
-PACKAGES = libcjson libcrypto libutf8proc sndfile stb libjpeg libpng libexif lcms2
+PACKAGES = libcjson libcrypto libutf8proc sndfile stb zlib libjpeg libpng libexif lcms2
 FFMPEG_PACKAGES = libavcodec libavformat libavutil libswscale
 pkg_config = $(shell pkg-config $(1) 2>/dev/null)
 FFMPEG_UNWANTED := $(filter 0,$(FFMPEG))
@@ -32,11 +32,14 @@ ifeq ($(FFMPEG),1)
 PACKAGES += $(FFMPEG_PACKAGES)
 endif
 
+# One set of objects makes both libraries. The second flag lets the compiler still inline and call our functions directly.
+PIC = -fPIC -fno-semantic-interposition
 # Chapters promise identical bytes, so the compiler may not fuse a multiply and an add on its own.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter
-FLAGS := -std=c11 -D_GNU_SOURCE -DHAVE_FFMPEG=$(FFMPEG) -Isrc -I. -fopenmp -ffp-contract=off \
+FLAGS := -std=c11 -D_GNU_SOURCE -DHAVE_FFMPEG=$(FFMPEG) -Isrc -I. -fopenmp -ffp-contract=off $(PIC) \
 	$(WARNINGS) $(CPPFLAGS) $(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES)))
-LIBS := -fopenmp $(call pkg_config,--libs $(PACKAGES)) -lm -ldl -lrt
+# Of stb we use only the headers.
+LIBS := -fopenmp $(call pkg_config,--libs $(filter-out stb,$(PACKAGES))) -lm -ldl -lrt
 
 # ---- Building
 
@@ -52,7 +55,7 @@ LIBRARY := $(POCKET_FOLDER) $(filter-out $(COMMAND_LINE),\
 TESTS := $(call objects,$(wildcard tests/*.c))
 
 .PHONY: all quick clean help FORCE
-all: $(if $(COMMAND_LINE),$(BUILD)/ltx2) $(BUILD)/libltx2.a ## build build/ltx2 and build/libltx2.a, for every card
+all: $(if $(COMMAND_LINE),$(BUILD)/ltx2) $(BUILD)/libltx2.so ## build build/ltx2, libltx2.a and libltx2.so, for every card
 quick: all ## the same, but only for the card in this machine, as the demo does
 
 $(BUILD)/%.o: %.c $(BUILD)/flags
@@ -66,6 +69,14 @@ $(BUILD)/libltx2.a: $(LIBRARY) $(BUILD)/members
 	$(LD) -r --force-group-allocation -o $(BUILD)/libltx2.o $(filter-out $(POCKET_FOLDER),$(LIBRARY))
 	$(OBJCOPY) --wildcard --keep-global-symbol='ltx2_*' $(BUILD)/libltx2.o
 	$(AR) rcs $@ $(BUILD)/libltx2.o $(POCKET_FOLDER)
+
+# The structs of ltx2.h grow with each release, so the soname has the whole version.
+VERSION := $(shell sed -n 's/^.define LTX2_VERSION "\(.*\)"/\1/p' src/ltx2.h)
+SONAME = libltx2.so.$(VERSION)
+$(BUILD)/libltx2.so: $(BUILD)/libltx2.a
+	echo "link     $@"
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) -o $@ $(BUILD)/libltx2.o $(POCKET_FOLDER) $(LIBS)
+	ln -sf $(@F) $(BUILD)/$(SONAME)
 
 $(BUILD)/ltx2: $(COMMAND_LINE) $(BUILD)/libltx2.a
 	echo "link     $@"

@@ -3,7 +3,7 @@
 
 KERNEL_SOURCES := $(wildcard kernels/*/*.cu src/devices/cuda/*.cu)
 # Without exceptions and guarded statics, C++ needs no library of its own, and callers can link with a C compiler.
-PLAIN_CXX = -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-strict-aliasing -ffp-contract=off
+PLAIN_CXX = -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-strict-aliasing -ffp-contract=off $(PIC)
 
 # ---- For the emulator
 
@@ -30,7 +30,7 @@ $(BUILD)/run-tests: $(EMU_TESTS)
 
 # Compiling for every card takes minutes, so only the goals whose product may go to another machine ask for that. The
 # others keep what the folder was last built for, or else compile for the cards in this machine.
-SHIPPING_GOALS = all install run-install gpu-code $(BUILD)/ltx2 $(BUILD)/libltx2.a
+SHIPPING_GOALS = all install run-install gpu-code $(BUILD)/ltx2 $(BUILD)/libltx2.a $(BUILD)/libltx2.so
 ifneq ($(filter $(SHIPPING_GOALS),$(or $(MAKECMDGOALS),all)),)
 CUDA_ARCHS ?= all
 else

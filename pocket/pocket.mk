@@ -8,4 +8,4 @@ $(BUILD)/pocket-folder.c: FORCE
 
 # The address sanitizer would give the library a second public name for it.
 $(POCKET_FOLDER): $(BUILD)/pocket-folder.c $(BUILD)/flags
-	$(CC) $(UNSANITIZED) -c -o $@ $<
+	$(CC) $(UNSANITIZED) $(PIC) -c -o $@ $<

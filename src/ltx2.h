@@ -21,6 +21,11 @@ extern "C" {
 #endif
 
 #define LTX2_VERSION "0.1.0"
+const char *ltx2_version(void); // of the library that was loaded, which may not be this header's
+
+// The library leaves FFmpeg's log, of which a process has one, as it is. A program with no other use for FFmpeg can
+// call this first. The log is then silent, and our messages quote it if NVENC will not open.
+void ltx2_take_ffmpeg_log(void);
 
 // Where the model "pocket" is: in the checkout, or where `make install` put it.
 extern const char ltx2_pocket_folder[];

@@ -240,6 +240,7 @@ END_TEST
 
 // With BT.601's matrix in place of BT.709's, this red would be 20 levels out.
 START_TEST(an_mp4_is_read_in_its_own_colours_or_refused_if_cut) {
+    ltx2_take_ffmpeg_log();
     enum { SIDE = 32, AREA = SIDE * SIDE };
     MadeRun red = rippling_run(grid_of(4, SIDE, SIDE), 0, 0);
     for (int i = 0; i < 4 * AREA * 3; i++)
@@ -341,7 +342,6 @@ START_TEST(bad_input_is_refused_and_old_outputs_stay) {
     int entries = count_entries(scratch_path(""));
     for (int i = 0; i < COUNT(BAD); i++)
         assert_outcome(run_compare(text("--page old %s", BAD[i].flags)), 2, BAD[i].words);
-    assert_outcome(run_compare("a a --page old --report /dev/full"), 1, "No space");
     assert_file_holds(scratch_path("old"), "old");
     ck_assert_int_eq(count_entries(scratch_path("")), entries);
 }

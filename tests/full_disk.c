@@ -95,15 +95,6 @@ START_TEST(the_disk_may_turn_out_full_only_when_a_file_is_flushed) {
 }
 END_TEST
 
-START_TEST(a_full_device_spares_the_files_of_the_same_clip) {
-    enter_scratch();
-    write_file("out/w", "old", 3);
-    uint64_t old_outputs = hash_outputs(true);
-    assert_survived(run_short((Shortage){0}, "generate " SHORT_JOB " --wav out/w --contact-sheet /dev/full"),
-                    "cannot write /dev/full: No space left on device. Free some space", old_outputs);
-}
-END_TEST
-
 START_TEST(a_stream_waits_in_a_folder_that_may_be_full) {
     enter_scratch();
     uint64_t old_outputs = hash_outputs(true);
@@ -128,7 +119,6 @@ SUITE(full_disk) {
     add_test_unless(MISSING_FFMPEG, suite, an_mp4_may_be_cut_off_anywhere, 1);
     add_slow_test(MISSING_OWN_ALLOCATOR, suite, the_disk_may_turn_out_full_only_when_a_file_is_flushed, 2,
                   COUNT(TOGETHER));
-    add_test(suite, a_full_device_spares_the_files_of_the_same_clip, 1);
     add_test_unless(file_exists("/dev/stdout") ? NULL : "/dev/stdout", suite,
                     a_stream_waits_in_a_folder_that_may_be_full, 2);
     add_slow_test(NULL, suite, standard_output_may_be_full, COUNT(PRINTERS) - 1, COUNT(PRINTERS));

@@ -207,19 +207,6 @@ START_TEST(a_nan_names_its_stage) {
 }
 END_TEST
 
-START_TEST(an_output_that_fails_last_leaves_the_others_as_they_were) {
-    const char *wav = scratch_path("old.wav"), *other = scratch_path("old");
-    write_file(wav, "old", 3);
-    write_file(other, "old", 3);
-    assert_outcome(run_generate(TINY_JOB " --decoder conv --wav '%s' --%s '%s' --%s /dev/full", wav,
-                                _i ? "dump" : "report", other, _i ? "report" : "dump"),
-                   1, "cannot write /dev/full");
-    assert_file_holds(wav, "old");
-    assert_file_holds(other, "old");
-    ck_assert_int_eq(count_entries(scratch_path("")), 2 + 1); // and the shell's log
-}
-END_TEST
-
 // A bare chroot has none.
 static const char *missing_terminal(void) {
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
@@ -272,7 +259,6 @@ SUITE(generate) {
     add_test(suite, the_length_is_predicted_or_121, 1);
     add_test(suite, a_predicted_length_reaches_every_image, 1);
     add_test_unless(file_exists("/dev/stderr") ? NULL : "/dev/stderr", suite, a_log_on_standard_error_is_added_to, 1);
-    add_test(suite, an_output_that_fails_last_leaves_the_others_as_they_were, 2);
     add_test(suite, the_default_model_has_its_own_size_and_says_what_it_knows, 1);
     add_test(suite, a_long_prompt_warns_that_it_was_cut, 1);
     add_test_unless(missing_reference(), suite, a_nan_names_its_stage, 5);

@@ -239,19 +239,19 @@ END_TEST
 
 // ---- Outputs
 
-START_TEST(no_output_appears_unless_all_do) {
+START_TEST(a_full_device_does_not_stop_the_other_outputs) {
     Trial trial = {0};
     Ltx2Job job = wide_job(&trial);
     job.trace = _i ? scratch_path("trace.json") : "/dev/full";
-    job.wav = scratch_path("old.wav");
-    write_file(job.wav, "old", 3);
+    job.wav = scratch_path("a.wav");
+    ck_assert_int_eq(setenv("TMPDIR", scratch_path(""), 1), 0);
     Ltx2Ladder options = {
         .chart = _i ? "/dev/full" : scratch_path("a.svg"), .comparisons = scratch_path("looks"), .no_reference = true};
     open_trial(&trial, &job, options, ANOTHER_LOOK, decode_whole);
     run_trial(&trial);
-    assert_words(trial.error.message, "/dev/full");
-    assert_file_holds(job.wav, "old");
-    ck_assert_int_eq(count_entries(scratch_path("")), 1);
+    assert_words(trial.error.message, "/dev/full|kept-1-full");
+    ck_assert(file_exists(job.wav) && file_exists(_i ? job.trace : options.chart));
+    ck_assert_int_gt(count_entries(options.comparisons), 0);
 }
 END_TEST
 
@@ -288,7 +288,7 @@ SUITE(ladder_looks) {
     add_test(suite, a_reference_that_does_not_fit_costs_only_its_figures, 1);
     add_slow_test(NULL, suite, the_chapter_before_the_range_runs_unreported_if_it_fits, 1, 2);
     add_test(suite, a_temporary_folder_without_room_is_refused, 1);
-    add_slow_test(NULL, suite, no_output_appears_unless_all_do, 1, 2);
+    add_slow_test(NULL, suite, a_full_device_does_not_stop_the_other_outputs, 1, 2);
     add_test(suite, a_lossy_kernel_that_chapter_4_lets_in_is_named, 1);
     add_test(suite, the_default_range_is_not_lossy_and_tiles_go_to_those_that_take_them, 1);
 }

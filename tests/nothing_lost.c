@@ -7,9 +7,17 @@
 
 #include "media.h"
 #include "media/frames_folder.h"
-#include "media/output_name.h"
+#include "media/output_file.h"
 #include "runtime/numbers.h"
 #include "shortage.h"
+
+#define GENERATE "generate " SHORT_JOB
+
+static int64_t size_of(const char *path) {
+    struct stat status;
+    ck_assert_int_eq(stat(path, &status), 0);
+    return status.st_size;
+}
 
 // ---- A folder of frames
 
@@ -158,6 +166,50 @@ START_TEST(a_folder_that_goes_away_during_the_sampling_loses_nothing) {
 }
 END_TEST
 
+// Descriptor 9 is a pipe that nobody reads. Every command also writes the file out/x.
+static const struct {
+    const char *command, *words, *kept;
+} STREAMS[] = {
+    {GENERATE " --wav out/x --report /dev/full", "cannot write /dev/full: No space left", "full"},
+    {GENERATE " --wav out/x --report /dev/stdout >&9", "cannot write /dev/stdout: Broken pipe", "stdout"},
+    {GENERATE " --wav out/x --contact-sheet /dev/full", "cannot write /dev/full: No space left", "full"},
+    {GENERATE " --report out/x --dump /dev/full", "cannot write /dev/full: No space left", "full"},
+    {"compare a b --page out/x --report /dev/full", "cannot write /dev/full: No space left", "full"},
+};
+
+START_TEST(a_stream_that_refuses_its_output_loses_nothing) {
+    enter_scratch();
+    int ends[2];
+    ck_assert(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], 9) == 9);
+    write_file("out/x", "old", 3);
+    const char *kept = text("out/kept-1-%s", STREAMS[_i].kept);
+    assert_outcome(run_short((Shortage){0}, STREAMS[_i].command), 1, text("%s|kept as /|%s", STREAMS[_i].words, kept));
+    ck_assert(size_of("out/x") > 100 && size_of(kept) > 100);
+    ck_assert_int_eq(count_entries("out"), 2);
+}
+END_TEST
+
+// The MP4's writer opens its file again at the end. A cancelled clip must leave nothing in the renamed folder.
+START_TEST(files_follow_a_folder_that_is_renamed_while_they_are_written) {
+    ck_assert(chdir(scratch_path("")) == 0 && mkdir("old", 0777) == 0);
+    ClipPaths paths = {HAVE_FFMPEG ? "old/a.mp4" : NULL, "old/a.wav", "old/frames", "old/a.png"};
+    ClipFormat format = {2, 16, 16, 24, .prompt = ""};
+    static const float silence[2000];
+    Error error = {0};
+    ClipWriter *writer = clip_begin(&paths, &format, &(Sound){silence, 1000, 24000}, &error);
+    ck_assert_int_eq(rename("old", "new"), 0);
+    add_noise_frames(writer, &format, 2, &error);
+    if (_i)
+        cancel(&error);
+    clip_end(writer, &error);
+    ck_assert_int_eq(error.status, _i ? STATUS_CANCELLED : STATUS_MISPLACED);
+    const char *kept[] = {"new/kept-1-a.wav", "new/kept-1-a.png", "new/frames/kept-1-frames", "new/kept-1-a.mp4"};
+    for (int i = 0; i < COUNT(kept) - !HAVE_FFMPEG && !_i; i++)
+        ck_assert_msg(strstr(error.message, kept[i]) && file_exists(kept[i]), "%s", error.message);
+    ck_assert_int_eq(run_shell("! find . -name '*.part' | grep .", NULL), 0);
+}
+END_TEST
+
 static const char *missing_mounts(void) {
     // NOLINTNEXTLINE(cert-env33-c)
     return system("unshare --map-root-user --mount true 2>/dev/null") == 0 ? NULL : "the right to mount a file";
@@ -176,8 +228,6 @@ START_TEST(a_mounted_file_is_refused_before_the_work) {
 END_TEST
 
 // ---- Names
-
-#define GENERATE "generate " SHORT_JOB
 
 static const struct {
     const char *command, *remedy;
@@ -227,12 +277,6 @@ START_TEST(a_name_that_is_true_or_promises_nothing_is_taken) {
 END_TEST
 
 // ---- What can be known at the start
-
-static int64_t size_of(const char *path) {
-    struct stat status;
-    ck_assert_int_eq(stat(path, &status), 0);
-    return status.st_size;
-}
 
 // The stand-in disk only says that it is short of room, so nothing but a check at the start can stop these.
 START_TEST(outputs_of_known_size_must_fit_together) {
@@ -288,6 +332,9 @@ SUITE(nothing_lost) {
     add_test(suite, no_link_leads_an_output_onto_an_input, COUNT(LINKS));
     add_test(suite, finished_work_is_kept_and_the_other_outputs_arrive, COUNT(NAMES) - !HAVE_FFMPEG);
     add_test(suite, a_folder_that_goes_away_during_the_sampling_loses_nothing, 1);
+    add_test(suite, a_stream_that_refuses_its_output_loses_nothing, COUNT(STREAMS));
+    add_test_unless(file_exists("/proc/self/fd") ? NULL : "/proc", suite,
+                    files_follow_a_folder_that_is_renamed_while_they_are_written, 2);
     add_test_unless(missing_mounts(), suite, a_mounted_file_is_refused_before_the_work, 1);
     add_test(suite, a_name_that_promises_another_format_is_refused, COUNT(MISNAMED));
     add_test(suite, a_name_that_is_true_or_promises_nothing_is_taken, 1);

@@ -13,11 +13,12 @@
 #include "weights/config.h"
 
 #if HAVE_FFMPEG
-#include "media/cuda_frames.h"
+#include "media/ffmpeg.h"
 #endif
 
 // Once they are loaded, they are what anyone gets who asks for these names.
 static StandIn *load_stand_in(void) {
+    ltx2_take_ffmpeg_log();
     const char *program = program_path(), *folder = text("%.*s", (int)(strrchr(program, '/') - program), program);
     void *driver = dlopen(text("%s/stand-in/libcuda.so.1", folder), RTLD_NOW);
     ck_assert_msg(driver && dlopen(text("%s/stand-in/libnvidia-encode.so.1", folder), RTLD_NOW), "%s", dlerror());

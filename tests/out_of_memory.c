@@ -125,6 +125,23 @@ START_TEST(any_allocation_may_fail) {
 }
 END_TEST
 
+// stb's writer needs help to survive each of its allocations, so here no site is passed over.
+START_TEST(any_allocation_of_a_png_may_fail) {
+    static Site sites[MOST_SITES];
+    const char *command = "compare a b --threads 1 --side-by-side out/s";
+    enter_scratch();
+    int first = list_sites("compare a b --threads 1", sites, 0), count = list_sites(command, sites, first);
+    ck_assert_int_ge(count - first, 4);
+    uint64_t whole_outputs = hash_outputs(false);
+    for (const Site *site = sites + first; site < sites + count; site++) {
+        age_outputs();
+        uint64_t old_outputs = hash_outputs(true);
+        Shortage shortage = {.setting = text("SHORTAGE_AT='%ld %ld'", site->caller, site->count)};
+        ck_assert_pstr_eq(fault_of(run_short(shortage, command), whole_outputs, old_outputs), NULL);
+    }
+}
+END_TEST
+
 // From too few addresses to load the libraries, up to enough for the job. In between, whatever is large fails: a
 // mapped file, the arena, a thread's stack, the encoder's buffers.
 START_TEST(any_limit_on_addresses_gives_a_clip_or_a_message) {
@@ -157,6 +174,7 @@ START_TEST(any_limit_on_addresses_gives_a_clip_or_a_message) {
 END_TEST
 
 SUITE(out_of_memory) {
+    add_test_unless(MISSING_OWN_ALLOCATOR, suite, any_allocation_of_a_png_may_fail, 1);
     add_test_unless(MISSING_OWN_ALLOCATOR, suite, any_allocation_may_fail, 1);
     add_test_unless(MISSING_OWN_ALLOCATOR, suite, any_limit_on_addresses_gives_a_clip_or_a_message, 1);
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "media/png_write.h"
+#include "media/image.h"
 #include "oracle.h"
 #include "pocket_scorer.h"
 #include "program.h"

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "media/png_write.h"
+#include "media/image.h"
 #include "weights/config.h"
 
 #define FORMAT_INTO(buffer, last)                                                                                      \

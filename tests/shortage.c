@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "media/frames_folder.h"
-#include "media/wav.h"
 #include "runtime/numbers.h"
 #include "weights/safetensors.h"
 

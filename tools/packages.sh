@@ -19,6 +19,7 @@ build   libcrypto      libssl-dev         openssl-devel        openssl        op
 build   libutf8proc    libutf8proc-dev    utf8proc-devel       libutf8proc    utf8proc
 build   sndfile        libsndfile1-dev    libsndfile-devel     libsndfile     libsndfile
 build   stb            libstb-dev         stb-devel            stb            -
+build   zlib           zlib1g-dev         zlib-devel           zlib           zlib
 build   libjpeg        libjpeg-dev        libjpeg-turbo-devel  libjpeg-turbo  jpeg-turbo
 build   libpng         libpng-dev         libpng-devel         libpng         libpng
 build   libexif        libexif-dev        libexif-devel        libexif        libexif
@@ -30,6 +31,7 @@ ffmpeg  libswscale     libswscale-dev     ffmpeg-devel         ffmpeg         ff
 test    check          check              check-devel          check          check
 test    blas           libblas-dev        blas-devel           blas           -
 test    !xz            xz-utils           xz                   xz             xz
+test    de_DE          locales            glibc-locale-source  glibc          -
 labs    !jq            jq                 jq                   jq             jq
 arm     !aarch64-linux-gnu-g++ g++-aarch64-linux-gnu -           -              -
 arm     !qemu-aarch64  qemu-user          -                    -              -
@@ -52,6 +54,7 @@ present() {
     *.h) echo "#include <$1>" | cc -E - ;;
     clang-openmp) find /usr/include /usr/lib/clang /usr/lib/llvm-* /opt/homebrew/opt/libomp/ -name omp.h | grep . ;;
     chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
+    de_DE) [ -e /usr/share/i18n/locales/de_DE ] ;;
     libfuzzer) find /usr/lib/clang/ /usr/lib/llvm-* -name 'libclang_rt.fuzzer*' | grep . ;;
     venv) python3 -c 'import ensurepip' ;;
     *) pkg-config --exists "$1" ;;

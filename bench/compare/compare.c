@@ -75,7 +75,6 @@ static void write_results(const Ltx2Compare *options, const Comparison *comparis
     files[1] = write_side_by_side(comparison, options->side_by_side, error);
     files[2] = write_comparison_page(comparison, options->page, error);
     tell(options, (Ltx2Progress){"report", 1, true}, error); // the last chance to cancel
-    output_end_streams(files, COUNT(files), error);
     for (int i = 0; i < COUNT(files); i++)
         output_end(&files[i], error);
 }

@@ -6,7 +6,6 @@
 #include "bench/compare/findings.h"
 #include "bench/compare/page.h"
 #include "bench/compare/side_by_side.h"
-#include "media/png_write.h"
 #include "runtime/json.h"
 
 enum { STILL_PIXELS = 1920 * 1088 };

@@ -20,6 +20,7 @@
 typedef struct {
     const char *path;
     AVFormatContext *container;
+    AVClass quiet_class;
     AVStream *stream; // NULL if the file has no such track
     AVCodecContext *decoder;
     AVPacket *packet;
@@ -38,7 +39,10 @@ static bool is_whole(const Track *track, int result, Error *error) {
 // ---- Tracks
 
 static bool open_container(Track *track, Error *error) {
-    av_log_set_level(AV_LOG_QUIET);
+    track->container = avformat_alloc_context();
+    if (!ffmpeg_allocated(track->container, error))
+        return false;
+    ffmpeg_silence(track->container, &track->quiet_class);
     char *url = formatted(error, "file:%s", track->path); // or a colon in the name would end a protocol's
     if (url && is_whole(track, avformat_open_input(&track->container, url, av_find_input_format("mp4"), NULL), error))
         is_whole(track, avformat_find_stream_info(track->container, NULL), error);
@@ -64,6 +68,7 @@ static bool open_track(Track *track, const char *path, enum AVMediaType type, Er
     track->decoder = avcodec_alloc_context3(codec);
     if (!ffmpeg_allocated(track->decoder, error))
         return false;
+    track->decoder->log_level_offset = FFMPEG_QUIET;
     track->decoder->pkt_timebase = track->stream->time_base;
     track->decoder->err_recognition = AV_EF_EXPLODE; // damage that was patched over would pass for a difference
     return is_whole(track, avcodec_parameters_to_context(track->decoder, parameters), error) &&

@@ -4,10 +4,9 @@
 
 #include <math.h>
 #include <openssl/evp.h>
-#include <stb_image_write.h>
 #include <stdlib.h>
 
-#include "media/png_write.h"
+#include "media/image.h"
 #include "runtime/json.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
@@ -28,7 +27,7 @@ enum {
     CLIP_BYTES = 48 * 1000 * 1000, // of all the frames' pictures, before base64
     SOUND_SAMPLES = 30 * 48000,
 };
-enum { LOSSLESS = 100, BEST_JPEG = 92, JPEG_STEP = 15 }; // above 90, stb keeps the colour at full resolution
+enum { LOSSLESS = QUALITY_PNG, BEST_JPEG = 92, JPEG_STEP = 15 }; // above 90, stb keeps the colour at full resolution
 
 int64_t page_pixels(Grid size) {
     return smaller(CLIP_PIXELS / size.frames, FRAME_PIXELS);
@@ -47,18 +46,11 @@ static cJSON *in_base64(const char *prefix, const void *data, int64_t bytes, Err
 
 // ---- Pictures
 
-static void append(void *stream, void *bytes, int count) {
-    fwrite(bytes, 1, (size_t)count, stream);
-}
-
 // As a data URL. Adds its size to `bytes`.
 static cJSON *encoded(const Image *image, int quality, int64_t *bytes, Error *error) {
     MemoryFile picture;
     FILE *file = memory_file_open(&picture);
-    int height = (int)image->height, width = (int)image->width;
-    bool written =
-        file && (quality == LOSSLESS ? print_png(file, image)
-                                     : stbi_write_jpg_to_func(append, file, width, height, 3, image->rgb, quality));
+    bool written = file && print_image(file, image, quality);
     char *data = memory_file_close(&picture, error);
     if (!written)
         out_of_memory(error);

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "media/png_write.h"
 #include "runtime/numbers.h"
 
 double gain_for(const Distance *distance) {

@@ -97,7 +97,6 @@ void publish_ladder(Ladder *ladder, const char *json, Results results, Error *er
         ladder->drafts.trace = write_traces(ladder, error);
     tell_progress(ladder, "report", true, error); // the last chance to cancel
 
-    output_end_streams(files, count, error);
     publish(&ladder->drafts, error);
     for (int i = 0; i < count; i++)
         output_end(&files[i], error);

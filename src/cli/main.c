@@ -90,6 +90,7 @@ int main(int count, char **arguments) {
     // A closed pipe or a file size limit is then a failed write, which is reported and cleaned up like any other.
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    ltx2_take_ffmpeg_log();
     int status = run_command(count, arguments);
     if (status != EXIT_DONE || (fflush(stdout) == 0 && !ferror(stdout)))
         return status;

@@ -1,13 +1,13 @@
 // Hands each frame to the outputs that were asked for, and sees that they appear together or not at all.
 #include "media/clip.h"
 
+#include <errno.h>
+#include <sndfile.h>
 #include <stdlib.h>
 
 #include "media/contact_sheet.h"
 #include "media/frames_folder.h"
 #include "media/mp4.h"
-#include "media/png_write.h"
-#include "media/wav.h"
 #include "runtime/numbers.h"
 
 struct ClipWriter {
@@ -44,19 +44,36 @@ bool clip_check_format(const ClipPaths *paths, const ClipFormat *format, Error *
     return !paths->mp4 || mp4_check_format(format, error);
 }
 
-bool clip_check_nvenc(const ClipFormat *format, Error *error) {
-    return mp4_check_nvenc(format, error);
-}
-
-bool clip_check_encoders(const ClipPaths *paths, const ClipFormat *format, int sample_rate, Error *error) {
-    return !paths->mp4 || mp4_check_encoders(format, sample_rate, error);
-}
-
 // x264 keeps the frames that it looks ahead to, those that it refers to, and one for each thread. Its figures are a
 // little above what libx264 164 was measured to take at 1920x1088: 20 bytes a pixel for one frame, and 167 at most.
+// A PNG frame is held up to three times: as pixels, filtered and compressed.
 int64_t clip_writer_bytes(const ClipPaths *paths, const ClipFormat *format) {
     int64_t x264 = paths->mp4 && format->route == X264_FROM_HOST ? smaller(20 + 10 * format->frames, 170) : 0;
-    return format->height * format->width * (x264 + (paths->frames_folder ? 3 : 0));
+    return format->height * format->width * (x264 + (paths->frames_folder ? 9 : 0));
+}
+
+// libsndfile's own words for a failed write or allocation come without the remedy.
+static void explain_wav(const OutputFile *file, int code, Error *error) {
+    if (errno)
+        output_fail(file, error);
+    fail(error, "cannot write %s: %s", file->path, sf_error_number(code));
+}
+
+static void wav_write(const OutputFile *file, const Sound *sound, Error *error) {
+    FILE *stream = output_open(file, error);
+    if (!stream)
+        return;
+    SF_INFO format = {.samplerate = sound->rate, .channels = 2, .format = SF_FORMAT_WAV | SF_FORMAT_PCM_16};
+    errno = 0;
+    SNDFILE *wav = sf_open_fd(fileno(stream), SFM_WRITE, &format, SF_FALSE);
+    if (wav)
+        sf_command(wav, SFC_SET_CLIPPING, NULL, SF_TRUE); // or a sample past full scale wraps round
+    if (!wav || sf_writef_float(wav, sound->samples, sound->count) != sound->count)
+        explain_wav(file, sf_error(wav), error);
+    int closing = wav ? sf_close(wav) : 0;
+    if (closing)
+        explain_wav(file, closing, error);
+    output_close(file, stream, error);
 }
 
 ClipWriter *clip_begin(const ClipPaths *paths, const ClipFormat *format, const Sound *sound, Error *error) {
@@ -119,10 +136,9 @@ void clip_end(ClipWriter *writer, Error *error) {
     if (!writer)
         return;
     clip_finish(writer, error);
-    OutputFile files[] = {writer->mp4_file, writer->wav_file, writer->sheet_file};
-    output_end_streams(files, COUNT(files), error);
-    for (int i = 0; i < COUNT(files); i++)
-        output_end(&files[i], error);
+    output_end(&writer->mp4_file, error);
+    output_end(&writer->wav_file, error);
+    output_end(&writer->sheet_file, error);
     frames_folder_end(writer->folder, error);
     free(writer->sheet.image.rgb);
     free(writer);

@@ -24,6 +24,10 @@ typedef struct {
     int rate; // an MP4 needs one that AAC has, such as 24000 or 48000
 } Sound;
 
+static inline int64_t wav_bytes(int64_t samples) {
+    return 44 + 4 * samples; // a header, and two channels of 16 bits
+}
+
 typedef struct ClipWriter ClipWriter;
 
 // Refuses an output that cannot be written, is misnamed, or needs an FFmpeg or an encoder that this build lacks.

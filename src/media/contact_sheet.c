@@ -1,7 +1,6 @@
 // Lays out a contact sheet and shrinks frames into it by averaging over area, so that fine detail does not alias.
 #include "media/contact_sheet.h"
 
-#include "media/png_write.h"
 #include "runtime/numbers.h"
 
 enum { MAX_CELL_SIDE = 480, GAP = 4 };

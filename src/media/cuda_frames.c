@@ -3,7 +3,7 @@
 #include "runtime/error.h"
 
 #if HAVE_FFMPEG
-#include "media/cuda_frames.h"
+#include "media/ffmpeg.h"
 
 #include <dlfcn.h>
 #include <libavutil/hwcontext.h>

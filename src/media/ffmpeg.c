@@ -20,8 +20,15 @@ bool ffmpeg_allocated(const void *pointer, Error *error) {
     return pointer && !failed(error);
 }
 
+// A container has no log_level_offset, but its class may name a field to serve as one. `opaque` is the user's own.
+void ffmpeg_silence(AVFormatContext *container, AVClass *quiet_class) {
+    *quiet_class = *container->av_class;
+    quiet_class->log_level_offset_offset = offsetof(AVFormatContext, opaque);
+    memcpy((void *)&container->opaque, &(int){FFMPEG_QUIET}, sizeof(int));
+    container->av_class = quiet_class;
+}
+
 const AVCodec *ffmpeg_find_encoder(const char *name, Error *error) {
-    av_log_set_level(AV_LOG_QUIET); // every use of FFmpeg starts here; x264 alone would print twenty lines
     const AVCodec *codec = avcodec_find_encoder_by_name(name);
     if (!codec)
         refuse(error, "this system's FFmpeg has no %s encoder. Install one that has it, such as Debian's or Ubuntu's",
@@ -34,7 +41,8 @@ AVCodecContext *ffmpeg_new_encoder(const char *name, Error *error) {
     if (failed(error))
         return NULL;
     AVCodecContext *encoder = avcodec_alloc_context3(codec);
-    ffmpeg_allocated(encoder, error);
+    if (ffmpeg_allocated(encoder, error))
+        encoder->log_level_offset = FFMPEG_QUIET;
     return encoder;
 }
 

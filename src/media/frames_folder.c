@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "media/png_write.h"
+#include "media/image.h"
 #include "runtime/text.h"
 
 struct FramesFolder {

@@ -1,8 +1,8 @@
 // Sets the two encoders up alike, and falls back from the GPU's to the CPU's.
-#include "runtime/error.h"
+#include "ltx2.h"
 
 #if HAVE_FFMPEG
-#include "media/h264.h"
+#include "media/ffmpeg.h"
 
 #include <errno.h>
 #include <libavcodec/bsf.h>
@@ -75,17 +75,19 @@ static _Thread_local char first_complaint[160];
 
 __attribute__((format(printf, 3, 0))) static void keep_first_complaint(void *source, int level, const char *format,
                                                                        va_list arguments) {
-    if (level > AV_LOG_WARNING || first_complaint[0])
+    if (level % FFMPEG_QUIET > AV_LOG_WARNING || first_complaint[0])
         return;
     vsnprintf(first_complaint, sizeof first_complaint, format, arguments);
     first_complaint[strcspn(first_complaint, "\n")] = '\0';
 }
 
+void ltx2_take_ffmpeg_log(void) {
+    av_log_set_callback(keep_first_complaint);
+}
+
 static void start_nvenc(AVCodecContext *encoder, Error *error) {
     first_complaint[0] = '\0';
-    av_log_set_callback(keep_first_complaint);
     int result = start_encoder(encoder);
-    av_log_set_callback(av_log_default_callback);
     if (result < 0)
         fail(error, "NVENC would not open: %s", first_complaint[0] ? first_complaint : av_err2str(result));
 }
@@ -142,5 +144,8 @@ AVFrame *h264_picture(const H264 *h264, const uint8_t *planes, Error *error) {
         planes += (int64_t)height * width;
     }
     return picture;
+}
+#else
+void ltx2_take_ffmpeg_log(void) {
 }
 #endif

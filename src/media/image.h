@@ -1,12 +1,16 @@
-// Conditioning images: from a file as a user saved it to the pixels that the video encoder takes.
+// Still pictures, in and out.
 #pragma once
 
-#include "runtime/error.h"
+#include <math.h>
+
+#include "media/output_file.h"
 
 typedef struct {
     uint8_t *rgb; // [height][width][3], sRGB, upright; for free()
     int64_t height, width;
 } Image;
+
+// ---- In: from a file as a user saved it to the pixels that the video encoder takes
 
 // Reads a PNG or JPEG, whatever its name. Leaves `image` zeroed if it fails.
 bool image_read(const char *path, Image *image, Error *error);
@@ -23,3 +27,19 @@ bool image_recompress(Image *image, int crf, Error *error);
 
 // Scales the image to cover height x width and crops its centre. Writes [height][width][3] in [-1, 1].
 void image_fit(const Image *image, int64_t height, int64_t width, float *pixels);
+
+// ---- Out
+
+// The nearest 8-bit code to a value in [0, 1]. A NaN becomes 0.
+static inline uint8_t colour_code(float value) {
+    return (uint8_t)lrintf(fminf(fmaxf(value, 0), 1) * 255);
+}
+
+void write_png(const OutputFile *file, const Image *image, Error *error);
+
+// For a picture that is mostly flat colour with faint noise, which this makes about half the size.
+void write_flat_png(const OutputFile *file, const Image *image, Error *error);
+
+// A quality below these is a JPEG's. False if memory failed; the stream remembers a write that did.
+enum { QUALITY_PNG = 100, QUALITY_FLAT_PNG };
+bool print_image(FILE *stream, const Image *image, int quality);

@@ -1,16 +1,267 @@
-// Tells what a file is from its first bytes, and hands it to a decoder or says why it cannot be used.
+// Reads an image. The file's first bytes choose a decoder, libpng or libjpeg, which fills in a Raster. That is then
+// made sRGB, by Little CMS, and upright, as libexif says.
 #include "media/image.h"
 
 #include <errno.h>
-#include <string.h>
+#include <jpeglib.h>
+#include <lcms2.h>
+#include <libexif/exif-data.h>
+#include <png.h>
+#include <setjmp.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
-#include "media/raster.h"
-#include "runtime/numbers.h"
+#include <jerror.h> // after jpeglib.h, whose version number decides the codes
 
-static bool starts_with(const char *bytes, const char *signature) {
-    return strncmp(bytes, signature, strlen(signature)) == 0;
+#include "runtime/numbers.h"
+#include "runtime/text.h"
+
+// The largest phone sensors make 200 million. FFmpeg's frames end at about 265 million.
+enum { MAX_MEGAPIXELS = 250 };
+
+// Each value is also the number of channels. JPEG stores inks inverted: 255 is none.
+typedef enum { GREY = 1, RGB = 3, INVERTED_CMYK = 4 } ColourModel;
+
+// An image as its file holds it: in its own colours, and perhaps on its side.
+typedef struct {
+    const char *path; // for messages
+    FILE *file;
+    Error *error;
+    bool header_only; // then the decoder stops once it knows the size and the colour model
+    uint8_t *pixels;  // [height][width][model]
+    int64_t height, width;
+    ColourModel model;
+    uint8_t *profile; // ICC, or NULL
+    unsigned profile_bytes;
+    int orientation; // EXIF's 1 to 8; any other value means upright
+} Raster;
+
+// False if there is nothing to fill.
+static bool raster_allocate(Raster *raster, int64_t height, int64_t width, ColourModel model) {
+    if (height * width > MAX_MEGAPIXELS * 1000000LL)
+        return refuse(raster->error, "%s is %lldx%lld, which is over the limit of %d megapixels. Scale it down",
+                      raster->path, (long long)width, (long long)height, MAX_MEGAPIXELS);
+    raster->height = height;
+    raster->width = width;
+    raster->model = model;
+    raster->pixels = raster->header_only ? NULL : allocate(raster->error, height * width * model);
+    return raster->pixels != NULL;
 }
+
+static void raster_refuse_damage(const Raster *raster, bool ended_early, const char *reason) {
+    blame_memory_first(raster->error);
+    if (ended_early)
+        refuse(raster->error, "%s is truncated. Copy or download it again", raster->path);
+    else
+        refuse(raster->error, "%s cannot be decoded (%s). Save it again as an ordinary PNG or JPEG", raster->path,
+               reason);
+}
+
+// `tiff` is EXIF data without its signature.
+static void raster_take_orientation(Raster *raster, const uint8_t *tiff, int64_t bytes) {
+    enum { SIGNATURE_BYTES = 6 };
+    uint8_t block[UINT16_MAX] = "Exif\0"; // libexif wants the signature, and reads no more than a JPEG segment holds
+    bytes = smaller(bytes, (int64_t)sizeof block - SIGNATURE_BYTES);
+    memcpy(block + SIGNATURE_BYTES, tiff, (size_t)bytes);
+    ExifData *exif = exif_data_new_from_data(block, (unsigned)(SIGNATURE_BYTES + bytes));
+    if (!exif)
+        return;
+    const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+    if (entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2)
+        raster->orientation = exif_get_short(entry->data, exif_data_get_byte_order(exif));
+    exif_data_unref(exif);
+}
+
+// ---- PNG. As in the official loader, alpha is dropped without blending and gamma is not applied. libpng's one-call
+// reader would do both, so this uses the longer interface.
+
+static void escape_png(png_structp decoder, const char *reason) {
+    const Raster *raster = png_get_error_ptr(decoder);
+    raster_refuse_damage(raster, feof(raster->file), reason);
+    png_longjmp(decoder, 1);
+}
+
+static void ignore_warning(png_structp decoder, const char *reason) {
+}
+
+static void take_metadata(png_structp decoder, png_infop info, Raster *raster) {
+    png_bytep data;
+    png_uint_32 bytes;
+    if (png_get_eXIf_1(decoder, info, &bytes, &data))
+        raster_take_orientation(raster, data, bytes);
+    char *name;
+    int compression;
+    if (!png_get_iCCP(decoder, info, &name, &compression, &data, &bytes))
+        return;
+    raster->profile = allocate(raster->error, bytes);
+    raster->profile_bytes = bytes;
+    if (raster->profile)
+        memcpy(raster->profile, data, bytes);
+}
+
+static void decode_png(png_structp decoder, png_infop info, Raster *raster) {
+    png_read_info(decoder, info);
+    ColourModel model = png_get_color_type(decoder, info) & PNG_COLOR_MASK_COLOR ? RGB : GREY;
+    if (!raster_allocate(raster, png_get_image_height(decoder, info), png_get_image_width(decoder, info), model))
+        return;
+    png_set_expand(decoder); // palettes, and greys of under 8 bits
+    png_set_strip_16(decoder);
+    png_set_strip_alpha(decoder);
+    int passes = png_set_interlace_handling(decoder);
+    png_read_update_info(decoder, info);
+    for (int pass = 0; pass < passes; pass++)
+        for (int64_t row = 0; row < raster->height; row++)
+            png_read_row(decoder, raster->pixels + row * raster->width * model, NULL);
+    png_read_end(decoder, info); // EXIF may follow the pixels
+    take_metadata(decoder, info, raster);
+}
+
+static void read_png(Raster *raster) {
+    png_structp decoder = png_create_read_struct(PNG_LIBPNG_VER_STRING, raster, escape_png, ignore_warning);
+    png_infop info = png_create_info_struct(decoder);
+    if (!info) {
+        out_of_memory(raster->error);
+    } else if (!setjmp(png_jmpbuf(decoder))) {
+        png_init_io(decoder, raster->file);
+        decode_png(decoder, info, raster);
+    }
+    png_destroy_read_struct(&decoder, &info, NULL);
+}
+
+// ---- JPEG. libjpeg reports an error by a jump out of the call that met it.
+
+enum { EXIF_MARKER = JPEG_APP0 + 1, PROFILE_MARKER = JPEG_APP0 + 2, WHOLE_SEGMENT = 0xffff };
+
+static void escape_jpeg(j_common_ptr decoder) {
+    longjmp(*(jmp_buf *)decoder->client_data, 1);
+}
+
+// Where the data runs out, libjpeg only warns and paints the rest grey. Its other warnings are common in good files.
+static void escape_if_pixels_are_lost(j_common_ptr decoder, int level) {
+    int code = decoder->err->msg_code;
+    if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)
+        escape_jpeg(decoder);
+}
+
+static void find_orientation(j_decompress_ptr decoder, Raster *raster) {
+    static const char signature[] = "Exif\0"; // XMP uses the same marker
+    for (jpeg_saved_marker_ptr segment = decoder->marker_list; segment && !raster->orientation; segment = segment->next)
+        if (segment->data_length > sizeof signature && memcmp(segment->data, signature, sizeof signature) == 0)
+            raster_take_orientation(raster, segment->data + sizeof signature,
+                                    (int64_t)(segment->data_length - sizeof signature));
+}
+
+static void decode_jpeg(j_decompress_ptr decoder, Raster *raster) {
+    jpeg_create_decompress(decoder);
+    jpeg_stdio_src(decoder, raster->file);
+    jpeg_save_markers(decoder, EXIF_MARKER, WHOLE_SEGMENT);
+    jpeg_save_markers(decoder, PROFILE_MARKER, WHOLE_SEGMENT);
+    jpeg_read_header(decoder, TRUE);
+    int channels = decoder->num_components;
+    if (channels != GREY && channels != RGB && channels != INVERTED_CMYK)
+        ERREXIT(decoder, JERR_CONVERSION_NOTIMPL);
+    if (!raster_allocate(raster, decoder->image_height, decoder->image_width, channels))
+        return;
+    find_orientation(decoder, raster);
+    jpeg_read_icc_profile(decoder, &raster->profile, &raster->profile_bytes);
+    jpeg_start_decompress(decoder);
+    while (decoder->output_scanline < decoder->output_height) {
+        JSAMPROW row = raster->pixels + decoder->output_scanline * raster->width * channels;
+        jpeg_read_scanlines(decoder, &row, 1);
+    }
+}
+
+// A function of its own, because the jump leaves the locals of setjmp()'s caller undefined.
+static bool decode_or_escape(j_decompress_ptr decoder, Raster *raster) {
+    if (setjmp(*(jmp_buf *)decoder->client_data))
+        return false;
+    decode_jpeg(decoder, raster);
+    return true;
+}
+
+static void read_jpeg(Raster *raster) {
+    jmp_buf landing;
+    struct jpeg_error_mgr errors;
+    struct jpeg_decompress_struct decoder = {.err = jpeg_std_error(&errors), .client_data = &landing};
+    errors.error_exit = escape_jpeg;
+    errors.emit_message = escape_if_pixels_are_lost;
+    if (!decode_or_escape(&decoder, raster)) {
+        char reason[JMSG_LENGTH_MAX];
+        errors.format_message((j_common_ptr)&decoder, reason);
+        raster_refuse_damage(raster, errors.msg_code == JWRN_JPEG_EOF, reason);
+    }
+    jpeg_destroy_decompress(&decoder);
+}
+
+// ---- To sRGB, and upright
+
+// NULL if there is no profile or it does not suit the pixels. The official loader then goes on without it too.
+static cmsHTRANSFORM transform_to_srgb(const Raster *raster) {
+    cmsHPROFILE own = raster->profile ? cmsOpenProfileFromMem(raster->profile, raster->profile_bytes) : NULL;
+    if (!own)
+        return NULL;
+    static const cmsUInt32Number layouts[] = {
+        [GREY] = TYPE_GRAY_8, [RGB] = TYPE_RGB_8, [INVERTED_CMYK] = TYPE_CMYK_8_REV};
+    cmsHPROFILE srgb = cmsCreate_sRGBProfile();
+    cmsHTRANSFORM transform = cmsCreateTransform(own, layouts[raster->model], srgb, TYPE_RGB_8, INTENT_PERCEPTUAL, 0);
+    cmsCloseProfile(srgb);
+    cmsCloseProfile(own);
+    return transform;
+}
+
+static void convert_without_profile(ColourModel model, const uint8_t *stored, uint8_t *rgb, int64_t pixels) {
+    for (int64_t x = 0; x < pixels; x++, stored += model) {
+        int light = model == INVERTED_CMYK ? stored[3] : 255; // what the black ink lets through
+        for (int channel = 0; channel < 3; channel++)
+            *rgb++ = (uint8_t)((stored[model == GREY ? 0 : channel] * light + 127) / 255);
+    }
+}
+
+// How a stored pixel's place becomes its upright one: first the transposition, then the mirrors.
+typedef struct {
+    bool transpose, mirror_x, mirror_y;
+} Turn;
+
+static Turn turn_for(int orientation) {
+    static const Turn turns[] = {
+        [2] = {.mirror_x = true},
+        [3] = {.mirror_x = true, .mirror_y = true},
+        [4] = {.mirror_y = true},
+        [5] = {.transpose = true},
+        [6] = {.transpose = true, .mirror_x = true},
+        [7] = {.transpose = true, .mirror_x = true, .mirror_y = true},
+        [8] = {.transpose = true, .mirror_y = true},
+    };
+    return turns[orientation < COUNT(turns) ? orientation : 1];
+}
+
+static void place_row(const Image *image, Turn turn, int64_t row, const uint8_t *rgb, int64_t columns) {
+    for (int64_t column = 0; column < columns; column++) {
+        int64_t x = turn.transpose ? row : column, y = turn.transpose ? column : row;
+        x = turn.mirror_x ? image->width - 1 - x : x;
+        y = turn.mirror_y ? image->height - 1 - y : y;
+        memcpy(image->rgb + (y * image->width + x) * 3, rgb + column * 3, 3);
+    }
+}
+
+static void convert(const Raster *raster, Image *image, uint8_t *rgb_row) {
+    Turn turn = turn_for(raster->orientation);
+    image->height = turn.transpose ? raster->width : raster->height;
+    image->width = turn.transpose ? raster->height : raster->width;
+    cmsHTRANSFORM transform = transform_to_srgb(raster);
+    for (int64_t row = 0; row < raster->height; row++) {
+        const uint8_t *stored = raster->pixels + row * raster->width * raster->model;
+        if (transform)
+            cmsDoTransform(transform, stored, rgb_row, (cmsUInt32Number)raster->width);
+        else
+            convert_without_profile(raster->model, stored, rgb_row, raster->width);
+        place_row(image, turn, row, rgb_row, raster->width);
+    }
+    if (transform)
+        cmsDeleteTransform(transform);
+}
+
+// ---- The file
 
 static FILE *open_image(const char *path, Error *error) {
     struct stat status;
@@ -31,43 +282,48 @@ static FILE *open_image(const char *path, Error *error) {
     return file;
 }
 
-static bool read_raster(Raster *raster, Error *error) {
+static void read_raster(Raster *raster) {
+    Error *error = raster->error;
     const char *path = raster->path;
-    FILE *file = open_image(path, error);
+    FILE *file = raster->file = open_image(path, error);
     if (!file)
-        return false;
+        return;
     char head[32] = {0};
     errno = 0;
     if (fread(head, 1, sizeof head, file) == 0 || fseek(file, 0, SEEK_SET) != 0)
         fail(error, "cannot read the image %s: %s", path, strerror(errno));
-    else if (starts_with(head, "\x89PNG"))
-        raster_read_png(raster, file, error);
-    else if (starts_with(head, "\xff\xd8"))
-        raster_read_jpeg(raster, file, error);
-    else if (starts_with(head, "version https://git-lfs"))
+    else if (has_prefix(head, "\x89PNG"))
+        read_png(raster);
+    else if (has_prefix(head, "\xff\xd8"))
+        read_jpeg(raster);
+    else if (has_prefix(head, "version https://git-lfs"))
         refuse(error, "%s is a Git LFS pointer. Run `git lfs pull` to fetch the image", path);
     else
         refuse(error, "%s is neither PNG nor JPEG, whatever its name says. Convert it to one of those", path);
     fclose(file);
-    return true;
 }
 
 // In bytes a pixel: the raster lives beside the RGB image, or beside a progressive JPEG's 16-bit coefficients. The
 // round trip through x264 was measured to take 15 at 4000x3000, the image included.
 ImageBytes image_bytes(const char *path, int crf, Error *error) {
     enum { RECOMPRESSING = 16 };
-    Raster raster = {.path = path, .header_only = true};
-    read_raster(&raster, error);
+    Raster raster = {.path = path, .error = error, .header_only = true};
+    read_raster(&raster);
     int64_t pixels = raster.height * raster.width, channels = raster.model;
     return (ImageBytes){pixels * RGB, pixels * (crf ? RECOMPRESSING : channels + larger(RGB, 2 * channels))};
 }
 
 bool image_read(const char *path, Image *image, Error *error) {
-    *image = (Image){0};
-    Raster raster = {.path = path};
-    if (!read_raster(&raster, error))
-        return false;
-    raster_to_image(&raster, image, error);
-    blame_memory_first(error); // the libraries would do without the orientation or the colour profile, and say nothing
+    Raster raster = {.path = path, .error = error};
+    read_raster(&raster);
+    uint8_t *rgb_row = failed(error) ? NULL : allocate(error, raster.width * 3);
+    *image = (Image){rgb_row ? allocate(error, raster.height * raster.width * 3) : NULL, 0, 0};
+    if (image->rgb) {
+        convert(&raster, image, rgb_row);
+        blame_memory_first(error); // the libraries would do without the orientation or the profile, and say nothing
+    }
+    free(rgb_row);
+    free(raster.pixels);
+    free(raster.profile);
     return !failed(error);
 }

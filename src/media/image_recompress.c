@@ -50,6 +50,8 @@ static AVFrame *decode(AVPacket *packet, Error *error) {
         return NULL;
     const char *doing = "decode H.264";
     AVCodecContext *decoder = avcodec_alloc_context3(avcodec_find_decoder(AV_CODEC_ID_H264));
+    if (decoder)
+        decoder->log_level_offset = FFMPEG_QUIET;
     AVFrame *picture = av_frame_alloc();
     bool decoded = ffmpeg_allocated(decoder, error) && ffmpeg_allocated(picture, error) &&
                    ffmpeg_ok(avcodec_open2(decoder, NULL, NULL), doing, error) &&

@@ -3,12 +3,11 @@
 
 #if HAVE_FFMPEG
 #include <errno.h>
-#include <libavformat/avformat.h>
 #include <libavutil/channel_layout.h>
 #include <libavutil/opt.h>
 #include <math.h>
 
-#include "media/h264.h"
+#include "media/ffmpeg.h"
 #include "runtime/numbers.h"
 
 enum { MAX_FRAME_RATE = 1000 };
@@ -28,6 +27,7 @@ typedef struct {
 
 struct Mp4 {
     AVFormatContext *container;
+    AVClass quiet_class;
     H264 h264; // owns the video track's encoder
     Track video, audio;
     AVPacket *packet;
@@ -88,11 +88,13 @@ static bool try_route(ClipFormat format, VideoRoute route, Error *error) {
     return opens;
 }
 
-bool mp4_check_nvenc(const ClipFormat *format, Error *error) {
+bool clip_check_nvenc(const ClipFormat *format, Error *error) {
     return try_route(*format, NVENC_ONLY, error);
 }
 
-bool mp4_check_encoders(const ClipFormat *format, int sample_rate, Error *error) {
+bool clip_check_encoders(const ClipPaths *paths, const ClipFormat *format, int sample_rate, Error *error) {
+    if (!paths->mp4)
+        return true;
     AVCodecContext *aac = open_aac(sample_rate, error);
     avcodec_free_context(&aac);
     return !failed(error) && (format->route == NVENC_ONLY || try_route(*format, X264_FROM_HOST, error));
@@ -126,6 +128,7 @@ static bool open_tracks(Mp4 *mp4, const ClipFormat *format, const Sound *sound, 
 
 static bool write_header(Mp4 *mp4, const char *prompt, Error *error) {
     AVFormatContext *container = mp4->container;
+    ffmpeg_silence(container, &mp4->quiet_class); // or it logs a line for every file
     // faststart moves the index to the front, so that a browser can play the clip while it downloads.
     return wrote(mp4, av_opt_set(container->priv_data, "movflags", "+faststart", 0), error) &&
            wrote(mp4, av_dict_set(&container->metadata, "comment", prompt, 0), error) &&
@@ -233,5 +236,42 @@ void mp4_end(Mp4 *mp4, Error *error) {
     av_packet_free(&mp4->packet);
     free(mp4->samples);
     free(mp4);
+}
+#else
+// Without FFmpeg the checks refuse, so no MP4 is ever begun.
+bool mp4_check(Error *error) {
+    return refuse(error, "this build has no FFmpeg, which writes MP4. Ask for PNG frames and a WAV instead, or install "
+                         "FFmpeg's development packages and build again");
+}
+
+bool mp4_check_format(const ClipFormat *format, Error *error) {
+    return mp4_check(error);
+}
+
+bool clip_check_nvenc(const ClipFormat *format, Error *error) {
+    return mp4_check(error);
+}
+
+bool clip_check_encoders(const ClipPaths *paths, const ClipFormat *format, int sample_rate, Error *error) {
+    return !paths->mp4 || mp4_check(error);
+}
+
+Mp4 *mp4_begin(const OutputFile *file, const ClipFormat *format, const Sound *sound, Error *error) {
+    mp4_check(error);
+    return NULL;
+}
+
+void mp4_add_frame(Mp4 *mp4, int64_t index, const uint8_t *planes, Error *error) {
+}
+
+const char *mp4_encoder(const Mp4 *mp4) {
+    return NULL;
+}
+
+const char *mp4_why_not_nvenc(const Mp4 *mp4) {
+    return NULL;
+}
+
+void mp4_end(Mp4 *mp4, Error *error) {
 }
 #endif

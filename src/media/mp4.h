@@ -8,8 +8,6 @@ typedef struct Mp4 Mp4;
 
 bool mp4_check(Error *error);
 bool mp4_check_format(const ClipFormat *format, Error *error);
-bool mp4_check_nvenc(const ClipFormat *format, Error *error);
-bool mp4_check_encoders(const ClipFormat *format, int sample_rate, Error *error);
 
 // Whatever this returns goes to mp4_end(), even if it set the error.
 Mp4 *mp4_begin(const OutputFile *file, const ClipFormat *format, const Sound *sound, Error *error);

@@ -104,6 +104,8 @@ void output_forget(OutputFile *file) {
     free(file->path);
     free(file->temporary);
     free(file->obstacle);
+    if (file->folder > 0)
+        close(file->folder);
     *file = (OutputFile){0};
 }
 
@@ -113,9 +115,14 @@ static void discard(OutputFile *file) {
     output_forget(file);
 }
 
+// The user may rename the folder while we write. A path through a descriptor of the folder follows it, if there is
+// /proc.
 static bool keep_names(OutputFile *file, const char *target, const char *temporary, Error *error) {
+    char path[PATH_MAX];
+    file->folder = real_folder_of(temporary, path) ? open(path, O_PATH | O_CLOEXEC) : -1;
+    snprintf(path, sizeof path, "/proc/self/fd/%d/%s", file->folder, file_name(temporary));
+    file->temporary = formatted(error, "%s", access(path, F_OK) == 0 ? path : temporary);
     file->path = formatted(error, "%s", target);
-    file->temporary = formatted(error, "%s", temporary);
     if (!failed(error))
         return true;
     remove(temporary);
@@ -271,36 +278,35 @@ void output_keep(const OutputFile *file, const char *why, Error *error) {
     do
         snprintf(kept, sizeof kept, "%.*s/kept-%d-%s", folder_length, file->temporary, ++number, file_name(file->path));
     while (lstat(kept, &(struct stat){0}) == 0);
-    const char *place = rename(file->temporary, kept) == 0 ? kept : file->temporary;
-    APPEND(error->message, "%s%.700s next time. The finished output is kept as %.1000s",
-           failed(error) ? ". Also, " : "", why, place);
+    char place[PATH_MAX];
+    bool exists = realpath(rename(file->temporary, kept) == 0 ? kept : file->temporary, place);
+    APPEND(error->message, "%s%.700s next time. ", failed(error) ? ". Also, " : "", why);
+    if (exists)
+        APPEND(error->message, "The finished output is kept as %.1000s", place);
+    else
+        APPEND(error->message, "It was written as %s, which has been moved or removed", file_name(file->temporary));
     error->status = STATUS_MISPLACED;
 }
 
-// A rename takes no room and no memory, so files that are to appear together seldom fail between one and the next.
-static void move_into_place(OutputFile *file, Error *error) {
-    if (file->obstacle) {
-        output_keep(file, file->obstacle, error);
-    } else if (rename(file->temporary, file->path) != 0) {
-        Error why = {0};
-        fail_to_write(&why, file->path);
-        output_keep(file, why.message, error);
-    }
-    output_forget(file);
+static void move_into_place(const OutputFile *file, Error *error) {
+    if (file->obstacle)
+        fail(error, "%s", file->obstacle);
+    else if (file->is_stream)
+        send_copy(file, error);
+    else if (rename(file->temporary, file->path) != 0)
+        fail_to_write(error, file->path);
 }
 
 void output_end(OutputFile *file, Error *error) {
-    if (file->is_stream && work_is_whole(error))
-        send_copy(file, error);
-    else if (file->temporary && work_is_whole(error))
-        move_into_place(file, error);
-    discard(file);
-}
-
-void output_end_streams(OutputFile *files, int count, Error *error) {
-    for (int i = 0; i < count; i++)
-        if (files[i].is_stream)
-            output_end(&files[i], error);
+    Error why = {0};
+    if (file->temporary && work_is_whole(error))
+        move_into_place(file, &why);
+    if (failed(&why)) {
+        output_keep(file, why.message, error);
+        output_forget(file);
+    } else {
+        discard(file);
+    }
 }
 
 // ---- Checking. Each check does the real thing and undoes it, since permission bits tell only part of the story.

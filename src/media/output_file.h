@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 
-#include "media/output_name.h"
 #include "runtime/error.h"
 
 typedef struct {
@@ -12,7 +11,25 @@ typedef struct {
     char *temporary; // write here: always an ordinary file, by its absolute path
     bool is_stream;  // the target is a device, a pipe or standard output, and is sent a copy in place of the rename
     char *obstacle;  // why the target could not be written when the file was begun, or NULL
+    int folder;      // a descriptor of the temporary's folder
 } OutputFile;
+
+typedef enum {
+    AS_MP4,
+    AS_WAV,
+    AS_PNG,
+    AS_SVG,
+    AS_HTML,
+    AS_MARKDOWN,
+    AS_JSON,
+    AS_JSON_LINES,
+    AS_SAFETENSORS,
+    AS_FOLDER,
+} OutputFormat;
+
+// Other programs go by the extension, so this refuses one that promises another format.
+// A name that promises nothing, such as "clip", "clip.tmp" or "/dev/stdout", suits every format.
+bool output_check_name(const char *path, OutputFormat format, Error *error);
 
 // Refuses a path that could not be written, and leaves nothing behind. For use before the long work.
 bool output_check(const char *path, Error *error);
@@ -53,13 +70,10 @@ static inline bool work_is_whole(const Error *error) {
     return !failed(error) || error->status == STATUS_MISPLACED;
 }
 
-// Moves the file into place or, if the work is not whole, removes it. Does nothing to a zeroed OutputFile.
+// Moves the file into place or, if the work is not whole, removes it. If the target refuses it, it is kept as below.
+// Does nothing to a zeroed OutputFile.
 void output_end(OutputFile *file, Error *error);
 
 // Keeps a finished temporary that could not be moved into place, and adds to `error` why, and where it is.
 void output_keep(const OutputFile *file, const char *why, Error *error);
 void output_forget(OutputFile *file); // frees it, and touches no file
-
-// Ends those of some files that are streams. A stream may still refuse its bytes, which a rename will not, so among
-// files that are to appear together the streams go first.
-void output_end_streams(OutputFile *files, int count, Error *error);

@@ -1,7 +1,7 @@
-#include "media/output_name.h"
+// A file is what its name says: which extensions suit which format.
+#include "media/output_file.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 // In these lists each extension has a space on both sides. A format's first is the one to suggest.

@@ -10,7 +10,6 @@
 #include "bench/instruments/timeline.h"
 #include "devices/port/port.h"
 #include "generate.h"
-#include "media/wav.h"
 #include "runtime/counters.h"
 #include "runtime/numbers.h"
 #include "setup/devices.h"
