@@ -6,6 +6,7 @@
 #include "bench/compare/parting.h"
 #include "bench/compare/table.h"
 #include "media/frames_folder.h"
+#include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "setup/job.h"
@@ -53,7 +54,7 @@ typedef struct {
 } Progress;
 
 static void tell(const Ltx2Compare *options, Ltx2Progress progress, Error *error) {
-    if (options->on_progress && !failed(error) && !options->on_progress(&progress, options->context))
+    if (options->on_progress && !failed(error) && !CALL_HOST(options->on_progress(&progress, options->context)))
         cancel(error);
 }
 
@@ -92,6 +93,7 @@ static Ltx2Distance public_distance(const Distance *distance) {
 }
 
 Ltx2Status ltx2_compare(const Ltx2Compare *options, Ltx2Distance *distance, char **table, Ltx2Error *public_error) {
+    IN_C_LOCALE;
     Error error = {0};
     Footage a, b;
     Table text = {0};
@@ -154,6 +156,7 @@ static Ltx2Parting public_parting(const Parting *found) {
 }
 
 Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *parting, char **table, Ltx2Error *public_error) {
+    IN_C_LOCALE;
     Error error = {0};
     OpLog logs[RUNS];
     Table text = {0};

@@ -5,6 +5,7 @@
 #include "bench/compare/op_log.h"
 #include "bench/compare/table.h"
 #include "bench/instruments/op_pattern.h"
+#include "runtime/locale.h"
 #include "setup/job.h"
 
 enum { DEFAULT_COLUMNS = 4, MAX_COLUMNS = 1 << 16 };
@@ -170,6 +171,7 @@ static void check_options(const Ltx2OpListing *options, Error *error) {
 }
 
 Ltx2Status ltx2_list_ops(const Ltx2OpListing *options, char **table, Ltx2Error *public_error) {
+    IN_C_LOCALE;
     Error error = {0};
     OpLog log;
     Table text;

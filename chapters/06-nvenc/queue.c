@@ -3,9 +3,12 @@
 
 #include <time.h>
 
+#include "runtime/locale.h"
+
 enum { SECOND = 1000000000, MOMENT = SECOND / 20 }; // in nanoseconds
 
 static void *consume_frames(void *context) {
+    IN_C_LOCALE;
     FrameQueue *queue = context;
     Error error = {0};
     pthread_mutex_lock(&queue->lock);

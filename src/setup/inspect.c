@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "setup/folder.h"
@@ -57,7 +58,12 @@ static void count_values(const Safetensors *file, Ltx2Checkpoint *checkpoint) {
                100.0 * (double)values[type] / (double)larger(checkpoint->parameters, 1));
 }
 
+const char *ltx2_version(void) {
+    return LTX2_VERSION;
+}
+
 Ltx2Status ltx2_inspect(const char *path, Ltx2Checkpoint *checkpoint, Ltx2Error *public_error) {
+    IN_C_LOCALE;
     Error error = {0};
     *checkpoint = (Ltx2Checkpoint){0};
     Checkpoint *file = open_file_or_gemma(path, &error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "devices/port/port.h"
+#include "runtime/locale.h"
 #include "runtime/text.h"
 #include "setup/devices.h"
 #include "setup/job.h"
@@ -72,10 +73,10 @@ static void announce(const Conformance *test, OpKind kind, int trial, double fra
     const Ltx2Conformance *options = &test->options;
     char *command = options->on_trial ? rerun_command(test, kind, trial, error) : NULL;
     if (command)
-        options->on_trial(command, options->context);
+        CALL_HOST(options->on_trial(command, options->context));
     free(command);
     if (options->on_progress &&
-        !options->on_progress(&(Ltx2Progress){op_name(kind), fraction, false}, options->context))
+        !CALL_HOST(options->on_progress(&(Ltx2Progress){op_name(kind), fraction, false}, options->context)))
         cancel(error);
 }
 
@@ -104,7 +105,7 @@ static void run_cases(Conformance *test, Device *device, Device *reference, Erro
 
 static void write_results(const Conformance *test, Error *error) {
     const Ltx2Conformance *options = &test->options;
-    if (options->on_progress && !options->on_progress(&(Ltx2Progress){"report", 1, true}, options->context))
+    if (options->on_progress && !CALL_HOST(options->on_progress(&(Ltx2Progress){"report", 1, true}, options->context)))
         cancel(error);
     if (!options->report || failed(error))
         return;
@@ -155,6 +156,7 @@ static char *run_test(Conformance *test, Error *error) {
 
 Ltx2Status ltx2_conformance(const Ltx2Conformance *options, Ltx2Verdicts *verdicts, char **table,
                             Ltx2Error *public_error) {
+    IN_C_LOCALE;
     Error error = {0};
     Conformance *test = allocate(&error, sizeof *test);
     char *text = NULL;
