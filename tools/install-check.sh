@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the last commit as users would, from its archive and from a git URL, deletes the source, and uses what is
 # left from another folder. This checkout's own build is installed too, since only it may have the cuda device, which
-# takes too long to compile three times. All must make the same clip. It needs git and FFmpeg's libraries.
+# takes too long to compile three times. All must make the same clip. It needs git, Python and FFmpeg.
 set -eu
 
 checkout=$(pwd -P)
@@ -9,7 +9,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'exit 1' HUP INT TERM
 MAKE=${MAKE:-make}
-unset DESTDIR LIBDIR libdir
+unset DESTDIR LIBDIR libdir LD_LIBRARY_PATH
 
 fail() {
     echo "check-install: $*" >&2
@@ -36,6 +36,18 @@ use() (
     ./clip "a red ball bouncing" library.mp4 >printed 2>warnings || fail "the example failed: $(cat warnings)"
     grep -q '^library.mp4: 25 frames of 128x128' printed || fail "the example printed: $(cat printed)"
     cmp program.mp4 library.mp4 || fail "the program and the library made different clips"
+    eval "cc clip.c $(pkg-config --cflags --libs ltx2 | sed 's/-lltx2/-l:libltx2.a/') -o static" ||
+        fail "the static library does not link"
+
+    ! nm -D --defined-only "$prefix/lib/libltx2.so" | grep -v ' ltx2_' || fail "the shared library exports other names"
+    python3 - "$prefix" "$(pkg-config --modversion ltx2)" <<'END' || fail "the shared library fails in Python"
+import ctypes, sys
+prefix, version = sys.argv[1:]
+library = ctypes.CDLL(f"{prefix}/lib/libltx2.so")
+library.ltx2_version.restype = ctypes.c_char_p
+assert library.ltx2_version().decode() == version
+assert ctypes.string_at(library.ltx2_pocket_folder).decode() == f"{prefix}/share/ltx2/pocket"
+END
 
     [ -e "$work/first.mp4" ] || cp program.mp4 "$work/first.mp4"
     cmp program.mp4 "$work/first.mp4" || fail "two installations made different clips"
@@ -63,5 +75,5 @@ mv "$work/packaged/share/ltx2/pocket" "$work/moved"
 mv "$work/moved" "$work/packaged/share/ltx2/pocket"
 
 "$MAKE" uninstall PREFIX="$work/packaged" >/dev/null
-[ -z "$(find "$work/packaged" -type f)" ] || fail "make uninstall left $(find "$work/packaged" -type f)"
+[ -z "$(find "$work/packaged" ! -type d)" ] || fail "make uninstall left $(find "$work/packaged" ! -type d)"
 echo "passed   uninstall"

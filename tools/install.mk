@@ -1,7 +1,5 @@
 # make install, uninstall and dist. docs/installing.md describes them.
 
-VERSION := $(shell sed -n 's/^.define LTX2_VERSION "\(.*\)"/\1/p' src/ltx2.h)
-
 .PHONY: install run-install uninstall dist check-install check-minimal
 # A packager's build, which gives DESTDIR, must not change the system.
 install: ## install the program, the library and the pocket model in PREFIX
@@ -11,8 +9,8 @@ install: ## install the program, the library and the pocket model in PREFIX
 
 # Make passes PREFIX, DESTDIR and LIBDIR on in the environment, where no shell can take their spaces apart.
 run-install: all
-	BUILD='$(BUILD)' VERSION=$(VERSION) CC='$(CC) $(CFLAGS)' AR='$(AR)' LDFLAGS='$(LDFLAGS)' LIBS='$(LIBS)' \
-		COMMAND_LINE='$(COMMAND_LINE)' PORT_HEADERS='$(PORT_HEADERS)' tools/install.sh install
+	BUILD='$(BUILD)' VERSION=$(VERSION) SONAME=$(SONAME) CC='$(CC) $(CFLAGS) $(PIC)' AR='$(AR)' LDFLAGS='$(LDFLAGS)' \
+		LIBS='$(LIBS)' COMMAND_LINE='$(COMMAND_LINE)' PORT_HEADERS='$(PORT_HEADERS)' tools/install.sh install
 
 uninstall: ## remove an installation from PREFIX
 	tools/install.sh uninstall

@@ -32,13 +32,14 @@ must_be_writable() {
     fi
 }
 
-# The library and the program again, with the pocket model's new path.
+# The libraries and the program again, with the pocket model's new path.
+# shellcheck disable=SC2086 # lists of words
 relink() {
     pocket/folder.sh "$pocket" >"$work/pocket-folder.c"
     $CC -c -o "$work/pocket-folder.o" "$work/pocket-folder.c"
     cp "$BUILD/libltx2.a" "$work"
     $AR rs "$work/libltx2.a" "$work/pocket-folder.o"
-    # shellcheck disable=SC2086 # lists of words
+    $CC $LDFLAGS -shared -Wl,-soname,"$SONAME" -o "$work/$SONAME" "$BUILD/libltx2.o" "$work/pocket-folder.o" $LIBS
     $CC $LDFLAGS -o "$work/ltx2" $COMMAND_LINE "$work/libltx2.a" $LIBS
 }
 
@@ -46,8 +47,13 @@ for_pkg_config() {
     printf %s "$1" | sed "s/[\\\\ \"'#]/\\\\&/g"
 }
 
-# The library is static, so what it needs is in Libs and not in Libs.private.
+# -lltx2 finds the shared library, so a program must remember its folder, unless the loader looks there anyway. What the
+# static library needs is in Libs too, so that the same flags link either.
 describe() {
+    case $libdir in
+    /usr/lib | /usr/lib64 | /usr/lib/*-linux-*) rpath= ;;
+    *) rpath="-Wl,-rpath,\${libdir}" ;;
+    esac
     cat >"$work/ltx2.pc" <<END
 prefix=$(for_pkg_config "$prefix")
 libdir=$(for_pkg_config "$libdir")
@@ -57,7 +63,7 @@ Name: ltx2
 Description: The LTX-2 text-to-video-with-sound pipeline
 Version: $VERSION
 Cflags: -I\${includedir}
-Libs: -L\${libdir} -lltx2 $LIBS
+Libs: -L\${libdir} $rpath -lltx2 $LIBS
 END
     cat >"$work/ltx2-port.pc" <<END
 prefix=$(for_pkg_config "$prefix")
@@ -95,6 +101,7 @@ install_all() {
     describe
     stage 755 "$prefix/bin" "$work/ltx2"
     stage 644 "$libdir" "$work/libltx2.a"
+    stage 755 "$libdir" "$work/$SONAME"
     stage 644 "$libdir/pkgconfig" "$work"/*.pc
     stage 644 "$prefix/include" src/ltx2.h
     for header in $PORT_HEADERS; do
@@ -104,6 +111,7 @@ install_all() {
     stage 644 "$prefix/share/doc/ltx2" NOTICE.md examples/clip.c
     stage 644 "$prefix/share/doc/ltx2/device" examples/device/Makefile examples/device/mine.c
     while IFS= read -r file; do mv -f "$file.new" "$file"; done <"$work/staged"
+    ln -sf "$SONAME" "$root$libdir/libltx2.so"
 
     echo "Installed ltx2 $VERSION in $root$prefix"
     case $root:$PATH: in
@@ -125,6 +133,7 @@ remove() {
 uninstall_all() {
     remove "$prefix/bin/ltx2" PREFIX
     remove "$libdir/libltx2.a" "PREFIX and LIBDIR"
+    rm -f "$root$libdir"/libltx2.so "$root$libdir"/libltx2.so.*
     rm -f "$root$prefix/include/ltx2.h" "$root$libdir/pkgconfig/ltx2.pc" "$root$libdir/pkgconfig/ltx2-port.pc"
     rm -rf "$root$prefix/include/ltx2" "$root$pocket" "$root$prefix/share/doc/ltx2"
     rmdir "$root$prefix/share/ltx2" 2>/dev/null || true
