@@ -10,6 +10,7 @@
 #include "bench/ladder/take.h"
 #include "media/mp4.h"
 #include "runtime/json.h"
+#include "runtime/locale.h"
 #include "runtime/text.h"
 #include "setup/job.h"
 
@@ -168,6 +169,7 @@ char *ladder_run(Ladder *ladder, Error *error) {
 }
 
 Ltx2Status ltx2_ladder(const Ltx2Job *job, const Ltx2Ladder *options, char **table, Ltx2Error *public_error) {
+    IN_C_LOCALE;
     Error error = {0};
     Ladder ladder;
     char *text = ladder_open(&ladder, job, options, &error) ? ladder_run(&ladder, &error) : NULL;

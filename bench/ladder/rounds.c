@@ -7,6 +7,7 @@
 #include "bench/instruments/timeline.h"
 #include "bench/ladder/take.h"
 #include "runtime/counters.h"
+#include "runtime/locale.h"
 #include "runtime/text.h"
 #include "setup/job.h"
 
@@ -21,7 +22,8 @@ static bool pass_progress(const Ltx2Progress *progress, void *context) {
 
 void tell_progress(const Ladder *ladder, const char *stage, bool writing, Error *error) {
     Ltx2Progress progress = {stage, (double)ladder->runs_done / ladder->runs, writing};
-    if (ladder->job.on_progress && !failed(error) && !ladder->job.on_progress(&progress, ladder->job.context))
+    if (ladder->job.on_progress && !failed(error) &&
+        !CALL_HOST(ladder->job.on_progress(&progress, ladder->job.context)))
         cancel(error);
 }
 

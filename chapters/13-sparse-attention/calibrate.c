@@ -8,6 +8,7 @@
 #include "chapters/13-sparse-attention/settings.h"
 #include "runtime/counters.h"
 #include "runtime/json.h"
+#include "runtime/locale.h"
 #include "setup/job.h"
 #include "setup/offers.h"
 #include "setup/rehearsal.h"
@@ -167,7 +168,8 @@ static void calibrate(const Calibration *calibration, int dense_count, Ltx2Calib
     }
     Drafts drafts;
     Ltx2Report report = run_plan(plan, seconds_now(), NULL, NULL, &drafts, error);
-    if (!failed(error) && job->on_progress && !job->on_progress(&(Ltx2Progress){"report", 1, true}, job->context))
+    if (!failed(error) && job->on_progress &&
+        !CALL_HOST(job->on_progress(&(Ltx2Progress){"report", 1, true}, job->context)))
         cancel(error);
     if (!failed(error)) {
         *result = (Ltx2Calibration){layers, dense_count ? dense_count : default_dense_count(layers),
@@ -180,6 +182,7 @@ static void calibrate(const Calibration *calibration, int dense_count, Ltx2Calib
 }
 
 Ltx2Status ltx2_calibrate(const Ltx2Job *job, int dense_count, Ltx2Calibration *result, Ltx2Error *public_error) {
+    IN_C_LOCALE;
     Error error = {0};
     Harms harms = {0};
     Calibration calibration = {.harms = &harms};

@@ -5,6 +5,7 @@
 
 #include "devices/port/port.h"
 #include "runtime/counters.h"
+#include "runtime/locale.h"
 #include "setup/job.h"
 #include "weights/integrity.h"
 
@@ -71,7 +72,7 @@ void report_progress(Run *run) {
     Ltx2Progress progress = {stage_name(run->rehearses ? STAGE_LOAD : run->stage),
                              run->total_work > 0 ? fmin(work_done(run) / run->total_work, 1) : 0,
                              (run->writing && !run->rehearses) || job->dump_ops};
-    if (!job->on_progress(&progress, job->context))
+    if (!CALL_HOST(job->on_progress(&progress, job->context)))
         cancel(run->error);
 }
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "model/video_vae.h"
+#include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "setup/presets.h"
@@ -21,7 +22,7 @@ void warn(const Ltx2Job *job, const char *format, ...) {
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     if (job->on_warning)
-        job->on_warning(message, job->context);
+        CALL_HOST(job->on_warning(message, job->context));
 }
 
 // The first choice is the default.

@@ -7,6 +7,7 @@
 #include "media/frames_folder.h"
 #include "media/output_file.h"
 #include "model/gemma.h"
+#include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "setup/devices.h"
 #include "setup/job.h"
@@ -17,7 +18,8 @@ enum { DEFAULT_FRAMES = 121 };
 
 bool report_loading(const Plan *plan, bool writing, Error *error) {
     const Ltx2Job *job = &plan->job;
-    if (job->on_progress && !failed(error) && !job->on_progress(&(Ltx2Progress){"load", 0, writing}, job->context))
+    if (job->on_progress && !failed(error) &&
+        !CALL_HOST(job->on_progress(&(Ltx2Progress){"load", 0, writing}, job->context)))
         cancel(error);
     return !failed(error);
 }

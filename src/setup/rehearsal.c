@@ -11,6 +11,7 @@
 #include "devices/port/port.h"
 #include "generate.h"
 #include "runtime/counters.h"
+#include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "setup/devices.h"
 #include "setup/job.h"
@@ -218,12 +219,8 @@ Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, 
     return report;
 }
 
-// A pipe or a device may still refuse its bytes, which a rename will not, so those go first.
 void publish(Drafts *drafts, Error *error) {
     OutputFile *files[] = {&drafts->dump, &drafts->ops, &drafts->trace, &drafts->report};
-    for (int i = 0; i < COUNT(files); i++)
-        if (files[i]->is_stream)
-            output_end(files[i], error);
     clip_end(drafts->clip, error);
     for (int i = 0; i < COUNT(files); i++)
         output_end(files[i], error);
@@ -244,6 +241,7 @@ static Ltx2Report generate(const Plan *plan, double began, Error *error) {
 }
 
 Ltx2Status ltx2_generate(const Ltx2Job *job, Ltx2Report *report, Ltx2Error *public_error) {
+    IN_C_LOCALE;
     double began = seconds_now();
     Error error = {0};
     Ltx2Report figures = {0};
