@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "bench/ladder/statistics.h"
-#include "chapters/chapters.h"
 #include "model/video_vae.h"
+#include "pipelines/chapter.h"
 #include "runtime/numbers.h"
 #include "weights/synthetic.h"
 

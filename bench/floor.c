@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "generate.h"
+#include "pipelines/stages.h"
 
 const Card H100 = {"H100 SXM", "sm_90", 66.9e12, 989.4e12, 1978.9e12, 0, 3.35e12};
 const Card H200 = {"H200 SXM", "sm_90", 66.9e12, 989.4e12, 1978.9e12, 0, 4.8e12};

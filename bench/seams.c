@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "bench/ladder/statistics.h"
-#include "chapters/chapters.h"
 #include "model/video_vae.h"
+#include "pipelines/chapter.h"
 #include "runtime/counters.h"
 
 enum { ROUNDS = 15 };

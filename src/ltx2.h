@@ -8,8 +8,10 @@
 //     if (ltx2_generate(&job, NULL, &error) != LTX2_OK)
 //         fprintf(stderr, "%s\n", error.message);
 //
-// The library prints nothing, never exits and keeps no state between calls. Later releases add fields to these
-// structs, so start from ltx2_default_job() and set fields by name.
+// The library prints nothing, never exits, and keeps nothing between calls but what is in an Ltx2Engine. Later
+// releases add fields to these structs, so start from ltx2_default_job() and set fields by name.
+//
+// Any number of threads may call it at once, if no two share an engine. Jobs on the emulator take turns.
 #ifndef LTX2_H
 #define LTX2_H
 
@@ -85,6 +87,25 @@ typedef struct {
     bool writing;    // temporary files exist: cancel, and do not kill the process, so that they are removed
 } Ltx2Progress;
 
+// It keeps the device, the weights, the graphs and the last prompt from one job to the next, as far as they fit, and
+// notices a file that has changed. A job gives the same clip with or without one. See docs/library.md.
+typedef struct Ltx2Engine Ltx2Engine;
+
+Ltx2Engine *ltx2_engine_open(void);         // NULL if there is no memory
+void ltx2_engine_close(Ltx2Engine *engine); // takes NULL
+
+// Results in memory. Each is gone when its callback returns.
+typedef struct {
+    int64_t index, width, height;
+    const uint8_t *rgb; // [height][width][3]
+} Ltx2Frame;
+
+typedef struct {
+    const float *samples; // [count][left, right], in [-1, 1]
+    int64_t count;
+    int rate;
+} Ltx2Sound;
+
 typedef struct {
     const char *model, *decoder; // a path below replaces that part of `model`
     const char *transformer_path, *text_encoder_path, *video_vae_path, *audio_vae_path;
@@ -140,6 +161,12 @@ typedef struct {
 
     const struct Ltx2Port *port; // a device of the caller's own, in place of `device`: see ltx2_port.h
     double port_tolerance;
+
+    Ltx2Engine *engine; // NULL keeps nothing
+    // As the callbacks above. The whole sound comes first, and then each frame in order. With either, no path is
+    // needed.
+    bool (*on_sound)(const Ltx2Sound *sound, void *context);
+    bool (*on_frame)(const Ltx2Frame *frame, void *context);
 } Ltx2Job;
 
 Ltx2Job ltx2_default_job(void);
@@ -168,7 +195,15 @@ typedef struct {
     int64_t sparse_pairs, sparse_pairs_kept;
     int64_t stage1_int8_attention_calls, stage2_int8_attention_calls, int8_attention_fallbacks;
     int64_t stage1_fp4_attention_calls, stage2_fp4_attention_calls, fp4_attention_fallbacks;
+    int64_t uploaded_bytes, graphs_built;
 } Ltx2Counters;
+
+enum { LTX2_MAX_COUNTS = 96 };
+
+typedef struct {
+    const char *name;
+    int64_t value;
+} Ltx2Count;
 
 enum { LTX2_MAX_LAYERS = 1024, LTX2_LAYER_LIST_SIZE = 4 * LTX2_MAX_LAYERS };
 
@@ -246,6 +281,10 @@ typedef struct {
     int chapter_count;
     Ltx2File files[LTX2_MAX_FILES];
     int file_count;
+
+    Ltx2Count counts[LTX2_MAX_COUNTS]; // every counter by its name, a new chapter's too
+    int count_count;
+    char notes[2048]; // what the chapters have to say of the run, in lines
 } Ltx2Report;
 
 // Checks the whole job before any long work. An output appears whole or not at all, and whatever was at its path
@@ -254,6 +293,20 @@ typedef struct {
 // A checkpoint that changes meanwhile fails the job by name. But the files are mapped, so one that is cut short can
 // raise SIGBUS first, and signals are the caller's to handle: see docs/robustness.md.
 Ltx2Status ltx2_generate(const Ltx2Job *job, Ltx2Report *report, Ltx2Error *error);
+
+// A clip for each line of a text file, on the job's engine or else on one for them all. {n} in an output's name is the
+// line's number, and blank lines are passed over. It stops at the first failure. `on_clip` is optional, and gets the
+// job's context.
+Ltx2Status ltx2_generate_each(const Ltx2Job *job, const char *prompts_path,
+                              void (*on_clip)(int line, const Ltx2Report *report, void *context), Ltx2Error *error);
+
+// For a language that cannot read this header, so it uses none of the structs: see examples/frames.py. `flags` are
+// those of `ltx2 generate`, and end in NULL. The engine and the callbacks may be NULL. `message` gets the error, if
+// any.
+Ltx2Status ltx2_generate_flags(Ltx2Engine *engine, const char *const *flags,
+                               bool (*on_sound)(const float *samples, int64_t count, int rate, void *context),
+                               bool (*on_frame)(const uint8_t *rgb, int64_t width, int64_t height, void *context),
+                               void *context, char *message, int64_t message_size);
 
 // ---- One job through a range of chapters: do they make the same bytes, and how fast? See docs/ladder.md.
 
@@ -385,6 +438,38 @@ typedef struct {
 } Ltx2Checkpoint;
 
 Ltx2Status ltx2_inspect(const char *path, Ltx2Checkpoint *checkpoint, Ltx2Error *error);
+
+// ---- A command line, as the structs above
+
+typedef enum {
+    LTX2_GENERATE,
+    LTX2_LADDER,
+    LTX2_COMPARE,
+    LTX2_CALIBRATE,
+    LTX2_CONFORMANCE,
+    LTX2_INSPECT
+} Ltx2CommandKind;
+
+typedef struct {
+    Ltx2Job job;
+    bool quiet, help;
+    Ltx2Compare compare;
+    Ltx2Conformance conformance;
+    Ltx2OpListing listing;
+    const char **files; // for inspect
+    int file_count;
+    const char *prompts;
+    Ltx2Ladder ladder;
+    int dense_count;
+} Ltx2Command;
+
+// `arguments` follow the command's name, and end in NULL. `*command` points into them, and is for free(). It is NULL
+// after a failure.
+Ltx2Status ltx2_parse_command(Ltx2CommandKind kind, const char *const *arguments, Ltx2Command **command,
+                              Ltx2Error *error);
+
+// The lines of --help for the command's flags, for free(). NULL if there is no memory.
+char *ltx2_describe_flags(Ltx2CommandKind kind);
 
 #ifdef __cplusplus
 }

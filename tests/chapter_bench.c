@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "chapters/chapters.h"
 #include "gpu.h"
+#include "pipelines/chapter.h"
 
 typedef enum { CPU, REFERENCE, EMU, EMULATED_T4, CUDA } Place;
 

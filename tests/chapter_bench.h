@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness.h"
-#include "pipelines/recipe.h"
+#include "pipelines/chapter.h"
 #include "runtime/numbers.h"
 
 typedef struct {

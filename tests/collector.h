@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness.h"
-#include "pipelines/recipe.h"
+#include "pipelines/chapter.h"
 
 typedef struct {
     FrameSink sink;

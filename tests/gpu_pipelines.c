@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "fp8_files.h"
-#include "generate.h"
 #include "gpu.h"
 #include "oracle.h"
+#include "pipelines/stages.h"
 #include "program.h"
 #include "weights/config.h"
 

@@ -5,7 +5,7 @@
 #include "oracle.h"
 #include "program.h"
 #include "runtime/numbers.h"
-#include "setup/steering.h"
+#include "setup/plan.h"
 #include "weights/synthetic.h"
 
 #define GUIDED_JOB TINY_JOB " --decoder conv --negative-prompt blurry --num-inference-steps 2"
@@ -157,10 +157,10 @@ START_TEST(the_defaults_are_the_official_ones) {
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
         Guider guider = steering.guidance.of[modality];
         ck_assert_float_eq(guider.push[PASS_NEGATIVE] + 1, modality == VIDEO ? 3 : 7);
-        ck_assert_float_eq(guider.push[PASS_UNMIXED], block ? 1 : 0);
+        ck_assert_float_eq(guider.push[PASS_PERTURBED], block ? 1 : 0);
         ck_assert_float_eq(guider.push[PASS_ISOLATED] + 1, 3);
         ck_assert_float_eq(guider.rescale, OFFICIAL[_i].rescale[modality]);
-        ck_assert_uint_eq(guider.unmixed_blocks, block ? UINT64_C(1) << block : 0);
+        ck_assert_uint_eq(guider.stg_blocks, block ? UINT64_C(1) << block : 0);
     }
 }
 END_TEST

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "chapters/chapters.h"
 #include "gpu.h"
 #include "hollow.h"
 #include "int8_files.h"
+#include "pipelines/chapter.h"
 #include "program.h"
 #include "weights/synthetic.h"
 

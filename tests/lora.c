@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "chapters/chapters.h"
 #include "gpu.h"
 #include "hollow.h"
 #include "ltx2.h"
 #include "oracle.h"
+#include "pipelines/chapter.h"
 #include "program.h"
 #include "runtime/numbers.h"
 #include "weights/synthetic.h"

@@ -1,6 +1,6 @@
 #include "oracle_probe.h"
 
-#include "chapters/chapters.h"
+#include "pipelines/chapter.h"
 #include "setup/folder.h"
 
 const char *oracle_version = "2.5";

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "oracle.h"
-#include "pipelines/recipe.h"
+#include "pipelines/chapter.h"
 
 typedef struct {
     OracleCase oracle;

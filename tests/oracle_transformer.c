@@ -1,6 +1,6 @@
 // The transformer against the official code's forward passes, and its first block against their intermediate values.
-#include "chapters/chapters.h"
 #include "oracle_probe.h"
+#include "pipelines/chapter.h"
 #include "runtime/numbers.h"
 
 static const char *const CASES[] = {"transformer",     "transformer_timesteps", "transformer_guide_mask",
@@ -44,7 +44,7 @@ static TowerInput tower_input(Probe *probe, const Transformer *transformer, Moda
 
     const cJSON *block;
     cJSON_ArrayForEach(block, json_at(probe->oracle.entry, "settings.stg_blocks")) {
-        in.unmixed_blocks |= UINT64_C(1) << block->valueint;
+        in.stg_blocks |= UINT64_C(1) << block->valueint;
     }
     in.isolated = cJSON_IsTrue(json_at(probe->oracle.entry, "settings.isolate_modalities"));
     return in;

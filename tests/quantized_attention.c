@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "chapters/chapters.h"
 #include "gpu.h"
+#include "pipelines/chapter.h"
 #include "program.h"
 #include "weights/config.h"
 

@@ -1,8 +1,8 @@
 // Bad input is refused with status 2 and a remedy, and whatever was at the output's path stays.
 #include <stdlib.h>
 
-#include "generate.h"
 #include "media.h"
+#include "pipelines/stages.h"
 #include "program.h"
 #include "runtime/numbers.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "chapter_bench.h"
-#include "chapters/chapters.h"
+#include "pipelines/chapter.h"
 #include "runtime/layout.h"
 
 typedef enum { NO_GUIDE, PLAIN_GUIDE, WEIGHTED_GUIDE, GUIDE_KINDS } GuideKind;

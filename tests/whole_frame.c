@@ -3,10 +3,10 @@
 
 #include "chapter_bench.h"
 #include "chapters/09-whole-frame/whole_frame.h"
-#include "chapters/chapters.h"
 #include "collector.h"
 #include "gpu.h"
 #include "oracle.h"
+#include "pipelines/chapter.h"
 #include "program.h"
 #include "weights/synthetic.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "generate.h"
+#include "pipelines/stages.h"
 
 typedef struct {
     Device device;

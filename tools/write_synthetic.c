@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "generate.h"
 #include "model/duration.h"
 #include "model/video_vae.h"
+#include "pipelines/stages.h"
 #include "weights/synthetic.h"
 
 #define UNLIMITED (INT64_MAX / 2)

@@ -104,6 +104,10 @@ static void *reserve(Device *device, int64_t bytes, Error *error) {
     return memory;
 }
 
+static void mark_constant(Device *device, Tensor weight, bool constant, Error *error) {
+    inner_of(device)->mark_constant(inner_of(device), weight, constant, error);
+}
+
 static void upload(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
     Call call = begin_call(device, "upload", QUEUED, error);
     inner_of(device)->upload(inner_of(device), to, from, bytes, error);
@@ -165,6 +169,9 @@ Trace *trace_open(Device *inner, const char *title, int64_t most_calls, Error *e
     Device *device = &trace->device;
     device->available_bytes = available_bytes;
     device->reserve = reserve;
+    device->allocate = NULL; // an engine's store has the device itself
+    device->release = NULL;
+    device->mark_constant = inner->mark_constant ? mark_constant : NULL;
     device->upload = upload;
     device->download = download;
     device->launch = launch;

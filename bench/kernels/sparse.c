@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "bench/kernels/bench.h"
-#include "chapters/chapters.h"
+#include "pipelines/chapter.h"
 
 enum { FRAMES = 25, FRAME_TOKENS = 320, TOKENS = FRAMES * FRAME_TOKENS }; // 640x512, 193 frames
 enum { CHANNELS = 4096, HEAD_SIZE = 128, HEADS = 4, ROUNDS = 3 };

@@ -31,20 +31,15 @@ static Range parse_range(const char *text, Error *error) {
         char head[64];
         snprintf(head, sizeof head, "%.*s", (int)(hyphen - text), text);
         range.first = find_chapter(head, &(Error){0});
-        range.last = !range.first ? NULL : hyphen[1] ? find_chapter(hyphen + 1, &unknown) : last_chapter();
+        range.last = !range.first ? NULL : hyphen[1] ? find_chapter(hyphen + 1, &unknown) : CHAPTERS[CHAPTER_COUNT - 1];
     }
     if (!range.last && !failed(&unknown))
         find_chapter(text, &unknown); // for its list of the chapters
     if (!range.last)
         refuse(error, "--chapters %.200s is not a range such as 1-8: %.1500s", text, unknown.message);
-    else if (range.first > range.last)
+    else if (range.first->number > range.last->number)
         refuse(error, "--chapters %s runs backwards. Use %d-%d", text, range.last->number, range.first->number);
     return range;
-}
-
-// Only the plain decoder has tiles, so --decode-tile passes over the chapters that have replaced it.
-static bool has_tiles(const Recipe *recipe) {
-    return !recipe->has_no_tiles;
 }
 
 static Contender contender_for(const Chapter *chapter, const Ltx2Job *job, Error *error) {
@@ -52,7 +47,9 @@ static Contender contender_for(const Chapter *chapter, const Ltx2Job *job, Error
                            .look = {.reference_error = NAN, .decoder_error = NAN}};
     snprintf(contender.label, sizeof contender.label, "%d %s", chapter->number, chapter->name);
     contender.recipe = recipe_for(chapter, job->with, job->without, error);
-    contender.tiling = has_tiles(&contender.recipe) ? tiling_of(job) : (Tiling){.off = job->no_decode_tiles};
+    // --decode-tile is for the chapters before whole-frame, or the ladder could not show what that one changes.
+    contender.tiling =
+        recipe_has(&contender.recipe, "whole-frame") ? (Tiling){.off = job->no_decode_tiles} : tiling_of(job);
     return contender;
 }
 
@@ -65,14 +62,19 @@ static void list_contenders(Ladder *ladder, Error *error) {
         chapters ? parse_range(chapters, error) : (Range){find_chapter("1", error), find_chapter(job->chapter, error)};
     if (failed(error))
         return;
-    const Chapter *first_to_run = range.first->promise == SAME_BYTES ? range.first : range.first - 1;
-    ladder->first_to_run = allocate(error, (range.last - first_to_run + 1) * (int64_t)sizeof(Contender));
+    // The range follows what each chapter builds on, down from its last. One that changes the look needs its base too.
+    const Chapter *line[LTX2_MAX_CHAPTERS + 1];
+    int count = 0;
+    for (line[0] = range.last; line[count] && line[count]->number >= range.first->number; count++)
+        line[count + 1] = base_of(line[count]);
+    int lead_in = line[count - 1]->promise != SAME_BYTES;
+    ladder->first_to_run = allocate(error, (count + lead_in) * (int64_t)sizeof(Contender));
     if (!ladder->first_to_run)
         return;
-    for (const Chapter *chapter = first_to_run; chapter <= range.last; chapter++)
-        ladder->first_to_run[chapter - first_to_run] = contender_for(chapter, job, error);
-    ladder->contenders = ladder->first_to_run + (range.first - first_to_run);
-    ladder->count = (int)(range.last - range.first + 1);
+    for (int i = 0; i < count + lead_in; i++)
+        ladder->first_to_run[i] = contender_for(line[count + lead_in - 1 - i], job, error);
+    ladder->contenders = ladder->first_to_run + lead_in;
+    ladder->count = count;
 }
 
 static void settle_rounds(Ladder *ladder, Error *error) {
@@ -89,12 +91,9 @@ static void settle_rounds(Ladder *ladder, Error *error) {
 }
 
 // Encoding is timed whether or not a clip is wanted. Without an encoder, the sound stands in as the job's output.
-static Ltx2Job job_to_plan(const Ladder *ladder, Error *error) {
+static Ltx2Job job_to_plan(const Ladder *ladder) {
     Ltx2Job job = ladder->job;
-    if (has_tiles(&ladder->first_to_run->recipe)) { // the last chapter, which is the one planned, may refuse them
-        check_tiles(&job, error);
-        job.decode_tile = (Ltx2Tile){0};
-    }
+    job.engine = ladder->engine;
     job.skip_frames_digest = false; // the gate needs it
     job.chapter = ladder->contenders[ladder->count - 1].chapter->name;
     if (job.output_path || (job.device && strcmp(job.device, "dry") == 0))
@@ -113,9 +112,11 @@ bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, 
     if (job->port_tolerance)
         refuse(error, "--port-tolerance would put the reference's clips through the gate. Use it with 'ltx2 generate'");
     list_contenders(ladder, error);
+    if (!(ladder->engine = ltx2_engine_open()))
+        out_of_memory(error);
     if (failed(error))
         return false;
-    Ltx2Job planned = job_to_plan(ladder, error);
+    Ltx2Job planned = job_to_plan(ladder);
     if (!plan_open_from(&ladder->plan, &planned, &ladder->first_to_run->recipe, error))
         return false;
     settle_rounds(ladder, error);
@@ -136,6 +137,7 @@ void ladder_close(Ladder *ladder) {
     }
     free(ladder->first_to_run);
     plan_close(&ladder->plan);
+    ltx2_engine_close(ladder->engine);
 }
 
 // ---- Running

@@ -26,7 +26,8 @@ struct Contender {
 struct Ladder {
     Ltx2Job job;        // as the caller gave it
     Ltx2Ladder options; // `rounds` is the number that will be run, which may be 0
-    Plan plan;          // shared by every run, so that the device stays open and the weights warm
+    Ltx2Engine *engine; // so that the device stays open, and the weights on it
+    Plan plan;          // shared by every run
     Contender *contenders;
     int count;
 

@@ -54,10 +54,9 @@ static void make_reference(Ladder *ladder, const Contender *contender, Footage *
     plan.job.num_frames = contender->report.num_frames;
     plan.job.precision = "f32";
     plan.precision = F32;
-    for (const Chapter *chapter = last_exact_chapter();
-         chapter <= last_chapter() && chapter->promise != ANOTHER_LOOK && !take->source && !failed(error); chapter++) {
-        plan.chapter = chapter;
-        plan.recipe = recipe_for(chapter, NULL, NULL, error);
+    for (Promise promise = SAME_BYTES; promise < ANOTHER_LOOK && !take->source && !failed(error); promise++) {
+        const Chapter *chapter = last_chapter_up_to(promise);
+        use_recipe(&plan, chapter, recipe_for(chapter, NULL, NULL, error));
         try_untiled(plan, AS_PLANNED, take, &refusal, error);
     }
     ladder->reference = take->source ? plan.chapter : NULL;

@@ -9,7 +9,7 @@
 #include "runtime/counters.h"
 #include "runtime/locale.h"
 #include "runtime/text.h"
-#include "setup/job.h"
+#include "setup/engine.h"
 
 // ---- Many runs, shown to the caller as one
 
@@ -45,8 +45,8 @@ static bool wants_clip(const Ladder *ladder) {
 // A run that is not kept still feeds the real encoder, whose time is part of the ladder's, but its file goes nowhere.
 Plan plan_of(const Ladder *ladder, const Contender *contender, bool keeps_outputs) {
     Plan plan = ladder->plan;
-    plan.chapter = contender->chapter;
-    plan.recipe = contender->recipe;
+    use_recipe(&plan, contender->chapter, contender->recipe);
+    plan.reloads = true; // so that a chapter's counters are those of a job by itself
     plan.tiling = contender->tiling;
     plan.why_no_gpu[0] = '\0'; // run_rounds() gives one estimate for all the runs
     // A lossy text encoder could predict another length, and the clips could then not be compared.
@@ -114,6 +114,8 @@ static Ltx2Report run_again(Ladder *ladder, Contender *contender, bool keeps_out
     Plan plan = plan_of(ladder, contender, keeps_outputs);
     if (!keeps_outputs)
         plan.job.on_warning = NULL; // its first run has given them
+    plan.reloads = false;
+    engine_forget_last_job(plan.engine);
     Trail trail;
     Drafts drafts;
     Ltx2Report report = run_plan(&plan, seconds_now(), keeps_outputs ? NULL : contender->trace, &trail, &drafts, error);

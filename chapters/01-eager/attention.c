@@ -1,7 +1,6 @@
 // Three wastes round each attention call: it converts the prompt's mask, builds the guides' mask in full, and copies
 // the operands into the layout that the kernel likes.
 #include "chapters/01-eager/eager.h"
-#include "runtime/numbers.h"
 
 // ---- The prompt mask, converted in every text cross-attention. After the connectors it is all ones, so the three
 // launches compute a row of zeros.
@@ -15,7 +14,7 @@ static Tensor convert_prompt_mask(Stream *stream, Tensor mask) {
     Tensor bias = copy_as(stream, stream->precision, mask); // 1 or 0
     affine(stream, bias, 1, -1);                            // 0 or -1
     affine(stream, bias, BF16_MAX, 0);                      // 0 or blocked
-    stream->counters->prompt_mask_launches += stream->counters->launches - before;
+    count_up(stream->counters, "prompt_mask_launches", stream->counters->launches - before);
     return bias;
 }
 
@@ -39,18 +38,11 @@ static Tensor build_dense_mask(Stream *stream, const Guides *guides) {
         fill_box(stream, mask, video, *guide, guide_bias(*guide));
         fill_box(stream, mask, *guide, video, guide_bias(*guide));
     }
-    stream->counters->mask_bytes = larger(stream->counters->mask_bytes, tensor_bytes(mask));
     return mask;
 }
 
 // The fast kernel takes no such mask, so the whole call goes to the general one.
-static Tensor attend_with_dense_mask(Stream *stream, AttentionOp operands, const VideoAttention *call) {
-    operands.out = new_like(stream, operands.q);
-    launch_video_attention(stream, operands, call);
-    return operands.out;
-}
-
-const GuideSeam DENSE_GUIDE_MASK = {build_dense_mask, attend_with_dense_mask};
+const GuideSeam DENSE_GUIDE_MASK = {build_dense_mask, launch_video_attention};
 
 // ---- Heads: three copies on the way in, and one on the way out
 

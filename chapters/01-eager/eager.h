@@ -1,9 +1,7 @@
 // Chapter 1: every seam, filled in as one stock pipeline or another has done it. None of them has all these wastes.
 #pragma once
 
-#include "pipelines/recipe.h"
-
-void eager(Recipe *recipe);
+#include "pipelines/chapter.h"
 
 // Its parts, a file each. Later chapters keep the ones that they do not replace.
 extern const SigmaSeam SIGMAS_READ_BACK;

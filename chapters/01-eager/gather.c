@@ -34,6 +34,7 @@ static void convert_and_write(Run *run, int64_t index, const float *rgb) {
                      .rgb = on_grid(tensor_at((void *)rgb, F32, pixels, 3), frame)};
         run->plan->host->launch(run->plan->host, &(Op){.kind = OP_YUV, .yuv = yuv}, run->error);
         write_frame(run, (Frame){index, rgb, .planes = planes}, run->error);
+        hand_over_frame(run, (Frame){index, .rgb = rgb});
         if (run->dumped_frames)
             memcpy(dumped_frame(run, index), rgb, (size_t)pixels * 3 * sizeof *rgb);
     }

@@ -5,7 +5,7 @@
 static PerToken expand(Stream *stream, PerToken by_timestep) {
     if (!present(by_timestep.index))
         return by_timestep;
-    stream->counters->modulation_copies++;
+    count_up(stream->counters, "modulation_copies_in_blocks", stream->place.at[AT_LAYER].number != UNNUMBERED);
     return (PerToken){.rows = gather(stream, by_timestep.rows, by_timestep.index)}; // [tokens, width]
 }
 

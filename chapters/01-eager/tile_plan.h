@@ -2,7 +2,7 @@
 // by itself; a tile is one piece from each.
 #pragma once
 
-#include "pipelines/recipe.h"
+#include "pipelines/chapter.h"
 
 // How one axis of a decoder's input may be cut. A cell is one step along it.
 typedef struct {

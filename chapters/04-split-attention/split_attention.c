@@ -1,6 +1,6 @@
 // Chapter 4: no dense mask. Video tokens attend to video tokens in the fast kernel, and a small exact pass takes over
 // its softmax for the guides' keys.
-#include "chapters/chapters.h"
+#include "setup/report.h"
 
 // The dense mask has only a few different rows: one for all the video tokens, and one for each guide's.
 static Tensor build_distinct_rows(Stream *stream, const Guides *guides) {
@@ -19,7 +19,7 @@ static Tensor build_distinct_rows(Stream *stream, const Guides *guides) {
     return rows;
 }
 
-static AttentionOp part_of(AttentionOp op, Interval queries, Interval keys, Tensor bias) {
+static AttentionOp restricted(AttentionOp op, Interval queries, Interval keys, Tensor bias) {
     op.queries = queries;
     op.keys = keys;
     op.mask = bias;
@@ -27,29 +27,36 @@ static AttentionOp part_of(AttentionOp op, Interval queries, Interval keys, Tens
 }
 
 static void exact_pass(Stream *stream, AttentionOp op, Interval queries, Interval keys, Tensor bias) {
-    LAUNCH(stream, ATTENTION, attention, part_of(op, queries, keys, bias));
+    LAUNCH(stream, ATTENTION, attention, restricted(op, queries, keys, bias));
 }
 
-static Tensor attend_in_parts(Stream *stream, AttentionOp op, const VideoAttention *call) {
+static void attend_in_parts(Stream *stream, AttentionOp op, const VideoAttention *call) {
     const Guides *guides = call->guides;
     AttentionShape shape = attention_shape(&op);
     Tensor rows = op.mask;
     Interval video = {0, guides->each[0].first}, all = {0, shape.keys};
     Interval whole_tiles = {0, video.count / KEY_TILE * KEY_TILE}; // a tile with a guide key in it is the exact pass's
     Interval rest = {whole_tiles.count, shape.keys - whole_tiles.count};
-    op.out = new_like(stream, op.q);
 
     op.state = new_tensor(stream, F32, op.heads * video.count, shape.head_size + STATE_EXTRA);
     if (whole_tiles.count > 0)
-        launch_video_attention(stream, part_of(op, video, whole_tiles, NO_TENSOR), call);
+        launch_video_attention(stream, restricted(op, video, whole_tiles, NO_TENSOR), call);
+    else
+        count_slow_attention(stream->counters, "under 64 video tokens");
     exact_pass(stream, op, video, rest, rows_of(rows, 0, 1));
     op.state = replacing(stream, op.state, NO_TENSOR);
 
     for (int i = 0; i < guides->count; i++)
         exact_pass(stream, op, (Interval){guides->each[i].first, guides->each[i].count}, all, rows_of(rows, 1 + i, 1));
-    return op.out;
 }
 
-void split_attention(Recipe *recipe) {
+static void split_attention(Recipe *recipe) {
     recipe->seams.guides = (GuideSeam){build_distinct_rows, attend_in_parts};
 }
+
+static void review(const Run *rehearsal, bool on, Review *review) {
+    advise(review, largest_mask(rehearsal), ", or do without the dense guide mask through --with split-attention");
+}
+
+const Chapter split_attention_chapter = {4,          "split-attention", .builds_on = "prompt-mask",
+                                         SAME_BYTES, split_attention,   .review = review};

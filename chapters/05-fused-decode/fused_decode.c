@@ -1,6 +1,6 @@
 // Chapter 5: each chain of small kernels in the video decoders becomes one. The kernels are in kernels/fused.
-#include "chapters/chapters.h"
 #include "model/video_vae.h"
+#include "pipelines/chapter.h"
 
 // The next norm must read x anyway, so it can add the update on the way.
 static void add_later(Stream *stream, Sum *sum, Tensor update) {
@@ -46,7 +46,9 @@ static Tensor take_frame(Stream *stream, Tensor canvas, Grid origin, Grid size) 
     return frame;
 }
 
-void fused_decode(Recipe *recipe) {
+static void fused_decode(Recipe *recipe) {
     recipe->seams.decoder = (DecoderSeam){add_later,     add_and_normalise,       norm_rotate, leave_unpadded, swiglu,
                                           blend_patches, .take_frame = take_frame};
 }
+
+const Chapter fused_decode_chapter = {5, "fused-decode", .builds_on = "split-attention", SAME_BYTES, fused_decode};

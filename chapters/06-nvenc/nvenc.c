@@ -1,8 +1,8 @@
 // Chapter 6: each frame becomes YUV on the device, and another thread encodes it while the decoder goes on. Frames wait
 // in rings of a fixed size, and come to the host only in the forms that something there reads.
 #include "chapters/06-nvenc/queue.h"
-#include "chapters/chapters.h"
 #include "runtime/compute.h"
+#include "setup/report.h"
 
 // Room on the host for a few frames, used in turn.
 typedef struct {
@@ -65,6 +65,7 @@ static void take(FrameSink *sink, Tensor rgb) {
     frame.planes = host_reads_planes(run) ? fetch(stream, &streamer->host_planes, planes) : NULL;
     frame.rgb = host_reads_rgb(run, frame.index) ? fetch(stream, &streamer->host_rgb, rgb) : NULL;
     dump_tensor(&run->record, dumped_frame(run, frame.index), rgb);
+    hand_over_frame(run, frame);
     if (healthy(stream))
         queue_push(&streamer->queue, frame);
 }
@@ -90,7 +91,14 @@ static FrameSink *stream_to_encoder(Run *run) {
     return queue_start(&streamer->queue, write_frame, run, run->error) ? &streamer->sink : NULL;
 }
 
-void nvenc(Recipe *recipe) {
+static void nvenc(Recipe *recipe) {
     recipe->open_sink = stream_to_encoder;
-    recipe->converts_on_device = true;
+    recipe->why_on_host = NULL;
 }
+
+static void review(const Run *rehearsal, bool on, Review *review) {
+    advise(review, rehearsal->counters[STAGE_DECODE].host_frame_bytes,
+           on ? "" : ", or stream the frames out through --with nvenc");
+}
+
+const Chapter nvenc_chapter = {6, "nvenc", .builds_on = "fused-decode", SAME_BYTES, nvenc, .review = review};

@@ -1,5 +1,5 @@
 // Chapter 7: kernels look their operands up where they lie, and nothing is copied to suit them.
-#include "chapters/chapters.h"
+#include "setup/report.h"
 
 // ---- Modulation stays a row for each timestep. The kernels follow each token's index to its row
 
@@ -25,7 +25,15 @@ static Tensor leave_in_place(Stream *stream, Tensor x, int64_t heads) {
     return x;
 }
 
-void no_copies(Recipe *recipe) {
+static void no_copies(Recipe *recipe) {
     recipe->seams.modulation = (ModulationSeam){keep_by_timestep, modulate_indexed, add_gated_indexed};
     recipe->seams.heads = (HeadsSeam){.heads_first = false, leave_in_place, leave_in_place};
 }
+
+static void report(const Run *run, bool on, Ltx2Report *report) {
+    const Counters *first = &run->counters[STAGE_1];
+    REPORT_COUNTER(report, modulation_copies_per_layer,
+                   named_count(first, "modulation_copies_in_blocks").value / first->layers);
+}
+
+const Chapter no_copies_chapter = {7, "no-copies", .builds_on = "nvenc", SAME_BYTES, no_copies, .report = report};

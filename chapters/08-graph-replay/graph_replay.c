@@ -1,7 +1,7 @@
 // Chapter 8: every step of a stage launches the same ops on the same addresses, so one step is recorded, and replayed
 // with each step's sigmas put where it will look for them.
-#include "chapters/chapters.h"
 #include "runtime/graph.h"
+#include "setup/report.h"
 
 typedef struct {
     bool exists;
@@ -41,6 +41,13 @@ static void denoise_by_replay(const Sampler *sampler, SigmaSeam sigmas) {
         free_graph(stream, &recordings[kind].graph);
 }
 
-void graph_replay(Recipe *recipe) {
+static void graph_replay(Recipe *recipe) {
     recipe->denoise = denoise_by_replay;
 }
+
+static void report(const Run *run, bool on, Ltx2Report *report) {
+    REPORT_COUNTER(report, host_launches_per_step, run->counters[STAGE_1].loop_launches / run->counters[STAGE_1].steps);
+}
+
+const Chapter graph_replay_chapter = {8,          "graph-replay", .builds_on = "no-copies",
+                                      SAME_BYTES, graph_replay,   .report = report};

@@ -1,6 +1,6 @@
 // Chapter 5's fused kernels, without the roundings that they kept only to give chapter 1's bytes.
 #include "chapters/09-whole-frame/whole_frame.h"
-#include "chapters/chapters.h"
+#include "pipelines/chapter.h"
 
 void normalise_into(Stream *stream, Tensor out, Sum sum, PixelNorm norm) {
     AddNormOp op = {out,          sum.x,       {sum.pending[0], sum.pending[1]},
@@ -40,7 +40,7 @@ static Tensor gated_linear(Stream *stream, Tensor x, Linear gate, Linear up) {
 
 DecoderSeam rounding_once(void) {
     Recipe fused = {0};
-    fused_decode(&fused);
+    find_chapter("fused-decode", &(Error){0})->apply(&fused);
     DecoderSeam seam = fused.seams.decoder;
     seam.normalise = add_and_normalise;
     seam.norm_rotate = norm_rotate;

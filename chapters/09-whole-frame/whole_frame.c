@@ -1,7 +1,8 @@
 // Chapter 9: the decoders take whole frames, a few at a time, and no pixel is decoded twice.
 #include "chapters/09-whole-frame/whole_frame.h"
-
-#include "chapters/chapters.h"
+#include "chapters/01-eager/eager.h"
+#include "setup/report.h"
+#include <inttypes.h>
 
 // To chapter 5's kernels, a frame is one tile whose weights are all 1.
 void deliver_patches(const Decoding *decoding, Tensor patches, Grid margin) {
@@ -59,7 +60,46 @@ static void decode_whole_frames(const Decoding *given) {
     end_scope(stream, scope);
 }
 
-void whole_frame(Recipe *recipe) {
-    recipe->decode = decode_whole_frames;
-    recipe->has_no_tiles = true;
+static bool asks_for_tiles(Tiling tiling) {
+    return tiling.size.frames != 0;
 }
+
+static void decode(const Decoding *decoding) {
+    if (asks_for_tiles(decoding->tiling))
+        decode_in_tiles(decoding);
+    else
+        decode_whole_frames(decoding);
+}
+
+static void whole_frame(Recipe *recipe) {
+    recipe->decode = decode;
+}
+
+// ---- Its flag, and its advice
+
+static const Flag FLAGS[] = {{"--decode-chunk", "FRAMES", AS_SIZE, JOB(decode_chunk),
+                              "frames decoded at a time, from chapter 9; changes no byte"},
+                             {0}};
+
+static void *check(const Plan *plan, bool on, Error *error) {
+    int64_t chunk = plan->job.decode_chunk;
+    if (chunk < 0 || chunk > MAX_FRAMES)
+        refuse(error, "--decode-chunk %" PRId64 " is out of range. Use 1 to %d frames, or leave it out", chunk,
+               MAX_FRAMES);
+    else if (chunk && (!on || asks_for_tiles(plan->tiling)))
+        warn(&plan->job, "--decode-chunk has no effect %s", on ? "with --decode-tile" : "without whole-frame");
+    return NULL;
+}
+
+static void review(const Run *rehearsal, bool on, Review *review) {
+    const Plan *plan = rehearsal->plan;
+    const char *remedy =
+        plan->tiling.off ? ", or drop --no-decode-tiles" : ", or decode in smaller tiles with --decode-tile";
+    if (on && !asks_for_tiles(plan->tiling))
+        remedy = plan->job.decode_chunk > 1 ? ", or a shorter --decode-chunk"
+                                            : ", or decode in tiles through --without whole-frame";
+    advise(review, rehearsal->counters[STAGE_DECODE].peak_bytes, remedy);
+}
+
+const Chapter whole_frame_chapter = {
+    9, "whole-frame", .builds_on = "graph-replay", CLOSER_TO_EXACT, whole_frame, FLAGS, check, review};

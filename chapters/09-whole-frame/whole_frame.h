@@ -2,7 +2,7 @@
 #pragma once
 
 #include "chapters/09-whole-frame/flow.h"
-#include "pipelines/recipe.h"
+#include "pipelines/chapter.h"
 
 // ---- Kernels that round once (round_once.c)
 

@@ -1,6 +1,7 @@
 // Chapter 10: the large linear layers are rotated and quantized as they load, and are then applied in 8 bits.
-#include "chapters/chapters.h"
-#include "runtime/counters.h"
+#include "setup/report.h"
+#include "weights/formats.h"
+#include <inttypes.h>
 
 // A smaller rotation spreads an outlier too little, and the fast kernels move codes 16 at a time.
 enum { LEAST_ROTATION = 16 };
@@ -13,38 +14,91 @@ static int64_t group_for(int64_t inputs) {
     return 0;
 }
 
-// The codes are made first and the bf16 weight last, so that freeing it leaves no hole in the arena.
-static Int8Matrix quantize_weight(Weights layer, int64_t outputs, int64_t inputs) {
+// The codes are made first and the bf16 weight last, so that freeing it leaves no hole in the arena. An engine that has
+// kept them from an earlier job needs no bf16 weight.
+static PackedWeight quantize_weight(Weights layer, int64_t outputs, int64_t inputs) {
     Stream *stream = layer.stream;
-    Int8Matrix weight = new_int8_matrix(stream, outputs, inputs, group_for(inputs));
-    Scope scope = begin_scope(stream);
-    Tensor original = load_weight(layer, "weight", SHAPE(outputs, inputs));
-    double start = seconds_now();
-    quantize_into(stream, weight, original);
-    stream->load_seconds += seconds_now() - start;
-    end_scope(stream, scope);
-    return weight;
+    WeightSlot scales = derived_slot(layer, "int8_scales", tensor_at(NULL, F32, outputs, 1));
+    WeightSlot codes = derived_slot(layer, "int8_codes", tensor_at(NULL, I8, outputs, inputs));
+    if (slot_version(stream, codes) == SLOT_EMPTY) {
+        Scope scope = begin_scope(stream);
+        Tensor original = load_weight(passing_through(layer), "weight", SHAPE(outputs, inputs));
+        double start = seconds_now();
+        LAUNCH(stream, ROTATE_QUANTIZE, rotate_quantize, {scales.tensor, original, codes.tensor, group_for(inputs)});
+        stream->load_seconds += seconds_now() - start;
+        set_slot_version(stream, scales, SLOT_AS_LOADED);
+        set_slot_version(stream, codes, SLOT_AS_LOADED);
+        end_scope(stream, scope);
+    }
+    return (PackedWeight){.values = codes, scales.tensor, .rotation = group_for(inputs)};
 }
 
 static Linear load_in_int8(Weights weights, const char *name, int64_t outputs, int64_t inputs, Bias bias) {
-    Int8Counters *counters = &weights.stream->counters->int8;
+    Counters *counters = weights.stream->counters;
     Weights layer = within(weights, "%s", name);
-    if (is_int8_file(weights.checkpoint)) { // its maker has chosen which layers can bear it
-        counters->layers_kept_by_file += !is_stored_in_int8(layer);
+    if (is_quantized_as(weights.checkpoint, "INT8")) { // its maker has chosen which layers can bear it
+        count_up(counters, "int8_layers_kept_by_file", !has_type(find_stored(layer, "weight"), "I8"));
         return load_linear(weights, name, outputs, inputs, bias);
     }
     if (!group_for(inputs)) {
-        counters->layers_kept_by_width++;
+        count_up(counters, "int8_layers_kept_by_width", 1);
         return load_linear(weights, name, outputs, inputs, bias);
     }
-    counters->quantized_layers++;
-    Linear linear = int8_layer(quantize_weight(layer, outputs, inputs));
-    linear.bias = load_bias(layer, outputs, bias);
-    linear.socket = add_socket(layer, outputs, inputs, NO_TENSOR);
-    return linear;
+    count_up(counters, "int8_layers_quantized", 1);
+    return linear_with(quantize_weight(layer, outputs, inputs), layer, outputs, inputs, bias);
 }
 
-void int8_weights(Recipe *recipe) {
+static void int8_weights(Recipe *recipe) {
     recipe->seams.load_linear = load_in_int8;
-    recipe->int8_files = INT8_FILES_FIRST;
+    recipe->preferred_format = "INT8";
 }
+
+// ---- Checks, advice and counters. A file that is in INT8 already runs so in any chapter
+
+static void *check(const Plan *plan, bool on, Error *error) {
+    bool left_out = is_listed(find_chapter("int8-weights", error), plan->job.without, error);
+    for (CheckpointKind part = 0; part < PARTS && left_out; part++) {
+        const Checkpoint *file = plan->parts.of[part];
+        if (file && is_quantized_as(file, "INT8"))
+            refuse(error, "%s is %s, which cannot run --without int8-weights. Drop that, or name the bf16 file with %s",
+                   file->path, describe(file).text, plan->parts.flags[part]);
+    }
+    return NULL;
+}
+
+// Weights take the host's memory only if they were quantized on load. Otherwise they stay mapped.
+static void review(const Run *rehearsal, bool on, Review *review) {
+    const Counters *first = &rehearsal->counters[STAGE_1];
+    bool on_host = rehearsal->device->shares_host_memory;
+    if (on_host && named_count(first, "int8_layers_quantized").value > 0)
+        advise(review, first->peak_bytes - first->mask_bytes,
+               ", or use the released INT8 files, which can stay on disk");
+    if (!on_host && named_count(first, "int8_products").value == 0)
+        advise(review, first->peak_bytes - first->mask_bytes, ", or halve the weights through --with int8-weights");
+}
+
+static void report(const Run *run, bool on, Ltx2Report *report) {
+    REPORT_TOTAL(report, run, int8_layers_stored);
+    REPORT_TOTAL(report, run, int8_layers_quantized);
+    REPORT_TOTAL(report, run, int8_layers_kept_by_file);
+    REPORT_TOTAL(report, run, int8_layers_kept_by_width);
+    REPORT_TOTAL(report, run, int8_products);
+    REPORT_TOTAL(report, run, int8_flops);
+    const Ltx2Counters *all = &report->counters;
+    if (all->int8_products > 0)
+        APPEND(report->notes,
+               "INT8: %" PRId64 " layers as stored and %" PRId64
+               " quantized on load did %.0f%% of the arithmetic, in %" PRId64 " products.\n",
+               all->int8_layers_stored, all->int8_layers_quantized, 100 * (double)all->int8_flops / (double)all->flops,
+               all->int8_products);
+    if (all->int8_layers_kept_by_file > 0)
+        APPEND(report->notes, "Not in INT8: %" PRId64 " large layers, which an INT8 file keeps wider.\n",
+               all->int8_layers_kept_by_file);
+    if (all->int8_layers_kept_by_width > 0)
+        APPEND(report->notes,
+               "Not in INT8: %" PRId64 " large layers, whose inputs are not a multiple of 16 below 131072.\n",
+               all->int8_layers_kept_by_width);
+}
+
+const Chapter int8_weights_chapter = {
+    10, "int8-weights", .builds_on = "whole-frame", ANOTHER_LOOK, int8_weights, .check = check, review, report};

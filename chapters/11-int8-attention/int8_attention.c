@@ -1,12 +1,12 @@
 // Chapter 11: the video's attention scores in 8 bits, as in SageAttention. Every key first loses the mean key, which
 // changes no softmax and leaves the codes for what tells the keys apart.
 #include "chapters/11-int8-attention/quantizing.h"
-#include "chapters/chapters.h"
+
+static const QuantizedKernel KERNEL = {"int8-attention", "int8_attention_calls", "int8_attention_fallbacks"};
 
 static bool attend_in_int8(Stream *stream, const AttentionOp *op, const VideoAttention *video) {
-    const char *why_not = unfit_for_quantizing(stream, op);
-    if (why_not)
-        return decline_call(stream, INT8_KERNEL, why_not);
+    if (!count_offer(stream, KERNEL, unfit_for_quantizing(stream, op)))
+        return false;
 
     Scope scope = begin_scope(stream);
     QuantizedAttentionOp call = quantized_call(op);
@@ -19,6 +19,35 @@ static bool attend_in_int8(Stream *stream, const AttentionOp *op, const VideoAtt
     return true;
 }
 
-void int8_attention(Recipe *recipe) {
+static void int8_attention(Recipe *recipe) {
     offer_kernel(&recipe->seams.kernels, attend_in_int8);
 }
+
+static void review(const Run *rehearsal, bool on, Review *review) {
+    warn_of_declined(rehearsal, KERNEL, "exact attention", review);
+}
+
+static void report(const Run *run, bool on, Ltx2Report *report) {
+    REPORT_COUNTER(report, stage1_int8_attention_calls, named_count(&run->counters[STAGE_1], KERNEL.taken).value);
+    REPORT_COUNTER(report, stage2_int8_attention_calls, named_count(&run->counters[STAGE_2], KERNEL.taken).value);
+    REPORT_TOTAL(report, run, int8_attention_fallbacks);
+    report_offers(run, KERNEL, report);
+}
+
+// For chapter 12's kernel too.
+static void add_json(const Ltx2Report *report, cJSON *json) {
+    cJSON *array = json_add_array(json, "quantized_attention");
+    for (const Ltx2Offers *offers = report->offers; offers < report->offers + report->offer_count; offers++) {
+        cJSON *entry = json_add_object(array, NULL);
+        json_add_string(entry, "kernel", offers->kernel);
+        json_add_string(entry, "stage", offers->stage);
+        add_count(entry, "taken", offers->taken);
+        add_count(entry, "declined", offers->declined);
+        if (offers->why_declined)
+            json_add_string(entry, "why_declined", offers->why_declined);
+    }
+}
+
+const Chapter int8_attention_chapter = {11,           "int8-attention", .builds_on = "int8-weights",
+                                        ANOTHER_LOOK, int8_attention,   .review = review,
+                                        report,       add_json};

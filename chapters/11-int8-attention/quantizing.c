@@ -1,5 +1,7 @@
 #include "chapters/11-int8-attention/quantizing.h"
 
+#include <inttypes.h>
+
 const char *unfit_for_quantizing(const Stream *stream, const AttentionOp *op) {
     Narrowest narrowest = stream->device->narrowest;
     AttentionPart part = attention_part(op);
@@ -17,12 +19,6 @@ const char *unfit_for_quantizing(const Stream *stream, const AttentionOp *op) {
     if (op->causal_window || op->key_heads != op->heads || part.resumes || part.queries.first > 0)
         return "it takes only plain attention from the first token on";
     return NULL;
-}
-
-bool decline_call(Stream *stream, QuantizedKernel kernel, const char *why) {
-    stream->counters->quantized_attention[kernel].declined++;
-    stream->counters->quantized_attention[kernel].why_declined = why;
-    return false;
 }
 
 QuantizedAttentionOp quantized_call(const AttentionOp *op) {
@@ -47,4 +43,32 @@ Tensor quantized_tiles(Stream *stream, const QuantizedAttentionOp *call, Tensor 
     Tensor tiles = new_tensor(stream, U8, heads.count * tiles_for(tokens), tile_layout(format, heads.size).bytes);
     LAUNCH(stream, QUANTIZE_TILES, quantize_tiles, {tiles, x, means, heads, tokens, format});
     return tiles;
+}
+
+// ---- Offers
+
+bool count_offer(Stream *stream, QuantizedKernel kernel, const char *why_not) {
+    count_why(stream->counters, why_not ? kernel.declined : kernel.taken, 1, why_not);
+    return !why_not;
+}
+
+void warn_of_declined(const Run *rehearsal, QuantizedKernel kernel, const char *next, Review *review) {
+    NamedCount declined = total_count(rehearsal, kernel.declined);
+    if (declined.value > 0)
+        add_warning(review, "%s leaves %" PRId64 " of %" PRId64 " calls to %s: %s", kernel.name, declined.value,
+                    declined.value + total_count(rehearsal, kernel.taken).value, next, declined.why);
+}
+
+// A stage's calls are all alike, so one reason serves.
+void report_offers(const Run *run, QuantizedKernel kernel, Ltx2Report *report) {
+    for (Stage stage = 0; stage < STAGES; stage++) {
+        int64_t taken = named_count(&run->counters[stage], kernel.taken).value;
+        NamedCount declined = named_count(&run->counters[stage], kernel.declined);
+        if (taken + declined.value == 0)
+            continue;
+        report->offers[report->offer_count++] =
+            (Ltx2Offers){kernel.name, stage_name(stage), taken, declined.value, declined.why};
+        APPEND(report->notes, "%s ran %" PRId64 " times of %" PRId64 " in %s%s%s.\n", kernel.name, taken,
+               taken + declined.value, stage_name(stage), declined.why ? ": " : "", declined.why ? declined.why : "");
+    }
 }

@@ -1,15 +1,19 @@
 // Chapter 12: both of attention's products in 4 bits, as in SageAttention 3. So few bits cannot also carry what the
 // tokens have in common, so the queries and the values lose their means too.
 #include "chapters/11-int8-attention/quantizing.h"
-#include "chapters/chapters.h"
 
-static bool attend_in_fp4(Stream *stream, const AttentionOp *op, const VideoAttention *video) {
+static const QuantizedKernel KERNEL = {"fp4-attention", "fp4_attention_calls", "fp4_attention_fallbacks"};
+
+static const char *unfit_for_fp4(const Stream *stream, const AttentionOp *op) {
     Narrowest narrowest = stream->device->narrowest;
     if (narrowest != NOT_A_GPU && narrowest != DOWN_TO_FP4)
-        return decline_call(stream, FP4_KERNEL, "it needs an sm_120 or sm_121 GPU, and a build for that card");
-    const char *why_not = unfit_for_quantizing(stream, op);
-    if (why_not)
-        return decline_call(stream, FP4_KERNEL, why_not);
+        return "it needs an sm_120 or sm_121 GPU, and a build for that card";
+    return unfit_for_quantizing(stream, op);
+}
+
+static bool attend_in_fp4(Stream *stream, const AttentionOp *op, const VideoAttention *video) {
+    if (!count_offer(stream, KERNEL, unfit_for_fp4(stream, op)))
+        return false;
 
     Scope scope = begin_scope(stream);
     QuantizedAttentionOp call = quantized_call(op);
@@ -23,6 +27,21 @@ static bool attend_in_fp4(Stream *stream, const AttentionOp *op, const VideoAtte
     return true;
 }
 
-void fp4_attention(Recipe *recipe) {
+static void fp4_attention(Recipe *recipe) {
     offer_kernel(&recipe->seams.kernels, attend_in_fp4);
 }
+
+static void review(const Run *rehearsal, bool on, Review *review) {
+    bool has_int8 = recipe_has(&rehearsal->plan->recipe, "int8-attention");
+    warn_of_declined(rehearsal, KERNEL, has_int8 ? "int8-attention" : "exact attention", review);
+}
+
+static void report(const Run *run, bool on, Ltx2Report *report) {
+    REPORT_COUNTER(report, stage1_fp4_attention_calls, named_count(&run->counters[STAGE_1], KERNEL.taken).value);
+    REPORT_COUNTER(report, stage2_fp4_attention_calls, named_count(&run->counters[STAGE_2], KERNEL.taken).value);
+    REPORT_TOTAL(report, run, fp4_attention_fallbacks);
+    report_offers(run, KERNEL, report);
+}
+
+const Chapter fp4_attention_chapter = {
+    12, "fp4-attention", .builds_on = "int8-attention", ANOTHER_LOOK, fp4_attention, .review = review, report};

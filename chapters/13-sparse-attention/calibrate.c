@@ -10,8 +10,6 @@
 #include "runtime/json.h"
 #include "runtime/locale.h"
 #include "setup/job.h"
-#include "setup/offers.h"
-#include "setup/rehearsal.h"
 #include "setup/report.h"
 
 typedef struct {
@@ -29,10 +27,12 @@ typedef struct {
 
 // It lasts until the caller's scope ends, and is NULL in a rehearsal.
 static const float *video_velocity(Run *run, Sampler sampler, Tensor sigmas, int sparse_layer) {
-    Sparsity sparsity = run->plan->sparsity;
+    Seams seams = *sampler.seams;
+    Sparsity sparsity = *sparsity_of(&seams);
     if (sparse_layer >= 0)
         sparsity.dense[sparse_layer] = false;
-    sampler.sparsity = &sparsity;
+    *settings_of(&seams, &sparse_attention_chapter) = &sparsity;
+    sampler.seams = &seams;
     sampler.guidance = (Guidance){0}; // the plain pass stands for them all
     Tensor velocity = predict_velocities(&sampler, NEITHER_RESTS, sigmas).of[VIDEO][PASS_PLAIN];
     return fetch_finite(run, velocity, "the video's velocity");
@@ -57,10 +57,10 @@ static Sigmas measure_before_step(const Sampler *sampler, Tensor schedule, int i
     Scope scope = begin_scope(stream);
     const float *dense = video_velocity(run, *sampler, sigmas, -1);
     bool skips = true;
-    for (int layer = 0; layer < run->plan->sparsity.layers && skips && healthy(stream); layer++) {
+    for (int layer = 0; layer < sampler->transformer->blocks.count && skips && healthy(stream); layer++) {
         Scope one_layer = begin_scope(stream);
         const float *sparse = video_velocity(run, *sampler, sigmas, layer);
-        skips = stream->counters->sparse_offers[SPARSE_TAKEN] > 0; // in this stage
+        skips = named_count(stream->counters, "sparse_attention_calls").value > 0; // in this stage
         if (dense && sparse)
             calibration->harms->squares[layer] += squared_relative_error(sparse, dense, latent.rows * latent.columns);
         end_scope(stream, one_layer);
@@ -72,8 +72,8 @@ static Sigmas measure_before_step(const Sampler *sampler, Tensor schedule, int i
 
 // No frames are made. The rehearsal gets here too, so a job with nothing to measure is refused before it starts.
 static FrameSink *end_without_frames(Run *run) {
-    bool took_none = sparse_offers_in(run, SPARSE_TAKEN) == 0;
-    if (took_none && sparse_offers_in(run, SPARSE_MASKED) > 0)
+    bool took_none = total_count(run, "sparse_attention_calls").value == 0;
+    if (took_none && total_count(run, "sparse_declined_mask").value > 0)
         refuse(run->error, "sparse attention takes no dense guide mask. Add --with split-attention");
     else if (took_none)
         refuse(run->error,
@@ -103,17 +103,21 @@ static void check_job(const Ltx2Job *job, Error *error) {
 static bool calibration_open(Calibration *calibration, const Ltx2Job *given, Error *error) {
     Plan *plan = &calibration->plan;
     Ltx2Job job = *given;
+    const char *with[LTX2_MAX_CHAPTERS + 2] = {sparse_attention_chapter.name};
+    for (int i = 0; given->with && given->with[i] && i < LTX2_MAX_CHAPTERS; i++)
+        with[i + 1] = given->with[i];
     job.wav = "/dev/null"; // a plan wants an output
-    job.sparse_keep = 0;   // and would warn that this has no effect, if the chapter is not the sparse one
+    job.with = with;
     job.strict = false;
     if (!plan_open(plan, &job, error))
         return false;
+    plan->job.with = given->with;
     // Quantized attention rounds anew after any change, by as much as one sparse layer's harm, and upsets the ranking.
     plan->recipe.seams.kernels = (KernelSeam){0};
-    sparse_attention(&plan->recipe);
-    plan->sparsity = read_sparsity(given, plan->parts.of[PART_TRANSFORMER], error);
-    for (int layer = 0; layer < plan->sparsity.layers; layer++)
-        plan->sparsity.dense[layer] = true;
+    sparse_attention_chapter.apply(&plan->recipe);
+    Sparsity *sparsity = sparsity_of(&plan->recipe.seams);
+    for (int layer = 0; layer < sparsity->layers; layer++)
+        sparsity->dense[layer] = true;
     calibration->sigmas = plan->recipe.sigmas;
     plan->recipe.sigmas.of_step = measure_before_step;
     plan->recipe.open_sink = end_without_frames;
@@ -143,7 +147,7 @@ static cJSON *calibration_as_json(const Ltx2Calibration *result, const Plan *pla
     json_add_string(json, "dense_layers", result->dense_layers);
     json_add_number(json, "sparse_keep", result->sparse_keep);
     json_add_number(json, "layers", result->layers);
-    json_add_string(json, "transformer", transformer_name(plan->parts.of[PART_TRANSFORMER]));
+    json_add_string(json, "transformer", file_name(plan->parts.of[PART_TRANSFORMER]->path));
     json_add_string(json, "prompt", plan->job.prompt);
     json_add_number(json, "width", (double)report->width);
     json_add_number(json, "height", (double)report->height);
@@ -161,7 +165,8 @@ static cJSON *calibration_as_json(const Ltx2Calibration *result, const Plan *pla
 static void calibrate(const Calibration *calibration, int dense_count, Ltx2Calibration *result, Error *error) {
     const Plan *plan = &calibration->plan;
     const Ltx2Job *job = &plan->job;
-    int layers = plan->sparsity.layers;
+    const Sparsity *sparsity = sparsity_of(&plan->recipe.seams);
+    int layers = sparsity->layers;
     if (dense_count < 0 || dense_count > layers) {
         refuse(error, "--dense-count %d is out of range. Use 1 to this transformer's %d layers", dense_count, layers);
         return;
@@ -173,7 +178,7 @@ static void calibrate(const Calibration *calibration, int dense_count, Ltx2Calib
         cancel(error);
     if (!failed(error)) {
         *result = (Ltx2Calibration){layers, dense_count ? dense_count : default_dense_count(layers),
-                                    .sparse_keep = plan->sparsity.keep, .port = report.port};
+                                    .sparse_keep = sparsity->keep, .port = report.port};
         rank_layers(result, calibration->harms);
     }
     if (!failed(error) && job->report)

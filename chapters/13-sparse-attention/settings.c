@@ -1,27 +1,21 @@
 #include "chapters/13-sparse-attention/settings.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "model/transformer.h"
 #include "runtime/json.h"
-#include "setup/job.h"
 #include "weights/config.h"
+#include "weights/text_file.h"
 
 _Static_assert((int)LTX2_MAX_LAYERS == (int)MAX_TRANSFORMER_LAYERS, "a calibration ranks every layer");
 
 #define DEFAULT_KEEP 0.25
-enum { MAX_CALIBRATION_BYTES = 1 << 23 }; // it holds a prompt, of up to 1 MiB before escaping
+enum { MAX_CALIBRATION_MIB = 8 }; // it holds a prompt, of up to 1 MiB before escaping
 
 int default_dense_count(int layers) {
     return (int)divide_up(7 * (int64_t)layers, 48);
-}
-
-const char *transformer_name(const Checkpoint *transformer) {
-    const char *slash = strrchr(transformer->path, '/');
-    return slash ? slash + 1 : transformer->path;
 }
 
 // ---- Lists of layers
@@ -78,25 +72,13 @@ static void guess_dense_layers(Sparsity *sparsity) {
 
 // ---- A calibration
 
-static cJSON *read_json(const char *path, Error *error) {
-    char *text = allocate(error, MAX_CALIBRATION_BYTES + 1);
-    FILE *file = text ? fopen(path, "rb") : NULL;
-    size_t bytes = file ? fread(text, 1, MAX_CALIBRATION_BYTES + 1, file) : 0;
-    if (!file)
-        blame_memory_first(error);
-    if (!file || ferror(file))
-        refuse(error, "cannot read --calibration %s: %s. Name the --report of 'ltx2 calibrate'", path, strerror(errno));
-    cJSON *json =
-        !failed(error) && bytes <= MAX_CALIBRATION_BYTES ? json_parse(text, (int64_t)bytes, NULL, error) : NULL;
-    if (file)
-        fclose(file);
-    free(text);
-    return json;
-}
-
 static void read_calibration(Sparsity *sparsity, const Ltx2Job *job, const Checkpoint *transformer, Error *error) {
     const char *path = job->calibration;
-    cJSON *json = read_json(path, error);
+    Error why_not = {0};
+    cJSON *json = read_json_file(path, MAX_CALIBRATION_MIB, &why_not);
+    pass_on_failure(error, &why_not);
+    if (failed(&why_not))
+        refuse(error, "--calibration: %s. Name the --report of 'ltx2 calibrate'", why_not.message);
     double layers = cJSON_GetNumberValue(json_at(json, "layers"));
     double keep = cJSON_GetNumberValue(json_at(json, "sparse_keep"));
     const char *list = cJSON_GetStringValue(json_at(json, "dense_layers"));
@@ -111,27 +93,44 @@ static void read_calibration(Sparsity *sparsity, const Ltx2Job *job, const Check
                path, layers, sparsity->layers);
     else
         read_dense_layers(sparsity, list, path, error);
-    if (!failed(error) && name && strcmp(name, transformer_name(transformer)) != 0)
+    if (!failed(error) && name && strcmp(name, file_name(transformer->path)) != 0)
         warn(job, "--calibration %s was measured on %.200s, and this is %s. Other weights may rank otherwise", path,
-             name, transformer_name(transformer));
+             name, file_name(transformer->path));
     sparsity->keep = job->sparse_keep != 0 ? job->sparse_keep : keep;
     cJSON_Delete(json);
 }
 
-Sparsity read_sparsity(const Ltx2Job *job, const Checkpoint *transformer, Error *error) {
-    Sparsity sparsity = {job->sparse_keep != 0 ? job->sparse_keep : DEFAULT_KEEP,
-                         .layers = layer_count(transformer, error)};
-    if (!(sparsity.keep > 0 && sparsity.keep <= 1))
-        refuse(error, "--sparse-keep %g is out of range. Use a share above 0 and up to 1, such as 0.25", sparsity.keep);
-    if (job->dense_layers && job->calibration)
+// ---- The flags
+
+const Flag SPARSE_FLAGS[] = {
+    {"--sparse-keep", "SHARE", AS_SHARE, JOB(sparse_keep),
+     "of the blocks that sparse attention may skip; default 0.25"},
+    {"--dense-layers", "LIST", AS_TEXT, JOB(dense_layers),
+     "as 0-3,45-47, or none; default a guess: 7 in 48, from both ends"},
+    {"--calibration", "FILE", AS_INPUT, JOB(calibration), "take both from the --report of 'ltx2 calibrate'"},
+    {0}};
+
+void *check_sparsity(const Plan *plan, bool on, Error *error) {
+    const Ltx2Job *job = &plan->job;
+    const Checkpoint *transformer = plan->parts.of[PART_TRANSFORMER];
+    Sparsity *sparsity = allocate(error, sizeof *sparsity);
+    if (!sparsity)
+        return NULL;
+    *sparsity =
+        (Sparsity){job->sparse_keep != 0 ? job->sparse_keep : DEFAULT_KEEP, .layers = layer_count(transformer, error)};
+    if (!(sparsity->keep > 0 && sparsity->keep <= 1))
+        refuse(error, "--sparse-keep %g is out of range. Use a share above 0 and up to 1, such as 0.25",
+               sparsity->keep);
+    else if (job->dense_layers && job->calibration)
         refuse(error, "--dense-layers and --calibration both name the dense layers. Drop one");
-    if (failed(error))
-        return (Sparsity){0};
-    if (job->calibration)
-        read_calibration(&sparsity, job, transformer, error);
+    else if (job->calibration)
+        read_calibration(sparsity, job, transformer, error);
     else if (job->dense_layers)
-        read_dense_layers(&sparsity, job->dense_layers, "--dense-layers", error);
+        read_dense_layers(sparsity, job->dense_layers, "--dense-layers", error);
     else
-        guess_dense_layers(&sparsity);
+        guess_dense_layers(sparsity);
+    const char *flag = job->calibration ? "--calibration" : job->dense_layers ? "--dense-layers" : "--sparse-keep";
+    if ((job->calibration || job->dense_layers || job->sparse_keep != 0) && !on && !failed(error))
+        warn(job, "%s has no effect without --with sparse-attention", flag);
     return sparsity;
 }

@@ -1,17 +1,25 @@
 // The settings of sparse attention, from a job's flags or from the file that `ltx2 calibrate` wrote.
 #pragma once
 
-#include "ltx2.h"
-#include "model/seams.h"
+#include "setup/plan.h"
 
-// The job's settings, checked against the transformer that it will run.
-Sparsity read_sparsity(const Ltx2Job *job, const Checkpoint *transformer, Error *error);
+extern const Chapter sparse_attention_chapter;
+
+typedef struct {
+    double keep; // the share of the blocks that it keeps, of those that it may skip
+    int layers;
+    bool dense[MAX_TRANSFORMER_LAYERS]; // the layers that it must decline
+} Sparsity;
+
+static inline Sparsity *sparsity_of(const Seams *seams) {
+    return *settings_of(seams, &sparse_attention_chapter);
+}
+
+extern const Flag SPARSE_FLAGS[];
+void *check_sparsity(const Plan *plan, bool on, Error *error); // a Sparsity, for the transformer that the job runs
 
 // The share that 7 of 48 is, rounded up.
 int default_dense_count(int layers);
 
 // As --dense-layers takes them: "0-3,45-47", or "none".
 void spell_dense_layers(const Sparsity *sparsity, char text[LTX2_LAYER_LIST_SIZE]);
-
-// What a calibration records of its transformer: the file's name, without its folder.
-const char *transformer_name(const Checkpoint *transformer);

@@ -1,5 +1,8 @@
 // Chapter 13: each group of queries sees only the blocks of keys that promise the most, and the mean of every other.
-#include "chapters/chapters.h"
+#include "chapters/13-sparse-attention/settings.h"
+#include "runtime/sparse_shapes.h"
+#include "setup/report.h"
+#include <inttypes.h>
 
 // The tokens that may be sparse: the video's, without its first and last latent frames. Guides come after them all.
 static Interval middle_of(const AttentionOp *op, const VideoAttention *call) {
@@ -7,12 +10,13 @@ static Interval middle_of(const AttentionOp *op, const VideoAttention *call) {
     return (Interval){call->frame_tokens, larger(end - call->frame_tokens, 0)};
 }
 
-static SparseOffer judge_offer(const AttentionOp *op, const VideoAttention *call) {
-    if (call->sparsity->dense[call->layer])
-        return SPARSE_DENSE_LAYER;
+// The name of the counter for its reason, or NULL if it takes the call.
+static const char *why_dense(const AttentionOp *op, const VideoAttention *call) {
+    if (sparsity_of(call->seams)->dense[call->layer])
+        return "sparse_declined_dense_layer";
     if (runs_within(middle_of(op, call), QUERY_GROUP).count == 0)
-        return SPARSE_TOO_SHORT;
-    return present(op->mask) ? SPARSE_MASKED : SPARSE_TAKEN;
+        return "sparse_declined_too_short";
+    return present(op->mask) ? "sparse_declined_mask" : NULL;
 }
 
 static Tensor means_of(Stream *stream, const AttentionOp *op, Tensor x, Interval middle, int64_t length) {
@@ -35,22 +39,93 @@ static void attend_sparsely(Stream *stream, const AttentionOp *op, Interval midd
     Tensor bias = new_tensor(stream, F32, query_means.rows, round_up(in_middle, KEY_BLOCK));
     LAUNCH(stream, CHOOSE_BLOCKS, choose_blocks, {lists, query_means, key_means, bias, op->heads, middle, blocks});
 
-    LAUNCH(stream, SPARSE_ATTENTION, sparse_attention,
-           {op->out, op->q, op->k, op->v, key_means, value_means, op->state, lists, bias, op->heads, op->heads_first,
-            op->scale, part.queries.count, part.keys.count, middle});
+    SparseAttentionOp sparse = {
+        op->out, op->q,     op->k,           op->v,     key_means,          value_means,     op->state, lists,
+        bias,    op->heads, op->heads_first, op->scale, part.queries.count, part.keys.count, middle};
+    LAUNCH(stream, SPARSE_ATTENTION, sparse_attention, sparse);
+    count_up(stream->counters, "sparse_pairs", op->heads * sparse.queries * sparse.keys);
+    count_up(stream->counters, "sparse_pairs_kept", pairs_kept(&sparse));
     end_scope(stream, scope);
 }
 
 static bool take_or_decline(Stream *stream, const AttentionOp *op, const VideoAttention *call) {
-    SparseOffer verdict = judge_offer(op, call);
-    if (verdict == SPARSE_TAKEN)
-        attend_sparsely(stream, op, middle_of(op, call), call->sparsity->keep); // its launch is what is counted
-    else
-        stream->counters->sparse_offers[verdict]++;
-    return verdict == SPARSE_TAKEN;
+    const char *declined = why_dense(op, call);
+    count_up(stream->counters, declined ? declined : "sparse_attention_calls", 1);
+    if (!declined)
+        attend_sparsely(stream, op, middle_of(op, call), sparsity_of(call->seams)->keep);
+    return !declined;
 }
 
-void sparse_attention(Recipe *recipe) {
+static void sparse_attention(Recipe *recipe) {
     offer_kernel(&recipe->seams.kernels, take_or_decline);
-    recipe->skips_blocks = true;
 }
+
+// ---- Telling the user
+
+// A dense layer is the user's choice, and a first stage that is too short is common, so neither is mentioned.
+static void review(const Run *rehearsal, bool on, Review *review) {
+    int64_t masked = total_count(rehearsal, "sparse_declined_mask").value;
+    if (masked > 0)
+        add_warning(review,
+                    "sparse-attention leaves %" PRId64
+                    " calls dense: it takes no mask, and a weighted guide needs one without split-attention",
+                    masked);
+    else if (total_count(rehearsal, "sparse_attention_calls").value == 0 &&
+             total_count(rehearsal, "sparse_declined_too_short").value > 0)
+        add_warning(review,
+                    "sparse-attention skips nothing: it needs a larger or longer clip, with a group of %d tokens "
+                    "between its first and last frames",
+                    QUERY_GROUP);
+}
+
+static void add_notes(Ltx2Report *report) {
+    const Ltx2Counters *all = &report->counters;
+    APPEND(report->notes, "Sparse attention took %" PRId64 " calls", all->sparse_attention_calls);
+    if (all->sparse_pairs > 0)
+        APPEND(report->notes, ", and computed %.1f%% of their scores",
+               100 * (double)all->sparse_pairs_kept / (double)all->sparse_pairs);
+    APPEND(report->notes, ".\nIt left %" PRId64 " in the dense layers (%s: %.1000s)", all->sparse_declined_dense_layer,
+           report->sparsity.source, report->sparsity.dense_layers);
+    if (all->sparse_declined_too_short > 0)
+        APPEND(report->notes, ", and %" PRId64 " with too few tokens", all->sparse_declined_too_short);
+    if (all->sparse_declined_mask > 0)
+        APPEND(report->notes, ", and %" PRId64 " with a dense guide mask", all->sparse_declined_mask);
+    APPEND(report->notes, ".\n");
+}
+
+static void report(const Run *run, bool on, Ltx2Report *report) {
+    REPORT_TOTAL(report, run, sparse_attention_calls);
+    REPORT_TOTAL(report, run, sparse_declined_dense_layer);
+    REPORT_TOTAL(report, run, sparse_declined_too_short);
+    REPORT_TOTAL(report, run, sparse_declined_mask);
+    REPORT_TOTAL(report, run, sparse_pairs);
+    REPORT_TOTAL(report, run, sparse_pairs_kept);
+    if (!on)
+        return;
+    const Ltx2Job *job = &run->plan->job;
+    const Sparsity *sparsity = sparsity_of(&run->plan->recipe.seams);
+    report->sparsity.keep = sparsity->keep;
+    report->sparsity.source = job->calibration ? "calibrated" : job->dense_layers ? "given" : "uncalibrated";
+    spell_dense_layers(sparsity, report->sparsity.dense_layers);
+    add_notes(report);
+}
+
+static void add_json(const Ltx2Report *report, cJSON *json) {
+    if (!report->sparsity.source)
+        return;
+    cJSON *sparsity = json_add_object(json, "sparsity");
+    json_add_number(sparsity, "keep", report->sparsity.keep);
+    json_add_string(sparsity, "dense_layers", report->sparsity.dense_layers);
+    json_add_string(sparsity, "source", report->sparsity.source);
+}
+
+const Chapter sparse_attention_chapter = {13,
+                                          "sparse-attention",
+                                          .builds_on = "fp4-attention",
+                                          ANOTHER_LOOK,
+                                          sparse_attention,
+                                          SPARSE_FLAGS,
+                                          check_sparsity,
+                                          review,
+                                          report,
+                                          add_json};

@@ -1,4 +1,6 @@
 // What --help says round each command's flags. The tests run the examples.
+#include <stdlib.h>
+
 #include "cli/cli.h"
 
 // clang-format off
@@ -20,7 +22,7 @@ static const char OVERVIEW[] =
 static const struct {
     const char *usage, *examples;
 } HELP[] = {
-    [FOR_GENERATE] = {
+    [LTX2_GENERATE] = {
         "generate [--model FOLDER] --prompt TEXT --output-path clip.mp4 [FLAGS...]\n\n"
         "Makes a clip with sound. Without --model it uses the pocket model, which draws coloured shapes.",
 
@@ -30,7 +32,7 @@ static const struct {
         "  ltx2 generate --model models/LTX-2.5 --prompt \"A fox trots off.\" --image fox.jpg 0 1 --output-path fox.mp4\n"
         "  # What ten seconds of 1080p would take, counted without computing it\n"
         "  ltx2 generate --model synthetic:22b --device dry --prompt fox --width 1920 --height 1088 --num-frames 241\n"},
-    [FOR_LADDER] = {
+    [LTX2_LADDER] = {
         "ladder [--model M] --prompt TEXT [--chapters A-B] [FLAGS...]\n\n"
         "Runs one job through each chapter, and times them. Chapters 1 to 8 must make identical bytes;\n"
         "for each later one it shows how far the clip has moved.",
@@ -41,7 +43,7 @@ static const struct {
         "  ltx2 ladder --prompt \"a red ball bouncing\" --chapters 4-5 --rounds 3 --report ladder.json\n"
         "  # Every chapter's counts at the released sizes\n"
         "  ltx2 ladder --model synthetic:22b --device dry --prompt fox --chapters 1-\n"},
-    [FOR_COMPARE] = {
+    [LTX2_COMPARE] = {
         "compare A B [FLAGS...]\n\n"
         "Gives each frame's PSNR and SSIM, the error at a loop's seam, and the sound's SNR.\n"
         "A run is the file of --dump, the MP4 of --output-path, or the folder of --frames-dir.\n"
@@ -54,7 +56,7 @@ static const struct {
         "  # At which op do the two runs first differ, and at which by more than 5%?\n"
         "  ltx2 compare a.jsonl b.jsonl\n"
         "  ltx2 compare a.jsonl b.jsonl --tolerance 0.05\n"},
-    [FOR_CALIBRATE] = {
+    [LTX2_CALIBRATE] = {
         "calibrate [--model M] --prompt TEXT [--report FILE] [FLAGS...]\n\n"
         "Ranks the layers by the harm that sparse attention does them in one job, and picks those to keep dense.\n"
         "It makes no clip. generate takes its report as --calibration FILE.",
@@ -63,7 +65,7 @@ static const struct {
         "  ltx2 calibrate --prompt \"a red ball bouncing\" --width 320 --height 320 --report calibration.json\n"
         "  ltx2 generate --prompt \"a blue square rising\" --width 320 --height 320 --with sparse-attention \\\n"
         "      --calibration calibration.json --contact-sheet square.png\n"},
-    [FOR_CONFORMANCE] = {
+    [LTX2_CONFORMANCE] = {
         "conformance --device D [--op NAME] [--report FILE] [FLAGS...]\n\n"
         "Tests a device op by op: against the definitions in float64, for stray reads and writes, and for the\n"
         "equalities of bytes that the chapters rely on. What a port declines or lacks is counted apart.\n"
@@ -74,7 +76,7 @@ static const struct {
         "  ltx2 conformance --device ./libmine.so --op linear --trial 7\n"
         "  # One op of the CUDA kernels, on an emulated T4\n"
         "  ltx2 conformance --device emu --kernels sm_75 --op norm --report norm.json\n"},
-    [FOR_INSPECT] = {
+    [LTX2_INSPECT] = {
         "inspect FILE... [FLAGS...]\n\n"
         "Says what each .safetensors checkpoint or Gemma folder is, from its header, or what a file of\n"
         "--dump-ops holds.",
@@ -92,9 +94,11 @@ void print_commands(FILE *file) {
 }
 
 // The examples come last, so that they are what stays on the screen.
-int print_help(Command command) {
-    printf("usage: ltx2 %s\n", HELP[command].usage);
-    print_options(command);
-    printf("\nExamples\n%s", HELP[command].examples);
+int print_help(Ltx2CommandKind kind) {
+    char *flags = ltx2_describe_flags(kind);
+    if (!flags)
+        return exit_status(LTX2_FAILED, &(Ltx2Error){"out of memory"});
+    printf("usage: ltx2 %s\n%s\nExamples\n%s", HELP[kind].usage, flags, HELP[kind].examples);
+    free(flags);
     return EXIT_DONE;
 }

@@ -8,9 +8,10 @@
 
 #include "cli/cli.h"
 
+// In the order of Ltx2CommandKind.
 static const struct {
     const char *name;
-    int (*run)(char **arguments);
+    int (*run)(Ltx2Command *command);
 } COMMANDS[] = {{"generate", generate_command},   {"ladder", ladder_command},           {"compare", compare_command},
                 {"calibrate", calibrate_command}, {"conformance", conformance_command}, {"inspect", inspect_command}};
 
@@ -45,20 +46,15 @@ int exit_status(Ltx2Status status, const Ltx2Error *error) {
     return status == LTX2_REFUSED ? EXIT_BAD_INPUT : EXIT_FAILED;
 }
 
-// The table goes to standard output unless a file is sent there.
-int end_with_table(char *table, char **arguments, bool quiet, Ltx2Status status, const Ltx2Error *error) {
-    FILE *file = stdout;
-    for (; *arguments; arguments++)
-        file = strstr(*arguments, "/dev/stdout") ? stderr : file;
-    if (table && !quiet)
-        fputs(table, file);
-    fflush(file); // before any message
-    free(table);
-    return exit_status(status, error);
-}
-
-bool asks_for_help(const char *argument) {
-    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+static int parse_and_run(Ltx2CommandKind kind, const char *const *arguments) {
+    Ltx2Command *command;
+    Ltx2Error error;
+    Ltx2Status parsed = ltx2_parse_command(kind, arguments, &command, &error);
+    int status = !command        ? exit_status(parsed, &error)
+                 : command->help ? print_help(kind)
+                                 : COMMANDS[kind].run(command);
+    free(command);
+    return status;
 }
 
 static int run_command(int count, char **arguments) {
@@ -70,7 +66,8 @@ static int run_command(int count, char **arguments) {
         puts("ltx2 " LTX2_VERSION);
         return EXIT_DONE;
     }
-    bool helps = asks_for_help(arguments[1]) || strcmp(arguments[1], "help") == 0;
+    bool helps =
+        strcmp(arguments[1], "--help") == 0 || strcmp(arguments[1], "-h") == 0 || strcmp(arguments[1], "help") == 0;
     const char *name = arguments[helps ? 2 : 1];
     if (!name || (helps && name[0] == '-')) {
         print_commands(stdout);
@@ -80,7 +77,8 @@ static int run_command(int count, char **arguments) {
         catch_bus_errors();
     for (size_t i = 0; i < sizeof COMMANDS / sizeof *COMMANDS; i++)
         if (strcmp(name, COMMANDS[i].name) == 0)
-            return COMMANDS[i].run(helps ? (char *[]){"--help", NULL} : arguments + 2);
+            return helps ? print_help((Ltx2CommandKind)i)
+                         : parse_and_run((Ltx2CommandKind)i, (const char *const *)arguments + 2);
     return complain("there is no command '%s'. Start with 'generate', 'ladder', 'compare', 'calibrate', "
                     "'conformance' or 'inspect'",
                     name);

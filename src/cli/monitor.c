@@ -34,8 +34,10 @@ static void on_signal(int number) {
 
 // ---- Progress
 
+static struct timespec first; // of the clip's progress reports
+static double next_log_line = 5;
+
 static double seconds_since_first_call(void) {
-    static struct timespec first;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     first = first.tv_sec || first.tv_nsec ? first : now;
@@ -59,11 +61,10 @@ static Clock time_left(double seconds, double fraction) {
 
 // A log cannot be redrawn. It gets a line after 5 seconds, 10, 20, 40 and then every minute, and none from a quick job.
 static void print_log_line(const Ltx2Progress *progress) {
-    static double next = 5;
     double seconds = seconds_since_first_call();
-    if (seconds < next)
+    if (seconds < next_log_line)
         return;
-    next = seconds + (seconds < 60 ? seconds : 60);
+    next_log_line = seconds + (seconds < 60 ? seconds : 60);
     fprintf(stderr, "ltx2: progress: %-7s %5.1f%% %s%s\n", progress->stage, 100 * progress->fraction,
             clock_text("after ", seconds).text, time_left(seconds, progress->fraction).text);
 }
@@ -105,6 +106,12 @@ void monitor_begin(Ltx2Job *job, bool quiet) {
         if (before.sa_handler != SIG_IGN) // as under nohup
             sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
     }
+}
+
+void monitor_next_clip(void) {
+    clear_bar();
+    first = (struct timespec){0};
+    next_log_line = 5;
 }
 
 void monitor_cancel(void) {

@@ -21,13 +21,6 @@ static Figure with_prefix(int64_t count, const char *unit) {
     return figure;
 }
 
-static void print_offers(FILE *file, const Ltx2Report *report) {
-    for (const Ltx2Offers *offers = report->offers; offers < report->offers + report->offer_count; offers++)
-        fprintf(file, "%s%s ran %" PRId64 " times of %" PRId64 " in %s%s%s.\n", offers == report->offers ? "\n" : "",
-                offers->kernel, offers->taken, offers->taken + offers->declined, offers->stage,
-                offers->why_declined ? ": " : "", offers->why_declined ? offers->why_declined : "");
-}
-
 static void print_row(FILE *file, const Ltx2Stage *row, bool timed) {
     Figure seconds = {"-"};
     if (timed)
@@ -36,36 +29,6 @@ static void print_row(FILE *file, const Ltx2Stage *row, bool timed) {
             with_prefix(row->flops, "FLOP").text, with_prefix(row->peak_bytes, "B").text, row->fast_attention_calls,
             row->slow_attention_calls);
     fprintf(file, "%s%s\n", row->why_slow ? "  " : "", row->why_slow ? row->why_slow : "");
-}
-
-static void print_int8(FILE *file, const Ltx2Counters *counters) {
-    if (counters->int8_products > 0)
-        fprintf(file,
-                "\nINT8: %" PRId64 " layers as stored and %" PRId64 " quantized on load did %s in %" PRId64
-                " products.\n",
-                counters->int8_layers_stored, counters->int8_layers_quantized,
-                with_prefix(counters->int8_flops, "FLOP").text, counters->int8_products);
-    if (counters->int8_layers_kept_by_file > 0)
-        fprintf(file, "Not in INT8: %" PRId64 " large layers, which an INT8 file keeps wider.\n",
-                counters->int8_layers_kept_by_file);
-    if (counters->int8_layers_kept_by_width > 0)
-        fprintf(file, "Not in INT8: %" PRId64 " large layers, whose inputs are not a multiple of 16 below 131072.\n",
-                counters->int8_layers_kept_by_width);
-}
-
-static void print_sparsity(FILE *file, const Ltx2Report *report) {
-    const Ltx2Counters *counters = &report->counters;
-    fprintf(file, "\nSparse attention took %" PRId64 " calls", counters->sparse_attention_calls);
-    if (counters->sparse_pairs > 0)
-        fprintf(file, ", and computed %.1f%% of their scores",
-                100 * (double)counters->sparse_pairs_kept / (double)counters->sparse_pairs);
-    fprintf(file, ".\nIt left %" PRId64 " in the dense layers (%s: %s)", counters->sparse_declined_dense_layer,
-            report->sparsity.source, report->sparsity.dense_layers);
-    if (counters->sparse_declined_too_short > 0)
-        fprintf(file, ", and %" PRId64 " with too few tokens", counters->sparse_declined_too_short);
-    if (counters->sparse_declined_mask > 0)
-        fprintf(file, ", and %" PRId64 " with a dense guide mask", counters->sparse_declined_mask);
-    fputs(".\n", file);
 }
 
 void print_port_use(FILE *file, const Ltx2PortUse *use) {
@@ -122,10 +85,7 @@ void print_summary(FILE *file, const Ltx2Report *report) {
         total.slow_attention_calls += row->slow_attention_calls;
     }
     print_row(file, &total, timed);
-    print_int8(file, &report->counters);
-    print_offers(file, report);
-    if (report->sparsity.source)
-        print_sparsity(file, report);
+    fprintf(file, "%s%s", report->notes[0] ? "\n" : "", report->notes);
     print_port_use(file, &report->port);
     if (report->encoder)
         fprintf(file, "\nEncoded by %s: %s.\n", report->encoder, report->encoder_reason);

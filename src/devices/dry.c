@@ -60,6 +60,7 @@ Device *dry_open_for(Device *real, Error *error) {
         return NULL;
     *stand_in = (StandIn){DRY, real};
     stand_in->device.shares_host_memory = real->shares_host_memory;
+    stand_in->device.largest_block = real->largest_block;
     stand_in->device.narrowest = real->narrowest;
     stand_in->device.launch = check_on_real;
     return &stand_in->device;

@@ -1,4 +1,4 @@
-// Gemma runs once, so it is never loaded whole: a layer's weights serve every prompt, and are gone before the next's.
+// Gemma runs once, so it need not be loaded whole: a layer's weights serve every prompt, and are then given back.
 #include "model/gemma.h"
 
 #include <math.h>
@@ -55,7 +55,15 @@ static Tensor load_norm(Weights weights, const GemmaSettings *settings, const ch
     return settings->norms_add_one ? affine(weights.stream, copy_as(weights.stream, F32, weight), 1, 1) : weight;
 }
 
-static Layer load_layer(Weights weights, const Seams *seams, const GemmaSettings *settings, LayerKind kind) {
+typedef struct {
+    const Seams *seams;
+    const GemmaSettings *settings;
+} Loader;
+
+static void load_layer(Weights weights, int index, const void *loader, void *loaded) {
+    const Seams *seams = ((const Loader *)loader)->seams;
+    const GemmaSettings *settings = ((const Loader *)loader)->settings;
+    LayerKind kind = settings->kinds[index];
     const GemmaAttention *heads = &settings->attention[kind];
     int64_t width = settings->width, hidden = settings->hidden_width, head = heads->head_size;
     Weights attention = within(weights, "self_attn"), mlp = within(weights, "mlp");
@@ -76,7 +84,7 @@ static Layer load_layer(Weights weights, const Seams *seams, const GemmaSettings
     layer.mlp_norms.after = load_norm(weights, settings, "post_feedforward_layernorm", width);
     if (settings->scales_layers)
         layer.scalar = load_weight(weights, "layer_scalar", SHAPE(1));
-    return layer;
+    *(Layer *)loaded = layer;
 }
 
 static Tensor norm(const Reading *reading, Tensor x, Tensor weight) {
@@ -161,15 +169,16 @@ HiddenStates gemma_hidden_states(Stream *stream, const Seams *seams, const Check
     Reading readings[COUNT(prompts)];
     for (int p = 0; p < count; p++)
         readings[p] = embed(model, &settings, prompts[p]);
-    for (int i = 0; i < settings.layers && healthy(stream); i++) {
+    Blocks layers = {within(model, "layers"), (int)settings.layers, sizeof(Layer), load_layer,
+                     .model = &(Loader){seams, &settings}};
+    for (int i = 0; i < layers.count && healthy(stream); i++) {
         mark_numbered(stream, AT_LAYER, "layer", i);
-        Scope of_layer = begin_scope(stream);
-        Layer layer = load_layer(within(model, "layers.%d", i), seams, &settings, settings.kinds[i]);
-        for (int p = 0; p < count; p++) {
+        TakenBlock layer = take_block(&layers, i);
+        for (int p = 0; layer.weights && p < count; p++) {
             copy_into(stream, frames_of(states.of[p], i, 1), readings[p].x);
-            run_layer(&readings[p], &layer);
+            run_layer(&readings[p], layer.weights);
         }
-        end_scope(stream, of_layer);
+        give_back_block(&layers, layer);
     }
     mark_place(stream, AT_LAYER, "out");
     Tensor last_norm = load_norm(model, &settings, "norm", settings.width);

@@ -2,11 +2,9 @@
 
 #include <math.h>
 
-Linear int8_layer(Int8Matrix weight) {
-    return (Linear){weight.quantized.codes, .int8 = weight};
-}
+#include "weights/formats.h"
 
-Tensor load_bias(Weights layer, int64_t outputs, Bias bias) {
+static Tensor load_bias(Weights layer, int64_t outputs, Bias bias) {
     if (bias)
         return load_weight(layer, "bias", SHAPE(outputs));
     if (find_stored(layer, "bias"))
@@ -17,43 +15,55 @@ Tensor load_bias(Weights layer, int64_t outputs, Bias bias) {
     return NO_TENSOR;
 }
 
+// ---- Linear layers
+
+Linear linear_with(PackedWeight weight, Weights layer, int64_t outputs, int64_t inputs, Bias bias) {
+    Tensor added = load_bias(layer, outputs, bias);
+    return (Linear){weight.values.tensor, added,           weight.format,
+                    weight.scales,        weight.rotation, list_lora_layer(layer, outputs, inputs, weight.values)};
+}
+
 Linear load_linear(Weights weights, const char *name, int64_t outputs, int64_t inputs, Bias bias) {
     weights = within(weights, "%s", name);
-    Linear layer = {0};
-    if (is_fp8(weights, "weight")) {
-        Fp8Weight stored = load_fp8(weights, "weight", SHAPE(outputs, inputs));
-        layer = (Linear){stored.codes, .fp8_scale = stored.scale};
-    } else if (is_stored_in_int8(weights)) {
-        layer = int8_layer(load_int8_weight(weights, outputs, inputs));
-    } else {
-        layer.weight = load_weight(weights, "weight", SHAPE(outputs, inputs));
-    }
-    layer.bias = load_bias(weights, outputs, bias);
-    layer.socket = add_socket(weights, outputs, inputs, layer.weight);
-    return layer;
+    return linear_with(load_packed(weights, "weight", SHAPE(outputs, inputs)), weights, outputs, inputs, bias);
 }
 
 Tensor weight_of(Stream *stream, Linear layer) {
-    return layer.weight.dtype == U8 ? widen_fp8(stream, (Fp8Weight){layer.weight, layer.fp8_scale}) : layer.weight;
+    if (layer.format && layer.format->widen)
+        return layer.format->widen(stream, layer.weight, layer.scales);
+    return layer.lora && present(layer.lora->merged.tensor) ? layer.lora->merged.tensor : layer.weight;
+}
+
+Int8Matrix quantize(Stream *stream, Tensor x, int64_t rotation) {
+    Tensor scales = new_tensor(stream, F32, x.rows, 1), codes = new_tensor(stream, I8, x.rows, x.columns);
+    LAUNCH(stream, ROTATE_QUANTIZE, rotate_quantize, {scales, x, codes, rotation});
+    return (Int8Matrix){{scales, codes}, rotation};
+}
+
+static Tensor int8_linear(Stream *stream, Linear layer, SharedInput input) {
+    Tensor out = new_volume(stream, input.x.dtype, input.x.grid, layer.weight.rows);
+    Op op = {.kind = OP_INT8_LINEAR,
+             .int8_linear = {out, input.int8.quantized, {layer.scales, layer.weight}, layer.bias}};
+    launch(stream, op);
+    count_up(stream->counters, "int8_products", 1);
+    count_up(stream->counters, "int8_flops", healthy(stream) ? op_flops(&op) : 0);
+    return out;
 }
 
 Tensor apply(Stream *stream, Linear layer, Tensor x) {
     Scope scope = begin_scope(stream);
-    Tensor out = layer.int8.group ? int8_linear(stream, x, share_input(stream, layer, x).int8, layer.int8, layer.bias)
-                                  : linear(stream, x, weight_of(stream, layer), layer.bias);
-    return add_side_paths(stream, layer.socket, x, end_scope_keeping(stream, scope, out));
+    Tensor out = layer.rotation ? int8_linear(stream, layer, share_input(stream, layer, x))
+                                : linear(stream, x, weight_of(stream, layer), layer.bias);
+    return add_side_paths(stream, layer.lora, x, end_scope_keeping(stream, scope, out));
 }
 
 SharedInput share_input(Stream *stream, Linear first, Tensor x) {
-    if (!first.int8.group)
-        return (SharedInput){.x = x};
-    return (SharedInput){x, quantize_into(stream, new_int8_matrix(stream, x.rows, x.columns, first.int8.group), x)};
+    return first.rotation ? (SharedInput){x, quantize(stream, x, first.rotation)} : (SharedInput){.x = x};
 }
 
 Tensor apply_to_shared(Stream *stream, Linear layer, SharedInput input) {
-    if (layer.int8.group && layer.int8.group == input.int8.group)
-        return add_side_paths(stream, layer.socket, input.x,
-                              int8_linear(stream, input.x, input.int8, layer.int8, layer.bias));
+    if (layer.rotation && layer.rotation == input.int8.rotation)
+        return add_side_paths(stream, layer.lora, input.x, int8_linear(stream, layer, input));
     return apply(stream, layer, input.x);
 }
 
@@ -62,6 +72,8 @@ void apply_into(Stream *stream, Tensor out, Linear layer, Tensor x) {
     linear_into(stream, out, x, weight_of(stream, layer), layer.bias);
     end_scope(stream, scope);
 }
+
+// ---- The rest
 
 Convolution load_convolution(Weights weights, const char *name, Shape shape, Bias bias) {
     weights = within(weights, "%s", name);

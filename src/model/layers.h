@@ -1,7 +1,6 @@
 // The layers that every part of the model is made of: their weights, and how they are applied.
 #pragma once
 
-#include "model/int8_layers.h"
 #include "model/lora_layers.h"
 #include "runtime/layout.h"
 
@@ -12,20 +11,31 @@ typedef enum { VIDEO, AUDIO, MODALITIES } Modality;
 
 typedef enum { NO_BIAS, WITH_BIAS } Bias;
 
-Tensor load_bias(Weights layer, int64_t outputs, Bias bias); // refuses one that the file has and the model does not
+// ---- Linear layers
 
 typedef struct {
-    Tensor weight, bias;  // [outputs, inputs] and [1, outputs]
-    Tensor fp8_scale;     // a U8 weight is an FP8 file's codes, and stays so until it is used
-    Int8Matrix int8;      // an I8 weight is the codes of this
-    const Socket *socket; // for LoRAs, or NULL
+    Tensor weight, bias;   // [outputs, inputs] and [1, outputs]
+    const Format *format;  // of a quantized weight, which stays so until it is used; otherwise NULL
+    Tensor scales;         // see PackedWeight
+    int64_t rotation;      // likewise
+    const LoraLayer *lora; // or NULL
 } Linear;
 
 Linear load_linear(Weights weights, const char *name, int64_t outputs, int64_t inputs, Bias bias);
-Linear int8_layer(Int8Matrix weight); // as yet without a bias
+// The same, for a weight that the caller has loaded from `layer`.
+Linear linear_with(PackedWeight weight, Weights layer, int64_t outputs, int64_t inputs, Bias bias);
 Tensor apply(Stream *stream, Linear layer, Tensor x);
 void apply_into(Stream *stream, Tensor out, Linear layer, Tensor x);
-Tensor weight_of(Stream *stream, Linear layer); // F32 or BF16: FP8 codes are widened. Not for INT8
+Tensor weight_of(Stream *stream, Linear layer); // F32 or BF16, widened if need be. Not for INT8
+
+// A matrix in 8 bits, whose rows were rotated in runs of `rotation` columns and then quantized. A layer's input is
+// rotated as its weight was, which leaves their product as it is.
+typedef struct {
+    Quantized quantized;
+    int64_t rotation; // 0 if there is no matrix
+} Int8Matrix;
+
+Int8Matrix quantize(Stream *stream, Tensor x, int64_t rotation);
 
 // An input of several layers. If the first is in 8 bits, it is quantized once for all that are like it.
 typedef struct {
@@ -35,6 +45,8 @@ typedef struct {
 
 SharedInput share_input(Stream *stream, Linear first, Tensor x);
 Tensor apply_to_shared(Stream *stream, Linear layer, SharedInput input);
+
+// ---- The rest
 
 typedef struct {
     Tensor weight, bias;

@@ -1,5 +1,5 @@
 // The places where the model lets a chapter decide how a thing is done. The model says what is computed, and calls
-// through these; chapters/01-eager fills them in the plain way. pipeline/recipe.h adds the pipeline's own.
+// through these; the first chapter fills them in the plain way. pipelines/chapter.h adds the pipeline's own.
 #pragma once
 
 #include <assert.h>
@@ -33,11 +33,12 @@ typedef struct {
     Guide each[MAX_GUIDES]; // in order, from the end of the video tokens to the end of the sequence
 } Guides;
 
+typedef struct Seams Seams;
 typedef struct VideoAttention VideoAttention;
 
 typedef struct {
     Tensor (*prepare)(Stream *stream, const Guides *guides); // once a forward; it comes back as operands.mask
-    Tensor (*attend)(Stream *stream, AttentionOp operands, const VideoAttention *call);
+    void (*attend)(Stream *stream, AttentionOp operands, const VideoAttention *call);
 } GuideSeam;
 
 // ---- The kernel for the video tower's self-attention, which is nearly all the attention in a large clip
@@ -53,33 +54,17 @@ typedef struct {
 
 enum { MAX_TRANSFORMER_LAYERS = 1024 };
 
-// The settings of a kernel that skips blocks of keys.
-typedef struct {
-    double keep; // the share that it keeps, of those that it may skip
-    int layers;
-    bool dense[MAX_TRANSFORMER_LAYERS]; // the layers that it must decline
-} Sparsity;
-
 struct VideoAttention {
-    const KernelSeam *kernels;
-    int layer, layers;
+    const Seams *seams;
+    int layer;
     int64_t frame_tokens; // in one latent frame
     const Guides *guides; // NULL if no attention is weighted
     int64_t video_tokens; // any more are guides, weighted or not
-    const Sparsity *sparsity;
 };
 
 static inline void offer_kernel(KernelSeam *seam, AttentionKernel kernel) {
     assert(seam->count < MAX_OFFERED_KERNELS);
     seam->offered[seam->count++] = kernel;
-}
-
-// Gives the op to the first kernel that takes it, or else to the exact one.
-static inline void launch_video_attention(Stream *stream, AttentionOp op, const VideoAttention *call) {
-    for (int i = call->kernels->count - 1; i >= 0; i--)
-        if (call->kernels->offered[i](stream, &op, call))
-            return;
-    LAUNCH(stream, ATTENTION, attention, op);
 }
 
 // ---- The layout in which attention gets its operands
@@ -138,7 +123,11 @@ typedef struct {
     bool keeps_f32; // the diffusion decoder's modulation and its pixels, which no matrix product reads, are not rounded
 } DecoderSeam;
 
-typedef struct {
+// ---- All of them
+
+enum { MAX_CHAPTERS = 32 };
+
+struct Seams {
     PromptMaskSeam prompt_mask;
     GuideSeam guides;
     KernelSeam kernels;
@@ -147,4 +136,16 @@ typedef struct {
     DecoderSeam decoder;
     // The large linear layers of Gemma, the connectors and the transformer's blocks.
     Linear (*load_linear)(Weights weights, const char *name, int64_t outputs, int64_t inputs, Bias bias);
-} Seams;
+    void *settings[MAX_CHAPTERS]; // each chapter's own, or NULL: see pipelines/chapter.h
+};
+
+// Gives the op to the first kernel that takes it, or else to the exact one.
+static inline void launch_video_attention(Stream *stream, AttentionOp op, const VideoAttention *call) {
+    const KernelSeam *kernels = &call->seams->kernels;
+    for (int i = kernels->count - 1; i >= 0; i--)
+        if (kernels->offered[i](stream, &op, call)) {
+            stream->counters->fast_attention_calls++;
+            return;
+        }
+    LAUNCH(stream, ATTENTION, attention, op);
+}

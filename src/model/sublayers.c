@@ -27,10 +27,11 @@ static Tensor project(Stream *stream, Linear layer, Tensor norm, SharedInput inp
 }
 
 static Tensor attend_among_video(Stream *stream, const Seams *seams, AttentionOp op, const VideoAttention *call) {
-    if (call->guides)
-        return seams->guides.attend(stream, op, call);
     op.out = present(op.out) ? op.out : new_like(stream, op.q);
-    launch_video_attention(stream, op, call);
+    if (call->guides)
+        seams->guides.attend(stream, op, call);
+    else
+        launch_video_attention(stream, op, call);
     return op.out;
 }
 
@@ -42,7 +43,7 @@ static Tensor mix_pass(Stream *stream, const Seams *seams, AttentionOp op, const
     return seams->heads.merge(stream, mixed, op.heads);
 }
 
-// A pass's result goes straight to its rows, unless a seam has its own layout or its own tensor.
+// A pass's result goes straight to its rows, unless a seam has its own layout.
 static Tensor mix_batch(Stream *stream, const Seams *seams, AttentionOp all, AttentionInputs in) {
     Tensor mixed = new_like(stream, all.q);
     int64_t queries = all.q.rows / in.batch.passes, keys = all.k.rows / in.batch.passes;
@@ -54,7 +55,7 @@ static Tensor mix_batch(Stream *stream, const Seams *seams, AttentionOp all, Att
         op.q = rows_of(all.q, pass * queries, queries);
         op.k = rows_of(all.k, pass * keys, keys);
         op.v = rows_of(all.v, pass * keys, keys);
-        Tensor result = in.skip_mixing && pass == in.batch.unmixed_pass ? op.v : mix_pass(stream, seams, op, in.video);
+        Tensor result = in.skip_mixing && pass == in.batch.stg_pass ? op.v : mix_pass(stream, seams, op, in.video);
         if (result.data != out.data)
             copy_into(stream, out, result);
         end_scope(stream, scope);
@@ -91,7 +92,7 @@ static void gate_heads(Stream *stream, const Attention *layer, AttentionInputs i
     Tensor gates = map(stream, apply(stream, layer->gate, in.x), MAP_TWICE_SIGMOID, 0, 0); // [tokens, heads]
     if (in.skip_mixing) {
         int64_t rows = gates.rows / in.batch.passes;
-        fill(stream, rows_of(gates, in.batch.unmixed_pass * rows, rows), 1);
+        fill(stream, rows_of(gates, in.batch.stg_pass * rows, rows), 1);
     }
     multiply(stream, mixed, gates);
 }

@@ -24,8 +24,8 @@ Attention load_attention(Weights weights, const Seams *seams, Heads heads, int64
 
 // Passes whose rows lie one after another. The linear layers take them together, and attention one at a time.
 typedef struct {
-    int passes;       // 0 is the same as 1
-    int unmixed_pass; // the one that `skip_mixing` is for
+    int passes;   // 0 is the same as 1
+    int stg_pass; // the one that `skip_mixing` is for
 } Batch;
 
 typedef struct {

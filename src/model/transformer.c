@@ -11,9 +11,8 @@ typedef struct {
     const TowerInput *input;
     const Block *block; // the current one
     float epsilon;
-    Tensor x;       // [tokens, width]: the residual stream, to which each sublayer adds
-    Tensor context; // [1024, width]: the prompt
-    Tensor level;   // of each row of x
+    Tensor x;     // [tokens, width]: the residual stream, to which each sublayer adds
+    Tensor level; // of each row of x
     Batch batch;
     TimeRows time;
     bool skips_mixing;              // in the current block's self-attention
@@ -97,7 +96,7 @@ static Tensor modulated_context(const Side *side) {
     int64_t width = side->x.columns;
     Tensor sums =
         combined(side->stream, side->time.prompt, COMBINE_ADD, reshaped(side->block->prompt_table, 2 * width));
-    return multiply_add(side->stream, side->context, 1, columns_of(sums, SCALE * width, width),
+    return multiply_add(side->stream, side->input->context.tokens, 1, columns_of(sums, SCALE * width, width),
                         columns_of(sums, SHIFT * width, width));
 }
 
@@ -116,7 +115,7 @@ static void add_modulated_text(const Side *side) {
 
 static void add_plain_text(const Side *side) {
     Tensor h = rms_norm(side->stream, side->x, NO_TENSOR, side->epsilon);
-    add(side->stream, side->x, ask_context(side, h, side->context));
+    add(side->stream, side->x, ask_context(side, h, side->input->context.tokens));
 }
 
 static void attend_to_text(const Side *side) {
@@ -219,12 +218,17 @@ RopeTables rope_tables(Stream *stream, const Transformer *transformer, Modality 
     return (RopeTables){self, rope_table(stream, transformer->cross_rope, positions, cross_width)};
 }
 
+Tensor project_context(Stream *stream, const Transformer *transformer, Modality modality, Tensor context) {
+    FeedForward caption = transformer->towers[modality].caption;
+    return present(caption.up.weight) ? feed_forward(stream, caption, context) : context;
+}
+
 static Side enter(Stream *stream, const Seams *seams, const Transformer *transformer, Modality modality,
                   const TowerInput inputs[MODALITIES]) {
     const Tower *tower = &transformer->towers[modality];
     const TowerInput *input = &inputs[modality];
     int64_t tokens = input->rope.self.rows;
-    Batch batch = {(int)(input->latent.rows / tokens), input->unmixed_pass};
+    Batch batch = {(int)(input->latent.rows / tokens), input->stg_pass};
     Side side = {stream,        seams, modality, input, .epsilon = transformer->epsilon, .level = input->level,
                  .batch = batch};
     MARK(&side, AT_LAYER, "in");
@@ -232,9 +236,6 @@ static Side enter(Stream *stream, const Seams *seams, const Transformer *transfo
     for (int pass = 0; pass < batch.passes && present(tower->first_frame) && input->first_frame_tokens > 0; pass++)
         add(stream, rows_of(side.x, pass * tokens, input->first_frame_tokens), tower->first_frame);
     side.time = time_rows(stream, transformer, modality, inputs);
-    side.context = input->context.tokens;
-    if (present(tower->caption.up.weight))
-        side.context = feed_forward(stream, tower->caption, side.context);
     if (present(input->context.mask))
         side.prompt_mask = seams->prompt_mask.prepare(stream, input->context.mask);
     if (input->guides)
@@ -250,12 +251,12 @@ static void leave(const Side *side, const Tower *tower, Tensor velocity) {
     PerToken scale = modulation(side, side->time.embedded, rows_of(tower->out_table, SCALE, 1), 0, 1).row[0];
     NormOp norm = {.x = side->x, .epsilon = side->epsilon, .centre = true};
     Tensor h = side->seams->modulation.modulate(stream, norm, scale, shift);
-    if (tower->out.int8.group) { // not in the released files
+    if (tower->out.rotation) { // not in the released files
         copy_into(stream, velocity, apply(stream, tower->out, h));
         return;
     }
     LAUNCH(stream, LINEAR, linear, {velocity, h, weight_of(stream, tower->out), .bias = tower->out.bias});
-    add_side_paths(stream, tower->out.socket, h, velocity);
+    add_side_paths(stream, tower->out.lora, h, velocity);
 }
 
 TensorPair transformer_forward(Stream *stream, const Seams *seams, const Transformer *transformer,
@@ -265,33 +266,31 @@ TensorPair transformer_forward(Stream *stream, const Seams *seams, const Transfo
         velocity.of[modality] = new_like(stream, inputs[modality].latent);
 
     Scope scope = begin_scope(stream);
-    Counters *counters = stream->counters;
     Side sides[MODALITIES];
     for (Modality modality = VIDEO; modality < MODALITIES; modality++)
         sides[modality] = enter(stream, seams, transformer, modality, inputs);
 
-    VideoAttention video = {&seams->kernels, .layers = transformer->layers,
-                            .frame_tokens = inputs[VIDEO].first_frame_tokens, .guides = inputs[VIDEO].guides};
+    const Blocks *blocks = &transformer->blocks;
+    VideoAttention video = {seams, .frame_tokens = inputs[VIDEO].first_frame_tokens, .guides = inputs[VIDEO].guides};
     video.video_tokens = inputs[VIDEO].rope.self.rows - inputs[VIDEO].guide_tokens;
-    video.sparsity = inputs[VIDEO].sparsity;
     sides[VIDEO].video = &video;
 
-    int64_t copies_before = counters->modulation_copies;
-    for (int layer = 0; layer < transformer->layers && healthy(stream); layer++) {
+    for (int layer = 0; layer < blocks->count && healthy(stream); layer++) {
         mark_numbered(stream, AT_LAYER, "block", layer);
+        TakenBlock block = take_block(blocks, layer);
         video.layer = layer;
         for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
-            sides[modality].block = &transformer->towers[modality].blocks[layer];
-            sides[modality].skips_mixing = layer < 64 && inputs[modality].unmixed_blocks >> layer & 1;
+            sides[modality].block = (const Block *)block.weights + modality;
+            sides[modality].skips_mixing = layer < 64 && inputs[modality].stg_blocks >> layer & 1;
         }
         if (inputs[VIDEO].rests || inputs[AUDIO].rests)
             run_half_of_block(sides, inputs[VIDEO].rests ? AUDIO : VIDEO);
         else
             run_block(sides);
+        give_back_block(blocks, block);
     }
-    counters->modulation_copies_in_layers += counters->modulation_copies - copies_before;
-    counters->layers += transformer->layers;
-    counters->forwards++;
+    stream->counters->layers += blocks->count;
+    stream->counters->forwards++;
 
     for (Modality modality = VIDEO; modality < MODALITIES; modality++)
         if (!inputs[modality].rests)

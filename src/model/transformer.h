@@ -33,19 +33,18 @@ typedef struct {
     Tensor first_frame;  // added to the first latent frame's tokens; video only
     Tensor out_table;    // [2, width]: shift and scale
     Modulator time, prompt_time, cross_time, gate_time;
-    Block *blocks;
 } Tower;
 
 typedef struct {
     Tower towers[MODALITIES];
-    int layers;
+    Blocks blocks; // each is a Block for the video and one for the audio
     Rope cross_rope;
     float epsilon, time_scale, gate_time_scale;
-    Sockets *sockets; // for LoRAs
+    LoraLayers *lora_layers;
 } Transformer;
 
-// Everything stays loaded until the caller's scope ends.
-Transformer load_transformer(Stream *stream, const Seams *seams, const Checkpoint *checkpoint);
+// It stays loaded until the caller's scope ends. NULL after a failure.
+const Transformer *load_transformer(Stream *stream, const Seams *seams, const Checkpoint *checkpoint);
 int layer_count(const Checkpoint *transformer, Error *error); // up to MAX_TRANSFORMER_LAYERS
 int64_t latent_channels(const Checkpoint *transformer, Modality modality, Error *error);
 
@@ -57,6 +56,9 @@ typedef struct {
 
 RopeTables rope_tables(Stream *stream, const Transformer *transformer, Modality modality, Positions positions);
 
+// The prompt's context at a tower's width. It does not change from step to step, so this is done once a stage.
+Tensor project_context(Stream *stream, const Transformer *transformer, Modality modality, Tensor context);
+
 // A batch is several passes over the same tokens at one noise level. Then `latent`, `level` and the context's tokens
 // hold the passes one after another, and the rest is shared.
 typedef struct {
@@ -64,18 +66,17 @@ typedef struct {
     Tensor sigma;     // F32 [1, 1]: the noise level of the step
     Tensor timesteps; // F32 [levels, 1]: the distinct noise levels of the tokens, some of which may be cleaner
     Tensor level;     // I32 [tokens, 1]: which of them each token has. May be absent if there is one
-    Context context;  // its mask may be absent
+    Context context;  // from project_context. Its mask may be absent
     RopeTables rope;
     int64_t first_frame_tokens;
     const Guides *guides; // NULL if no attention is weighted
     int64_t guide_tokens; // at the end of the latent, weighted or not
-    const Sparsity *sparsity;
 
     // For guidance.
-    uint64_t unmixed_blocks; // bit i skips the mixing in block i's self-attention,
-    int unmixed_pass;        // in this pass
-    bool isolated;           // the last pass does not attend to the other modality
-    bool rests;              // its blocks are not run, and its velocity is not written. The other tower still sees it
+    uint64_t stg_blocks; // bit i skips block i's self-attention,
+    int stg_pass;        // in this pass
+    bool isolated;       // the last pass does not attend to the other modality
+    bool rests;          // its blocks are not run, and its velocity is not written. The other tower still sees it
 } TowerInput;
 
 typedef struct {

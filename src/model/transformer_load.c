@@ -70,8 +70,8 @@ static Modulator load_modulator(Weights weights, int64_t rows, int64_t width) {
     return (Modulator){embedder, load_linear(weights, "linear", rows * width, width, WITH_BIAS)};
 }
 
-static Block load_block(Weights weights, const Seams *seams, const Tower towers[MODALITIES], Modality modality,
-                        Traits traits) {
+static Block load_tower_block(Weights weights, const Seams *seams, const Tower towers[MODALITIES], Modality modality,
+                              Traits traits) {
     bool video = modality == VIDEO;
     const char *prefix = NAMES[modality].prefix;
     Heads heads = towers[modality].heads;
@@ -92,13 +92,25 @@ static Block load_block(Weights weights, const Seams *seams, const Tower towers[
     return block;
 }
 
+typedef struct {
+    Transformer transformer;
+    const Seams *seams;
+    Traits traits[MODALITIES];
+} Loader;
+
+static void load_block(Weights weights, int index, const void *model, void *block) {
+    const Loader *loader = model;
+    for (Modality modality = VIDEO; modality < MODALITIES; modality++)
+        ((Block *)block)[modality] =
+            load_tower_block(weights, loader->seams, loader->transformer.towers, modality, loader->traits[modality]);
+}
+
 static FeedForward load_caption(Weights weights, int64_t width, int64_t context_width) {
     Linear up = load_linear(weights, "linear_1", width, context_width, WITH_BIAS);
     return (FeedForward){up, load_linear(weights, "linear_2", width, width, WITH_BIAS)};
 }
 
-static void load_tower(Transformer *transformer, Weights weights, const Seams *seams, Config config,
-                       Modality modality) {
+static void load_tower(Transformer *transformer, Weights weights, Config config, Modality modality) {
     Stream *stream = weights.stream;
     Tower *tower = &transformer->towers[modality];
     bool video = modality == VIDEO;
@@ -120,32 +132,37 @@ static void load_tower(Transformer *transformer, Weights weights, const Seams *s
     tower->cross_time =
         load_modulator(within(weights, "av_ca_%s_scale_shift_adaln_single", NAMES[modality].name), 4, width);
     tower->gate_time = load_modulator(within(weights, "av_ca_%s_gate_adaln_single", NAMES[modality].gate), 1, width);
-
-    tower->blocks = host_memory(stream, transformer->layers * (int64_t)sizeof(Block));
-    for (int i = 0; i < transformer->layers && healthy(stream); i++)
-        tower->blocks[i] =
-            load_block(within(weights, "transformer_blocks.%d", i), seams, transformer->towers, modality, traits);
 }
 
-Transformer load_transformer(Stream *stream, const Seams *seams, const Checkpoint *checkpoint) {
+const Transformer *load_transformer(Stream *stream, const Seams *seams, const Checkpoint *checkpoint) {
+    Loader *loader = host_memory(stream, sizeof *loader);
+    if (!loader)
+        return NULL;
     Config config = checked_config(checkpoint, stream->error);
-    Transformer transformer = {.layers = layer_count(checkpoint, stream->error)};
-    transformer.epsilon = config_number(config, "norm_eps");
-    transformer.time_scale = config_number(config, "timestep_scale_multiplier");
-    transformer.gate_time_scale = config_number(config, "av_ca_timestep_scale_multiplier");
+    int layers = layer_count(checkpoint, stream->error);
+    Transformer *transformer = &loader->transformer;
+    loader->seams = seams;
+    transformer->epsilon = config_number(config, "norm_eps");
+    transformer->time_scale = config_number(config, "timestep_scale_multiplier");
+    transformer->gate_time_scale = config_number(config, "av_ca_timestep_scale_multiplier");
 
-    Tower *towers = transformer.towers;
+    Tower *towers = transformer->towers;
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
         towers[modality].heads = heads_of(config, modality);
         towers[modality].rope = rope_of(config, modality);
+        loader->traits[modality] = traits_of(config, modality);
     }
-    transformer.cross_rope = towers[AUDIO].rope;
-    transformer.cross_rope.extent[TIME] = fmaxf(towers[VIDEO].rope.extent[TIME], towers[AUDIO].rope.extent[TIME]);
+    transformer->cross_rope = towers[AUDIO].rope;
+    transformer->cross_rope.extent[TIME] = fmaxf(towers[VIDEO].rope.extent[TIME], towers[AUDIO].rope.extent[TIME]);
 
     enum { MOST_LINEARS = 34 }; // in a block; there are no more outside the blocks
     Weights weights = weights_of(stream, checkpoint, "model.diffusion_model");
-    weights.sockets = transformer.sockets = new_sockets(stream, (transformer.layers + INT64_C(1)) * MOST_LINEARS);
+    weights.lora_layers = transformer->lora_layers =
+        new_lora_layers(stream, checkpoint, (layers + INT64_C(1)) * MOST_LINEARS);
     for (Modality modality = VIDEO; modality < MODALITIES; modality++)
-        load_tower(&transformer, weights, seams, config, modality);
-    return transformer;
+        load_tower(transformer, weights, config, modality);
+    transformer->blocks =
+        (Blocks){within(weights, "transformer_blocks"), layers, sizeof(Block[MODALITIES]), load_block, .model = loader};
+    hold_blocks(&transformer->blocks); // every step runs them all
+    return healthy(stream) ? transformer : NULL;
 }

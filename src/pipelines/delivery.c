@@ -1,7 +1,7 @@
 #include "pipelines/delivery.h"
 
 #include "media/contact_sheet.h"
-#include "runtime/numbers.h"
+#include "runtime/locale.h"
 
 void deliver_sound(Run *run, Waveform waveform) {
     int64_t count = waveform.samples.rows;
@@ -9,6 +9,10 @@ void deliver_sound(Run *run, Waveform waveform) {
     run->sound = (Sound){samples, count, waveform.rate};
     add_to_digest(&run->record, DIGEST_AUDIO, samples, tensor_bytes(waveform.samples), run->error);
     copy_channels_first(dump_space(&run->record, SHAPE(2, count), "out.waveform"), samples, count, 2, 1);
+    const Ltx2Job *job = &run->plan->job;
+    if (samples && job->on_sound &&
+        !CALL_HOST(job->on_sound(&(Ltx2Sound){samples, count, waveform.rate}, job->context)))
+        cancel(run->error);
 }
 
 // ---- What the host reads
@@ -24,12 +28,14 @@ bool host_reads_planes(const Run *run) {
 
 bool host_reads_rgb(const Run *run, int64_t index) {
     const Ltx2Job *job = &run->plan->job;
-    return job->frames_dir || (job->contact_sheet && contact_sheet_cell(run->clip.frames, index) >= 0);
+    return job->frames_dir || job->on_frame || (job->contact_sheet && contact_sheet_cell(run->clip.frames, index) >= 0);
 }
 
 int64_t most_rgb_frames(const Run *run, int64_t in_a_row) {
     const Ltx2Job *job = &run->plan->job;
-    return job->frames_dir ? in_a_row : job->contact_sheet ? smaller(in_a_row, CONTACT_SHEET_CELLS) : 0;
+    return job->frames_dir || job->on_frame ? in_a_row
+           : job->contact_sheet             ? smaller(in_a_row, CONTACT_SHEET_CELLS)
+                                            : 0;
 }
 
 // ---- Frames
@@ -52,6 +58,19 @@ void begin_frames(Run *run) {
     if (run->device->computes && !failed(run->error))
         run->writer = clip_begin(&run->plan->outputs, &format, &run->sound, run->error);
     note_encoder(run);
+}
+
+void hand_over_frame(Run *run, Frame frame) {
+    const Ltx2Job *job = &run->plan->job;
+    int64_t count = run->clip.height * run->clip.width * 3;
+    Scope scope = begin_scope(&run->stream);
+    uint8_t *rgb = job->on_frame && frame.rgb ? host_memory(&run->stream, count) : NULL;
+    for (int64_t i = 0; rgb && i < count; i++)
+        rgb[i] = colour_code(frame.rgb[i]);
+    if (rgb &&
+        !CALL_HOST(job->on_frame(&(Ltx2Frame){frame.index, run->clip.width, run->clip.height, rgb}, job->context)))
+        cancel(run->error);
+    end_scope(&run->stream, scope);
 }
 
 float *dumped_frame(const Run *run, int64_t index) {

@@ -1,4 +1,5 @@
-// Where finished sound and frames go: into the digests, the dump and the output files. The sound comes first.
+// Where finished sound and frames go: into the digests, the dump, the output files and the job's callbacks. The sound
+// comes first.
 #pragma once
 
 #include "model/vocoder.h"
@@ -21,6 +22,9 @@ int64_t most_rgb_frames(const Run *run, int64_t in_a_row); // that it reads amon
 
 // Opens the files. Call it once the first frame exists: until then the process can be killed without leaving any.
 void begin_frames(Run *run);
+
+// Calls the job's on_frame, so it is for the job's own thread. It reads `rgb`.
+void hand_over_frame(Run *run, Frame frame);
 
 // A frame's room in the dump, or NULL.
 float *dumped_frame(const Run *run, int64_t index);

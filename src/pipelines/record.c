@@ -1,5 +1,7 @@
 #include "pipelines/record.h"
 
+#include "pipelines/run.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -83,12 +85,22 @@ void dump_tensor(Record *record, float *space, Tensor tensor) {
         download_into(record->stream, space, tensor);
 }
 
-void dump_channels_first(Record *record, float *space, Tensor tensor, int64_t channels) {
+static void dump_channels_first(Record *record, float *space, Tensor tensor, int64_t channels) {
     if (!space)
         return;
     Scope scope = begin_scope(record->stream);
     copy_channels_first(space, download(record->stream, tensor), tensor.rows, channels, tensor.columns / channels);
     end_scope(record->stream, scope);
+}
+
+void dump_video_latent(Record *record, const char *name, Tensor latent) {
+    Shape shape = SHAPE(1, latent.columns, latent.grid.frames, latent.grid.height, latent.grid.width);
+    dump_channels_first(record, dump_space(record, shape, "%s", name), latent, latent.columns);
+}
+
+void dump_audio_latent(Record *record, Tensor latent, int64_t channels) {
+    Shape shape = SHAPE(1, channels, latent.rows, latent.columns / channels);
+    dump_channels_first(record, dump_space(record, shape, "out.audio_latent"), latent, channels);
 }
 
 void copy_channels_first(float *space, const float *values, int64_t rows, int64_t channels, int64_t inner) {
@@ -114,4 +126,72 @@ OutputFile write_dump(const Record *record, const Ltx2Job *job, int sample_rate,
     output_close(&file, stream, error);
     cJSON_Delete(metadata);
     return file;
+}
+
+// ---- A sampling stage
+
+static void dump_conditioning(Record *record, int stage, const Tokens *video) {
+    int64_t count = video->latent.rows;
+    dump_tensor(record, dump_space(record, SHAPE(1, count, video->clean.columns), "stage%d.clean_latent", stage),
+                video->clean);
+    dump_tensor(record, dump_space(record, SHAPE(1, count, 1), "stage%d.denoise_mask", stage), video->denoise_mask);
+    copy_channels_first(dump_space(record, SHAPE(1, AXES, count, 2), "stage%d.positions", stage),
+                        (const float *)video->positions.spans, count, AXES, 2);
+    float *weights =
+        video->guides.count > 0 ? dump_space(record, SHAPE(1, count, count), "stage%d.attention_mask", stage) : NULL;
+    for (int64_t i = 0; weights && i < count * count; i++)
+        weights[i] = attention_weight(&video->guides, i / count, i % count);
+}
+
+typedef struct {
+    char text[32];
+} SlotName;
+
+static SlotName slot_name(const Schedule *schedule, int slot) {
+    int step = slot - SLOT_FIRST_STEP;
+    SlotName name;
+    if (step < 0)
+        return slot == SLOT_START ? (SlotName){"start"} : (SlotName){"first_x0"};
+    if (!schedule->second_order)
+        snprintf(name.text, sizeof name.text, "step%02d", step);
+    else if (step < schedule->steps - 1)
+        snprintf(name.text, sizeof name.text, "step%02d%s", step / 2, step % 2 ? "" : "_mid");
+    else
+        name = (SlotName){"final"};
+    return name;
+}
+
+static void record_slot(Run *run, const Sampler *sampler, Modality modality, int slot) {
+    Record *record = &run->record;
+    Scope scope = begin_scope(&run->stream);
+    Tensor latent = history_slot(sampler, modality, slot);
+    const float *values = fetch_finite(run, latent, modality == VIDEO ? "the video latent" : "the audio latent");
+    if (slot >= SLOT_FIRST_STEP)
+        add_to_digest(record, DIGEST_LATENTS, values, latent.rows * latent.columns * (int64_t)sizeof *values,
+                      run->error);
+
+    Shape shape = SHAPE(1, latent.rows, latent.columns);
+    float *space = dump_space(record, shape, "stage%d.%s.%s", sampler->stage, slot_name(&sampler->schedule, slot).text,
+                              modality == VIDEO ? "video" : "audio");
+    if (space && values)
+        memcpy(space, values, (size_t)shape_volume(shape) * sizeof *values);
+    end_scope(&run->stream, scope);
+}
+
+// Without the levels that res_2s adds.
+static void dump_sigmas(Record *record, int stage, const Schedule *schedule) {
+    int64_t stride = schedule->second_order ? 2 : 1, steps = schedule->steps / stride;
+    float *sigmas = dump_space(record, SHAPE(steps + 1), "stage%d.sigmas", stage);
+    for (int64_t i = 0; sigmas && i <= steps; i++)
+        sigmas[i] = schedule->sigmas[i < steps ? i * stride : schedule->steps];
+}
+
+void record_stage(Run *run, const Sampler *sampler) {
+    int steps = sampler->schedule.steps;
+    dump_sigmas(&run->record, sampler->stage, &sampler->schedule);
+    if (present(sampler->tokens[VIDEO].clean))
+        dump_conditioning(&run->record, sampler->stage, &sampler->tokens[VIDEO]);
+    for (int slot = 0; slot < SLOT_FIRST_STEP + steps; slot++)
+        for (Modality modality = VIDEO; modality < MODALITIES; modality++)
+            record_slot(run, sampler, modality, slot);
 }

@@ -3,10 +3,14 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "bench/instruments/op_dump.h"
+#include "bench/instruments/timeline.h"
 #include "devices/port/port.h"
+#include "pipelines/stages.h"
 #include "runtime/counters.h"
 #include "runtime/locale.h"
-#include "setup/job.h"
+#include "setup/engine.h"
+#include "setup/report.h"
 #include "weights/integrity.h"
 
 _Static_assert((int)STAGES == (int)LTX2_STAGES, "the report has a row for each stage");
@@ -38,7 +42,31 @@ static void pass_on_device_warning(const Run *run) {
     *warning = '\0';
 }
 
-// ---- Time
+void release_part(Run *run, CheckpointKind part) {
+    wait_for_device(&run->stream);
+    if (!run->device->computes)
+        return;
+    check_files(run);
+    run->released[part] = !failed(run->error);
+    done_with_file(&run->stream, part_of(run, part));
+    for (int i = 0; part == PART_TRANSFORMER && i < run->plan->loras.count; i++)
+        done_with_file(&run->stream, run->plan->loras.each[i].file);
+}
+
+// ---- Accounts
+
+NamedCount total_count(const Run *run, const char *name) {
+    NamedCount total = {.name = name};
+    for (const Counters *stage = run->counters; stage < run->counters + STAGES; stage++) {
+        total.value += named_count(stage, name).value;
+        total.why = total.why ? total.why : named_count(stage, name).why;
+    }
+    return total;
+}
+
+int64_t largest_mask(const Run *run) {
+    return larger(run->counters[STAGE_1].mask_bytes, run->counters[STAGE_2].mask_bytes);
+}
 
 void begin_stage(Run *run, Stage stage) {
     wait_for_device(&run->stream);
@@ -86,7 +114,15 @@ static void report_now_and_then(void *context) {
 
 MemoryUse run_phase(Run *run, void (*phase)(Run *run), int64_t device_bytes) {
     Stream *stream = &run->stream;
-    *stream = stream_open(run->device, run->plan->precision, device_bytes, &run->counters[run->stage], run->error);
+    Ltx2Engine *engine = run->plan->engine;
+    void *memory = failed(run->error) ? NULL
+                   : engine->store && run->device->computes
+                       ? engine->arena
+                       : run->device->reserve(run->device, device_bytes, run->error);
+    *stream =
+        stream_over(run->device, memory, run->plan->precision, device_bytes, &run->counters[run->stage], run->error);
+    stream->store = engine->store;
+    stream->graphs = engine->store ? &engine->graphs : NULL;
     stream->after_launch = report_now_and_then;
     stream->context = run;
     stream->watcher = run->watcher;
@@ -129,4 +165,60 @@ bool check_finite(Run *run, const float *values, int64_t count, Stage stage, con
 const float *fetch_finite(Run *run, Tensor tensor, const char *what) {
     const float *values = download(&run->stream, tensor);
     return check_finite(run, values, tensor.rows * tensor.columns, run->stage, what) ? values : NULL;
+}
+
+// ---- A whole run
+
+Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, Drafts *drafts, Error *error) {
+    Run run;
+    run_open(&run, plan, trace ? &trace->device : plan->device, plan->job.num_frames, error);
+    run.stage_began = began;
+    run.trace = trace;
+    trace_stage(trace, stage_name(STAGE_LOAD), error);
+    if (plan->job.dump_ops)
+        report_progress(&run); // to say that there will be a temporary file
+    OpDump *ops = op_dump_open(plan, error);
+    run.watcher = op_dump_watcher(ops);
+    for (int i = 0; i < plan->device->kernel_count; i++) // an earlier run's
+        plan->device->kernels[i] =
+            (KernelUse){plan->device->kernels[i].name, .tensor_cores = plan->device->kernels[i].tensor_cores};
+    meter_start(plan->meter);
+    generate(&run);
+    double watt_hours = meter_stop(plan->meter);
+    trace_stage(trace, NULL, error);
+
+    *drafts = (Drafts){.clip = run.writer, .ops = op_dump_close(ops, error)};
+    if (plan->job.dump)
+        drafts->dump = write_dump(&run.record, &plan->job, run.sound.rate, error);
+    report_progress(&run); // the last chance to cancel
+    Ltx2Report report = failed(error) ? (Ltx2Report){0} : report_of(&run, watt_hours);
+    if (trail) {
+        *trail = run.record.trail;
+        trail->first_stage_steps = run.counters[STAGE_1].steps;
+        run.record.trail = (Trail){0};
+    }
+    run_close(&run);
+    plan->engine->is_spoiled |= error->status == STATUS_FAILED;
+    return report;
+}
+
+void publish(Drafts *drafts, Error *error) {
+    OutputFile *files[] = {&drafts->dump, &drafts->ops, &drafts->trace, &drafts->report};
+    clip_end(drafts->clip, error);
+    for (int i = 0; i < COUNT(files); i++)
+        output_end(files[i], error);
+}
+
+Ltx2Report run_and_publish(const Plan *plan, double began, Error *error) {
+    Trace *trace = plan->job.trace ? trace_open(plan->device, plan->chapter->name, TIMELINE_CALLS, error) : NULL;
+    Drafts drafts;
+    Ltx2Report report = run_plan(plan, began, trace, NULL, &drafts, error);
+    if (trace) {
+        drafts.trace = write_timeline(&plan->job, &trace, 1, error);
+        trace->device.close(&trace->device);
+    }
+    if (!failed(error) && plan->job.report)
+        drafts.report = write_report(&report, plan->job.report, error);
+    publish(&drafts, error);
+    return report;
 }

@@ -58,6 +58,13 @@ struct Run {
 void run_open(Run *run, const Plan *plan, Device *device, int64_t frames, Error *error);
 void run_close(Run *run);
 
+static inline const Checkpoint *part_of(const Run *run, CheckpointKind part) {
+    return run->plan->parts.of[part];
+}
+
+// The parts may not fit in memory together, so each is let go once its work is done.
+void release_part(Run *run, CheckpointKind part);
+
 // A phase is a part of the pipeline that starts and ends with nothing on the device.
 typedef struct {
     int64_t device_bytes, host_bytes;
@@ -66,6 +73,9 @@ MemoryUse run_phase(Run *run, void (*phase)(Run *run), int64_t device_bytes);
 
 // Waits for the device, so that each stage is charged its own time. Time spent on weights goes to STAGE_LOAD.
 void begin_stage(Run *run, Stage stage);
+
+NamedCount total_count(const Run *run, const char *name); // over the stages
+int64_t largest_mask(const Run *run);
 
 double work_done(const Run *run);
 void report_progress(Run *run); // may cancel
@@ -77,3 +87,20 @@ void check_files(Run *run);
 bool check_finite(Run *run, const float *values, int64_t count, Stage stage, const char *what);
 // Downloads a tensor into the current scope and checks it. NULL in a dry run or after a failure.
 const float *fetch_finite(Run *run, Tensor tensor, const char *what);
+
+// ---- A whole run of a plan, which can be run any number of times
+
+// Outputs that are complete, but not yet in place. None replaces an earlier file until all are known to be good.
+typedef struct {
+    ClipWriter *clip;
+    OutputFile dump, ops, trace, report;
+} Drafts;
+
+// The load stage is charged from the time `began`. `trace` and `trail` may be NULL; the caller frees the trail.
+Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, Drafts *drafts, Error *error);
+
+// Moves the drafts into place or, if the work failed, removes them.
+void publish(Drafts *drafts, Error *error);
+
+// Both, with the job's own trace and report.
+Ltx2Report run_and_publish(const Plan *plan, double began, Error *error);

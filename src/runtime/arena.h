@@ -13,6 +13,7 @@ typedef struct {
     int64_t gap_count, gap_capacity;
     int64_t top;        // everything from here on is free
     int64_t high_water; // the highest that `top` has been: the size of the memory that the arena needs
+    int64_t boundary;   // if not 0, no extent straddles a multiple of this
 } Arena;
 
 enum { ARENA_ALIGNMENT = 256 };

@@ -1,16 +1,11 @@
-// What a stage of the pipeline did, in counts. They come from shapes alone, so every device gives the same ones.
+// What a stage of the pipeline did, in counts, and the clock that times it. The counts come from shapes alone, so every
+// device gives the same ones.
 #pragma once
 
 #include <stdint.h>
 #include <time.h>
 
-static inline double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-// Which kernel an attention call went to. An exact pass finishes what the fast kernel began, and each value after
+// Which kernel an attention op goes to. An exact pass finishes what the fast kernel began, and each value after
 // that is a reason for taking the general kernel.
 typedef enum {
     ATTENTION_FAST,
@@ -20,40 +15,46 @@ typedef enum {
     ATTENTION_PATHS
 } AttentionPath;
 
-// Linear layers in 8 bits, and the large ones that could have been and were kept as they are.
+// A count that only its own chapter knows of. Both strings are constants.
 typedef struct {
-    int64_t stored_layers, quantized_layers; // in the file, and on load
-    int64_t layers_kept_by_file, layers_kept_by_width;
-    int64_t products, flops;
-} Int8Counters;
+    const char *name;
+    int64_t value;
+    const char *why; // the last reason that was given with it, or NULL
+} NamedCount;
 
-// Whether sparse attention took a call, or why not.
-typedef enum { SPARSE_TAKEN, SPARSE_DENSE_LAYER, SPARSE_TOO_SHORT, SPARSE_MASKED, SPARSE_OFFERS } SparseOffer;
-
-// What one of the quantized attention kernels did with the calls that it was offered. This also depends on the kind of
-// GPU. A stage's calls are all alike, so one reason serves.
-typedef enum { INT8_KERNEL, FP4_KERNEL, QUANTIZED_KERNELS } QuantizedKernel;
-typedef struct {
-    int64_t taken, declined;
-    const char *why_declined;
-} Offers;
+enum { MAX_NAMED_COUNTS = 48 };
 
 typedef struct {
     int64_t launches, flops, bytes;
     int64_t small_kernel_bytes; // those of ops that do no FLOPs to speak of
     int64_t host_launches;      // a graph of many is one
     int64_t host_syncs;         // times that the host waited for a value
-    int64_t peak_bytes;         // activations, and the weights that were loaded with them
-    int64_t attention_calls[ATTENTION_PATHS];
-    Int8Counters int8;
-    Offers quantized_attention[QUANTIZED_KERNELS];
-
-    int64_t sparse_offers[SPARSE_OFFERS];
-    int64_t sparse_pairs, sparse_pairs_kept; // of a query and a key, in the calls that it took
+    int64_t uploaded_bytes, host_frame_bytes;
+    int64_t graphs_built;
+    int64_t peak_bytes; // activations, and the weights that were loaded with them
+    int64_t fast_attention_calls, slow_attention_calls;
+    const char *why_slow;
+    int64_t mask_bytes; // the largest mask of an attention op that has a row for each query
 
     int64_t steps, forwards, layers;
     int64_t loop_launches, loop_host_syncs;
-    int64_t prompt_mask_launches, modulation_copies, modulation_copies_in_layers;
-    int64_t mask_bytes;       // the size of the dense guide mask
-    int64_t host_frame_bytes; // frames brought to the host
+    NamedCount named[MAX_NAMED_COUNTS];
 } Counters;
+
+void count_why(Counters *counters, const char *name, int64_t amount, const char *why);
+NamedCount named_count(const Counters *counters, const char *name); // its value is 0 if it was never counted
+
+static inline void count_up(Counters *counters, const char *name, int64_t amount) {
+    count_why(counters, name, amount, NULL);
+}
+
+static inline void count_slow_attention(Counters *counters, const char *why) {
+    counters->slow_attention_calls++;
+    counters->why_slow = why;
+}
+
+static inline double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -22,14 +22,14 @@ static inline Narrowest narrowest_on(int capability, bool has_fp4) {
 
 enum { DEVICE_MARKS = 4096 };
 
-// A call that is added here must be passed on by trace.c.
+// A call that is added here must be passed on by bench/instruments/trace.c.
 typedef struct Device Device;
 struct Device {
     const char *name;
-    bool computes;            // false if results are never produced, so that there is nothing to look at
-    bool shares_host_memory;  // weights are then used where they are mapped, and the host competes for the same bytes
-    bool integrated;          // it has a block of its own, as a card does, but takes that from the host's memory
-    const KernelUse *kernels; // on a device that chooses among kernels
+    bool computes;           // false if results are never produced, so that there is nothing to look at
+    bool shares_host_memory; // weights are then used where they are mapped, and the host competes for the same bytes
+    bool integrated;         // it has a block of its own, as a card does, but takes that from the host's memory
+    KernelUse *kernels;      // on a device that chooses among kernels
     int kernel_count;
     Narrowest narrowest;
     int64_t largest_block; // if not 0, no tensor may straddle a multiple of this in its block

@@ -18,33 +18,76 @@ void add_to_graph(Stream *stream, const Op *op) {
         graph->ops[graph->count++] = *op;
 }
 
+// ---- Keeping graphs. A list of ops says everything that its graph does, so an equal list can have the same graph.
+
+static void free_kept(Device *device, KeptGraph *kept) {
+    if (kept->native)
+        device->free_graph(device, kept->native);
+    free(kept->ops);
+    *kept = (KeptGraph){0};
+}
+
+void empty_graph_cache(GraphCache *cache, Device *device) {
+    for (int i = 0; i < COUNT(cache->each); i++)
+        free_kept(device, &cache->each[i]);
+}
+
+static void *take_kept(GraphCache *cache, const Graph *graph) {
+    for (int i = 0; cache && i < COUNT(cache->each); i++) {
+        KeptGraph *kept = &cache->each[i];
+        bool same = kept->native && kept->count == graph->count;
+        for (int64_t op = 0; same && op < graph->count; op++)
+            same = same_op(&kept->ops[op], &graph->ops[op]);
+        if (!same)
+            continue;
+        void *native = kept->native;
+        kept->native = NULL;
+        return native;
+    }
+    return NULL;
+}
+
+void free_graph(Stream *stream, Graph *graph) {
+    KeptGraph done = {graph->ops, graph->count, graph->native};
+    GraphCache *cache = stream->graphs;
+    if (cache && done.native) { // in place of the oldest
+        KeptGraph oldest = cache->each[cache->next];
+        cache->each[cache->next] = done;
+        cache->next = (cache->next + 1) % COUNT(cache->each);
+        done = oldest;
+    }
+    free_kept(stream->device, &done);
+    free(graph->places);
+}
+
+// ---- Replaying
+
 void end_capture(Stream *stream) {
     Graph *graph = stream->capture;
     stream->capture = NULL;
     stream->counters = graph->outer;
     stream->place = graph->outer_place;
-    if (healthy(stream) && stream->device->build_graph && !stream->watcher) { // which must see between the ops
-        graph->native = stream->device->build_graph(stream->device, graph->ops, graph->count, stream->error);
-        graph->declined = !graph->native;
-    }
+    if (!healthy(stream) || !stream->device->build_graph || stream->watcher) // which must see between the ops
+        return;
+    graph->native = take_kept(stream->graphs, graph);
+    if (graph->native)
+        return;
+    graph->native = stream->device->build_graph(stream->device, graph->ops, graph->count, stream->error);
+    graph->declined = !graph->native;
+    stream->counters->graphs_built += !graph->declined;
 }
 
 // What the model counted while it was being recorded happens again in every replay.
 static void count_again(Counters *counters, const Counters *once) {
     counters->forwards += once->forwards;
     counters->layers += once->layers;
-    counters->prompt_mask_launches += once->prompt_mask_launches;
-    counters->modulation_copies += once->modulation_copies;
-    counters->modulation_copies_in_layers += once->modulation_copies_in_layers;
-    for (SparseOffer declined = SPARSE_TAKEN + 1; declined < SPARSE_OFFERS; declined++)
-        counters->sparse_offers[declined] += once->sparse_offers[declined];
-    for (QuantizedKernel kernel = 0; kernel < QUANTIZED_KERNELS; kernel++)
-        if (once->quantized_attention[kernel].declined > 0) {
-            counters->quantized_attention[kernel].declined += once->quantized_attention[kernel].declined;
-            counters->quantized_attention[kernel].why_declined = once->quantized_attention[kernel].why_declined;
-        }
+    counters->fast_attention_calls += once->fast_attention_calls;
+    counters->slow_attention_calls += once->slow_attention_calls;
+    counters->why_slow = once->why_slow ? once->why_slow : counters->why_slow;
     counters->mask_bytes = larger(counters->mask_bytes, once->mask_bytes);
     counters->peak_bytes = larger(counters->peak_bytes, once->peak_bytes);
+    for (const NamedCount *count = once->named; count->name; count++)
+        count_why(counters, count->name, count->value, count->why);
 }
 
 // The stage and the step are those of the replay, and the rest of the place is as it was recorded.
@@ -69,11 +112,4 @@ void replay(Stream *stream, const Graph *graph) {
         if (stream->after_launch && (!graph->native || i == graph->count - 1))
             stream->after_launch(stream->context);
     }
-}
-
-void free_graph(Stream *stream, Graph *graph) {
-    if (graph->native)
-        stream->device->free_graph(stream->device, graph->native);
-    free(graph->ops);
-    free(graph->places);
 }

@@ -23,4 +23,19 @@ void end_capture(Stream *stream);
 void replay(Stream *stream, const Graph *graph);
 void free_graph(Stream *stream, Graph *graph);
 
+// The device's graphs from earlier jobs. A stream that has a cache builds none that is in it, and frees its own into
+// it.
+typedef struct {
+    Op *ops;
+    int64_t count;
+    void *native;
+} KeptGraph;
+
+struct GraphCache {
+    KeptGraph each[8]; // two stages, each with up to four kinds of step
+    int next;
+};
+
+void empty_graph_cache(GraphCache *cache, Device *device);
+
 void add_to_graph(Stream *stream, const Op *op); // for launch

@@ -79,10 +79,3 @@ int64_t sparse_attention_bytes(const SparseAttentionOp *op) {
     return op_bytes(&(Op){OP_ATTENTION, .attention = exact_form(op)}) + tensor_bytes(op->key_means) +
            tensor_bytes(op->value_means) + tensor_bytes(op->lists) + tensor_bytes(op->bias);
 }
-
-void count_sparse_attention(Counters *counters, const SparseAttentionOp *op) {
-    counters->attention_calls[ATTENTION_FAST]++;
-    counters->sparse_offers[SPARSE_TAKEN]++;
-    counters->sparse_pairs += op->heads * op->queries * op->keys;
-    counters->sparse_pairs_kept += pairs_kept(op);
-}

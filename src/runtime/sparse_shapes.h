@@ -16,5 +16,3 @@ bool sparse_attention_fits(const SparseAttentionOp *op);
 int64_t choose_blocks_flops(const ChooseBlocksOp *op);
 int64_t sparse_attention_flops(const SparseAttentionOp *op);
 int64_t sparse_attention_bytes(const SparseAttentionOp *op);
-
-void count_sparse_attention(Counters *counters, const SparseAttentionOp *op);

@@ -1,12 +1,12 @@
 #include "runtime/stream.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "runtime/graph.h"
 #include "runtime/host_memory.h"
 #include "runtime/numbers.h"
-#include "runtime/sparse_shapes.h"
 
 struct Holding {
     enum { IN_ARENA, ON_HOST, BORROWED } kind;
@@ -15,16 +15,23 @@ struct Holding {
     void *host;
     const void *mapped; // where a BORROWED one lies, if that is in a file
     char *name;         // of a weight, while there is a watcher
-    const void *weight; // and where that lies
+    const void *named;  // and where that lies
+    Tensor weight;      // see hold_as_weight
 };
 
-Stream stream_open(Device *device, Dtype precision, int64_t capacity, Counters *counters, Error *error) {
-    return (Stream){.device = device,
-                    .error = error,
-                    .precision = precision,
-                    .counters = counters,
-                    .memory = failed(error) ? NULL : device->reserve(device, capacity, error),
+Stream stream_over(Device *device, void *memory, Dtype precision, int64_t capacity, Counters *counters, Error *error) {
+    return (Stream){device,
+                    error,
+                    precision,
+                    counters,
+                    .arena.boundary = device ? device->largest_block : 0,
+                    .memory = memory,
                     .capacity = capacity};
+}
+
+Stream stream_open(Device *device, Dtype precision, int64_t capacity, Counters *counters, Error *error) {
+    void *memory = failed(error) ? NULL : device->reserve(device, capacity, error);
+    return stream_over(device, memory, precision, capacity, counters, error);
 }
 
 void stream_close(Stream *stream) {
@@ -49,6 +56,8 @@ static bool hold(Stream *stream, Holding holding) {
 static void let_go(Stream *stream, int64_t at) {
     Holding *holding = &stream->holdings[at];
     *(holding->kind == ON_HOST ? &stream->host_bytes : &stream->live_bytes) -= holding->extent.bytes;
+    if (present(holding->weight) && stream->device->mark_constant)
+        stream->device->mark_constant(stream->device, holding->weight, false, stream->error);
     if (holding->kind == IN_ARENA)
         arena_give_back(&stream->arena, holding->extent, stream->error);
     free(holding->host);
@@ -120,6 +129,15 @@ float *host_floats(Stream *stream, int64_t count) {
     return NULL;
 }
 
+void borrow(Stream *stream, int64_t bytes, const void *mapped) {
+    hold(stream, (Holding){.kind = BORROWED, .extent = {0, bytes}, .mapped = mapped});
+}
+
+void hold_as_weight(Stream *stream, Tensor weight) {
+    if (healthy(stream))
+        stream->holdings[stream->holding_count - 1].weight = weight;
+}
+
 // A graph holds only launches, so a transfer made during its capture would happen once and too early.
 static bool may_transfer(Stream *stream) {
     if (stream->capture)
@@ -128,6 +146,7 @@ static bool may_transfer(Stream *stream) {
 }
 
 void upload_into(Stream *stream, Tensor contiguous, const void *data) {
+    stream->counters->uploaded_bytes += tensor_bytes(contiguous);
     if (may_transfer(stream))
         stream->device->upload(stream->device, contiguous.data, data, tensor_bytes(contiguous), stream->error);
 }
@@ -138,29 +157,8 @@ Tensor upload(Stream *stream, const float *values, int64_t rows, int64_t columns
     return tensor;
 }
 
-Tensor place(Stream *stream, Tensor on_host) {
-    if (stream->device->shares_host_memory) {
-        hold(stream, (Holding){.kind = BORROWED, .extent = {0, tensor_bytes(on_host)}});
-        return on_host;
-    }
-    Tensor tensor = new_tensor(stream, on_host.dtype, on_host.rows, on_host.columns);
-    upload_into(stream, tensor, on_host.data);
-    return tensor;
-}
-
-Tensor place_mapped(Stream *stream, Tensor in_file) {
-    const Device *device = stream->device;
-    if (!device->shares_host_memory || !device->computes)
-        return place(stream, in_file);
-    hold(stream, (Holding){.kind = BORROWED, .extent = {0, tensor_bytes(in_file)}, .mapped = in_file.data});
-    return in_file;
-}
-
 void download_into(Stream *stream, float *values, Tensor contiguous) {
     stream->counters->host_syncs++;
-    if (stream->forbids_reads)
-        refuse(stream->error,
-               "--strict: the host read from the device inside the denoising loop. Add --with sigma-sync");
     if (!may_transfer(stream) || !stream->device->computes)
         return;
     stream->device->download(stream->device, values, contiguous.data, tensor_bytes(contiguous), stream->error);
@@ -196,7 +194,7 @@ Tensor name_weight(Stream *stream, Tensor weight, const char *prefix, const char
     if (stream->watcher && healthy(stream)) {
         Holding *newest = &stream->holdings[stream->holding_count - 1];
         newest->name = formatted(stream->error, "%s%s", prefix, leaf);
-        newest->weight = weight.data;
+        newest->named = weight.data;
     }
     return weight;
 }
@@ -205,7 +203,7 @@ const char *weight_name(const Stream *stream, Tensor tensor) {
     const char *name = NULL;
     for (int64_t at = 0; at < stream->holding_count && present(tensor); at++) {
         const Holding *holding = &stream->holdings[at];
-        if (!holding->name || (uintptr_t)tensor.data - (uintptr_t)holding->weight >= (uintptr_t)holding->extent.bytes)
+        if (!holding->name || (uintptr_t)tensor.data - (uintptr_t)holding->named >= (uintptr_t)holding->extent.bytes)
             continue;
         if (name)
             return NULL;
@@ -214,21 +212,37 @@ const char *weight_name(const Stream *stream, Tensor tensor) {
     return name;
 }
 
+// Where the name is, or else the first free place.
+static int place_of_count(const Counters *counters, const char *name) {
+    int at = 0;
+    while (counters->named[at].name && strcmp(counters->named[at].name, name) != 0)
+        at++;
+    assert(at < MAX_NAMED_COUNTS - 1);
+    return at;
+}
+
+void count_why(Counters *counters, const char *name, int64_t amount, const char *why) {
+    NamedCount *count = &counters->named[place_of_count(counters, name)];
+    *count = (NamedCount){name, count->value + amount, why ? why : count->why};
+}
+
+NamedCount named_count(const Counters *counters, const char *name) {
+    return counters->named[place_of_count(counters, name)];
+}
+
 void count_op(Counters *counters, const Op *op) {
     counters->launches++;
     counters->flops += op_flops(op);
     counters->bytes += op_bytes(op);
     counters->small_kernel_bytes += op_flops(op) == 0 ? op_bytes(op) : 0;
-    counters->int8.products += op->kind == OP_INT8_LINEAR;
-    counters->int8.flops += op->kind == OP_INT8_LINEAR ? op_flops(op) : 0;
-    if (op->kind == OP_SPARSE_ATTENTION)
-        count_sparse_attention(counters, &op->sparse_attention);
-    if (op->kind == OP_ATTENTION)
-        counters->attention_calls[attention_path(&op->attention)]++;
-    if (op->kind == OP_INT8_ATTENTION || op->kind == OP_FP4_ATTENTION) {
-        counters->attention_calls[ATTENTION_FAST]++;
-        counters->quantized_attention[op->kind == OP_FP4_ATTENTION ? FP4_KERNEL : INT8_KERNEL].taken++;
-    }
+}
+
+static void count_attention(Counters *counters, const AttentionOp *op) {
+    AttentionPath path = attention_path(op);
+    counters->mask_bytes = larger(counters->mask_bytes, path == ATTENTION_DENSE_MASK ? tensor_bytes(op->mask) : 0);
+    counters->fast_attention_calls += path == ATTENTION_FAST;
+    if (path > ATTENTION_EXACT_PASS)
+        count_slow_attention(counters, path == ATTENTION_CAUSAL ? "causal mask" : "dense guide mask");
 }
 
 void launch(Stream *stream, Op op) {
@@ -242,6 +256,8 @@ void launch(Stream *stream, Op op) {
         return;
     }
     count_op(stream->counters, &op);
+    if (op.kind == OP_ATTENTION)
+        count_attention(stream->counters, &op.attention);
     if (stream->capture) {
         add_to_graph(stream, &op);
         return;

@@ -22,6 +22,8 @@ typedef struct {
 
 typedef struct Holding Holding;
 typedef struct Graph Graph;
+typedef struct GraphCache GraphCache;
+typedef struct WeightStore WeightStore;
 
 typedef struct Stream Stream;
 
@@ -39,12 +41,13 @@ struct Stream {
 
     void (*after_launch)(void *context); // optional; may cancel through the error
     void *context;
-    bool forbids_reads;  // a download is then refused
     bool pins_products;  // see LinearOp
     Graph *capture;      // if set, it gets the launches in the device's place: see graph.h
     double load_seconds; // spent making weights ready
     OpWatcher *watcher;  // or NULL
     OpPlace place;
+    WeightStore *store; // what an engine keeps from job to job, or NULL: see weights/store.h
+    GraphCache *graphs; // likewise
 
     Arena arena;
     void *memory;
@@ -56,6 +59,8 @@ struct Stream {
 
 // Reserves `capacity` bytes of the device, which the stream does not own.
 Stream stream_open(Device *device, Dtype precision, int64_t capacity, Counters *counters, Error *error);
+// The same, in a block that is reserved already.
+Stream stream_over(Device *device, void *memory, Dtype precision, int64_t capacity, Counters *counters, Error *error);
 void stream_close(Stream *stream);
 
 static inline bool healthy(const Stream *stream) {
@@ -81,15 +86,17 @@ void *host_memory(Stream *stream, int64_t bytes);
 // The same for values on their way to or from the device. A dry run has none: it counts the bytes and gets NULL.
 float *host_floats(Stream *stream, int64_t count);
 
+// Counts memory that is not the arena's as in use until the scope ends. If it is part of a mapped file that starts at
+// `mapped`, the system then gets the pages back.
+void borrow(Stream *stream, int64_t bytes, const void *mapped);
+
+// Says that the newest tensor or loan is a weight. A device that was told so is told again when the scope ends.
+void hold_as_weight(Stream *stream, Tensor weight);
+
 // ---- Between host and device
 
 Tensor upload(Stream *stream, const float *values, int64_t rows, int64_t columns);
 void upload_into(Stream *stream, Tensor contiguous, const void *data);
-
-// Makes a tensor of host memory that outlives the scope. A device that can read it there makes no copy.
-Tensor place(Stream *stream, Tensor on_host);
-// The same for part of a mapped file, whose pages the system gets back when the scope ends.
-Tensor place_mapped(Stream *stream, Tensor in_file);
 
 // These wait for the device. Without results (a dry run, a failure) they write nothing, and return NULL or 0.
 void download_into(Stream *stream, float *values, Tensor contiguous);
@@ -102,7 +109,7 @@ float read_back(Stream *stream, Tensor scalar);
 void mark_numbered(Stream *stream, PlaceLevel level, const char *name, int64_t number);
 void mark_place(Stream *stream, PlaceLevel level, const char *name);
 
-// Gives the tensor that was placed last its name in the checkpoint. Returns it.
+// Gives the weight that was loaded last its name in the checkpoint. Returns it.
 Tensor name_weight(Stream *stream, Tensor weight, const char *prefix, const char *leaf);
 // The name of the weight that this is a view of. NULL if it is of none, or of several that share their memory.
 const char *weight_name(const Stream *stream, Tensor tensor);
@@ -110,5 +117,5 @@ const char *weight_name(const Stream *stream, Tensor tensor);
 // ---- Work
 
 void launch(Stream *stream, Op op);
-void count_op(Counters *counters, const Op *op);
+void count_op(Counters *counters, const Op *op); // for a replay
 void wait_for_device(Stream *stream);

@@ -3,6 +3,18 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
+#include "runtime/numbers.h"
+
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        hash = scramble(hash + ((const unsigned char *)bytes)[i]);
+    return hash;
+}
+
+uint64_t hash_text(uint64_t hash, const char *text) {
+    return hash_bytes(hash, text, strlen(text));
+}
+
 char *legible(const char *text, Error *error) {
     char *copy = formatted(error, "%s", text);
     for (char *at = copy; at && *at;) {

@@ -17,6 +17,10 @@ static inline bool has_suffix(const char *text, const char *end) {
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
+// A quick hash, for telling things apart, that goes on from `hash`. It is no defence against a forger.
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count);
+uint64_t hash_text(uint64_t hash, const char *text);
+
 // A file's name or contents may hold any bytes, while JSON takes only Unicode and a terminal obeys control characters.
 // This gives a copy for free(), in which each such byte is a '?' or a space. NULL with the error set.
 char *legible(const char *text, Error *error);

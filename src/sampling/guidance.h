@@ -1,5 +1,5 @@
-// Guidance. A step asks the transformer several times: once as the user means it, and then with a handicap each. The
-// prediction is pushed away from the handicapped ones, which strengthens whatever they lack. See chapters/guidance.md.
+// Guidance. A step asks the transformer several times: once as the user means it, and then with one thing taken away
+// each time. The prediction is pushed away from those, which strengthens what they lack. See chapters/guidance.md.
 #pragma once
 
 #include "model/transformer.h"
@@ -8,16 +8,16 @@
 // In the order in which they are run.
 typedef enum {
     PASS_PLAIN,
-    PASS_NEGATIVE, // reads the negative prompt: classifier-free guidance, CFG
-    PASS_UNMIXED,  // skips self-attention's mixing in some blocks: spatio-temporal guidance, STG
-    PASS_ISOLATED, // the picture and the sound ignore each other: modality guidance
+    PASS_NEGATIVE,  // reads the negative prompt: classifier-free guidance, CFG
+    PASS_PERTURBED, // skips self-attention's mixing in some blocks: spatio-temporal guidance, STG
+    PASS_ISOLATED,  // the picture and the sound ignore each other: modality guidance
     PASSES
 } Pass;
 
 typedef struct {
     float push[PASSES]; // away from each pass, in multiples of the distance to it
     float rescale;      // the share that is taken back of the spread that pushing adds
-    uint64_t unmixed_blocks;
+    uint64_t stg_blocks;
     int skipped_steps; // after each that is predicted
 } Guider;
 

@@ -8,17 +8,27 @@ int batch_size(const Guidance *guidance) {
     return (int)clamped(guidance->most_in_batch, 1, passes_of(guidance).count);
 }
 
-Context context_of_passes(const Sampler *sampler, Modality modality) {
+// Every pass's context, one after another.
+static Tensor context_of_passes(const Sampler *sampler, Modality modality) {
     PassList passes = passes_of(&sampler->guidance);
-    Context all = sampler->contexts->of[POSITIVE][modality];
-    int64_t rows = all.tokens.rows;
+    Tensor positive = sampler->contexts->of[POSITIVE][modality].tokens;
     if (passes.count == 1)
-        return all;
-    all.tokens = new_tensor(sampler->stream, all.tokens.dtype, passes.count * rows, all.tokens.columns);
+        return positive;
+    Tensor all = new_tensor(sampler->stream, positive.dtype, passes.count * positive.rows, positive.columns);
     for (int i = 0; i < passes.count; i++)
-        copy_into(sampler->stream, rows_of(all.tokens, i * rows, rows),
+        copy_into(sampler->stream, rows_of(all, i * positive.rows, positive.rows),
                   sampler->contexts->of[passes.each[i] == PASS_NEGATIVE ? NEGATIVE : POSITIVE][modality].tokens);
     return all;
+}
+
+void prepare_contexts(Sampler *sampler, Modality modality) {
+    Tensor all = context_of_passes(sampler, modality);
+    int count = passes_of(&sampler->guidance).count, most = batch_size(&sampler->guidance);
+    int64_t keys = all.rows / count;
+    for (int first = 0; first < count; first += most)
+        sampler->batch_contexts[modality][first] =
+            project_context(sampler->stream, sampler->transformer, modality,
+                            rows_of(all, first * keys, smaller(most, count - first) * keys));
 }
 
 static Tensor stacked(Stream *stream, Tensor x, int64_t copies) {
@@ -31,9 +41,8 @@ static Tensor stacked(Stream *stream, Tensor x, int64_t copies) {
 
 static TowerInput tower_input(const Sampler *sampler, Modality modality, Tensor sigma, Interval batch) {
     const Tokens *tokens = &sampler->tokens[modality];
-    Context context = sampler->context_of_passes[modality];
-    int64_t keys = sampler->contexts->of[POSITIVE][modality].tokens.rows;
-    context.tokens = rows_of(context.tokens, batch.first * keys, batch.count * keys);
+    Context context = sampler->contexts->of[POSITIVE][modality];
+    context.tokens = rows_of(sampler->batch_contexts[modality][batch.first], 0, batch.count * context.tokens.rows);
     return (TowerInput){.latent = stacked(sampler->stream, tokens->latent, batch.count),
                         .sigma = sigma,
                         .timesteps = combined(sampler->stream, tokens->levels, COMBINE_MULTIPLY, sigma),
@@ -43,15 +52,14 @@ static TowerInput tower_input(const Sampler *sampler, Modality modality, Tensor 
                         .rope = sampler->rope[modality],
                         .first_frame_tokens = tokens->first_frame_tokens,
                         .guide_tokens = tokens->guide_tokens,
-                        .sparsity = sampler->sparsity,
                         .guides = tokens->guides.count > 0 ? &tokens->guides : NULL};
 }
 
-static void add_handicaps(TowerInput *input, const Guider *guider, const Pass *passes, int64_t count) {
+static void describe_passes(TowerInput *input, const Guider *guider, const Pass *passes, int64_t count) {
     for (int i = 0; i < count; i++)
-        if (passes[i] == PASS_UNMIXED) {
-            input->unmixed_blocks = guider->unmixed_blocks;
-            input->unmixed_pass = i;
+        if (passes[i] == PASS_PERTURBED) {
+            input->stg_blocks = guider->stg_blocks;
+            input->stg_pass = i;
         }
     input->isolated = passes[count - 1] == PASS_ISOLATED;
 }
@@ -73,7 +81,7 @@ static void run_batch(const Sampler *sampler, Resting resting, Tensor sigma, Int
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
         inputs[modality] = tower_input(sampler, modality, sigma, batch);
         inputs[modality].rests = resting >> modality & 1;
-        add_handicaps(&inputs[modality], &sampler->guidance.of[modality], passes, batch.count);
+        describe_passes(&inputs[modality], &sampler->guidance.of[modality], passes, batch.count);
     }
     TensorPair velocity = transformer_forward(sampler->stream, sampler->seams, sampler->transformer, inputs);
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {

@@ -13,8 +13,8 @@ Tensor upload_schedule(const Sampler *sampler) {
     return upload(sampler->stream, sampler->schedule.sigmas, 1, sampler->schedule.steps + 1);
 }
 
-// Pulls each token back towards its input image, as far as the mask says.
-static Tensor held_to_images(Stream *stream, const Tokens *tokens, Tensor mask, Tensor out, Tensor x) {
+// Pulls each token back towards its input, as far as the mask says.
+static Tensor held_to_inputs(Stream *stream, const Tokens *tokens, Tensor mask, Tensor out, Tensor x) {
     if (!present(tokens->clean))
         return x;
     LAUNCH(stream, LERP, lerp, {out, tokens->clean, x, mask});
@@ -29,7 +29,7 @@ static void add_starting_noise(const Sampler *sampler, Modality modality) {
     Tensor noise = new_like(stream, tokens->latent), sigma = filled(stream, F32, 1, 1, sampler->schedule.sigmas[0]);
     draw_token_noise(stream, sampler->noise, sampler->stage, BEFORE_FIRST_STEP, modality, noise);
     LAUNCH(stream, LERP, lerp, {x, tokens->latent, noise, repeated(sigma, x.rows)});
-    copy_into(stream, tokens->latent, held_to_images(stream, tokens, tokens->denoise_mask, x, x));
+    copy_into(stream, tokens->latent, held_to_inputs(stream, tokens, tokens->denoise_mask, x, x));
     end_scope(stream, scope);
 }
 
@@ -53,7 +53,7 @@ void sampler_begin(Sampler *sampler) {
         sampler->history[modality] = new_tensor(stream, latent.dtype, rows, latent.columns);
         sampler->rope[modality] = rope_tables(stream, sampler->transformer, modality, tokens->positions);
         sampler->prediction[modality] = new_like(stream, latent);
-        sampler->context_of_passes[modality] = context_of_passes(sampler, modality);
+        prepare_contexts(sampler, modality);
         if (adds_noise(&sampler->schedule)) {
             Dtype dtype = sampler->schedule.second_order ? F32 : latent.dtype;
             sampler->fresh_noise[modality] = filled(stream, dtype, latent.rows, latent.columns, 0);
@@ -95,7 +95,7 @@ static void move_by_euler(const Sampler *sampler, Modality modality, Sigmas sigm
     LAUNCH(sampler->stream, EULER, euler,
            {latent, latent, x0, noise, unless_on_host(sigmas), sigmas.sigma, sigmas.next});
     if (present(noise))
-        held_to_images(sampler->stream, tokens, sampler->hold_mask[modality], latent, latent);
+        held_to_inputs(sampler->stream, tokens, sampler->hold_mask[modality], latent, latent);
 }
 
 static void move_by_res_2s(const Sampler *sampler, Modality modality, Tensor x0) {
@@ -103,7 +103,7 @@ static void move_by_res_2s(const Sampler *sampler, Modality modality, Tensor x0)
     const Tokens *tokens = &sampler->tokens[modality];
     const Res2s *state = &sampler->res_2s[modality];
     Tensor moved = res_2s_move(stream, state, sampler->res_2s_weights, x0, sampler->fresh_noise[modality]);
-    held_to_images(stream, tokens, sampler->hold_mask[modality], moved, moved);
+    held_to_inputs(stream, tokens, sampler->hold_mask[modality], moved, moved);
     res_2s_keep(stream, state, sampler->res_2s_weights, x0, moved);
     copy_into(stream, tokens->latent, moved);
 }
@@ -118,7 +118,7 @@ void advance(const Sampler *sampler, Sigmas sigmas, const Velocities *velocities
         PredictOp predict = {x0, tokens->latent, NO_TENSOR, mask, unless_on_host(sigmas), sigmas.sigma};
         if (present(velocities->of[modality][PASS_PLAIN]))
             predict_clean(stream, &sampler->guidance, modality, velocities->of[modality], &tokens->denoised, predict);
-        x0 = held_to_images(stream, tokens, mask, new_like(stream, x0), x0);
+        x0 = held_to_inputs(stream, tokens, mask, new_like(stream, x0), x0);
         if (sampler->schedule.second_order)
             move_by_res_2s(sampler, modality, x0);
         else

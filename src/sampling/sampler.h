@@ -24,14 +24,13 @@ typedef struct {
     Tokens tokens[MODALITIES];
     const Contexts *contexts;
     Guidance guidance;
-    const Sparsity *sparsity;
 
     // From sampler_begin.
     RopeTables rope[MODALITIES];
     Tensor history[MODALITIES];                            // see history_slot
     Tensor prediction[MODALITIES];                         // the step's x0
     Tensor fresh_noise[MODALITIES], hold_mask[MODALITIES]; // what a step adds, if any, and where it may stay
-    Context context_of_passes[MODALITIES];
+    Tensor batch_contexts[MODALITIES][PASSES];             // of the batch that starts with each pass
     Res2s res_2s[MODALITIES];
     Tensor res_2s_table, res_2s_weights; // every step's, and this step's
 } Sampler;
@@ -61,9 +60,9 @@ Velocities predict_velocities(const Sampler *sampler, Resting resting, Tensor si
 void advance(const Sampler *sampler, Sigmas sigmas, const Velocities *velocities);
 void end_step(const Sampler *sampler, int index);
 
-// From passes.c: the passes in a full batch, and every pass's context, one after another.
+// From passes.c: the passes in a full batch, and what fills in `batch_contexts`.
 int batch_size(const Guidance *guidance);
-Context context_of_passes(const Sampler *sampler, Modality modality);
+void prepare_contexts(Sampler *sampler, Modality modality);
 
 // The schedule on the device, F32 [1, steps + 1], and one step's part of it.
 Tensor upload_schedule(const Sampler *sampler);

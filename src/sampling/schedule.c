@@ -2,11 +2,12 @@
 
 #include <math.h>
 
-Schedule distilled_schedule(int stage) {
+Schedule distilled_schedule(int stage, bool ancestral) {
     if (stage == 1)
         return (Schedule){.steps = 8,
-                          .sigmas = {1, 0.99375f, 0.9875f, 0.98125f, 0.975f, 0.909375f, 0.725f, 0.421875f, 0}};
-    return (Schedule){.steps = 3, .sigmas = {0.909375f, 0.725f, 0.421875f, 0}};
+                          .sigmas = {1, 0.99375f, 0.9875f, 0.98125f, 0.975f, 0.909375f, 0.725f, 0.421875f, 0},
+                          .ancestral = ancestral};
+    return (Schedule){.steps = 3, .sigmas = {0.909375f, 0.725f, 0.421875f, 0}, .ancestral = ancestral};
 }
 
 // The share of the signal at time t in (0, 1], after the odds of noise are multiplied by e^shift.
@@ -26,12 +27,12 @@ Schedule shifted_schedule(int steps, int64_t tokens) {
 
 // A step's length is the logarithm of its sigmas' ratio, so its midpoint is their geometric mean, and 0 is out of
 // reach.
-Schedule with_midpoints(const Schedule *schedule) {
+Schedule with_midpoints(Schedule schedule) {
     const float nearly_clean = 0.0011f;
-    Schedule halves = {.steps = 0, .sigmas = {schedule->sigmas[0]}, .second_order = true};
-    for (int i = 0; i < schedule->steps; i++) {
-        float next = i + 1 < schedule->steps ? schedule->sigmas[i + 1] : nearly_clean;
-        halves.sigmas[++halves.steps] = (float)sqrt((double)schedule->sigmas[i] * next);
+    Schedule halves = {.steps = 0, .sigmas = {schedule.sigmas[0]}, .second_order = true};
+    for (int i = 0; i < schedule.steps; i++) {
+        float next = i + 1 < schedule.steps ? schedule.sigmas[i + 1] : nearly_clean;
+        halves.sigmas[++halves.steps] = (float)sqrt((double)schedule.sigmas[i] * next);
         halves.sigmas[++halves.steps] = next;
     }
     halves.sigmas[++halves.steps] = 0;

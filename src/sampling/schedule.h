@@ -14,10 +14,10 @@ typedef struct {
 } Schedule;
 
 // The levels at which the distilled model was trained. Stage 2 starts from a picture, so it takes only the last steps.
-Schedule distilled_schedule(int stage);
+Schedule distilled_schedule(int stage, bool ancestral);
 
 // For a model that was not distilled: 2 to MAX_STEPS even steps, bent towards the noisy end, more so for more tokens.
 Schedule shifted_schedule(int steps, int64_t tokens);
 
 // The same steps for res_2s, each as two. The last stops just short of 0, and one more goes the rest of the way.
-Schedule with_midpoints(const Schedule *schedule);
+Schedule with_midpoints(Schedule schedule);

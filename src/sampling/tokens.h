@@ -1,5 +1,5 @@
 // One modality's latent during a stage, as the sequence of tokens that the transformer sees: where each token lies in
-// the clip, and how much of it an input image fixes.
+// the clip, and how much of it an input fixes.
 #pragma once
 
 #include "model/rope.h"
@@ -14,31 +14,45 @@ typedef struct {
 
 typedef struct {
     Tensor latent;       // [tokens, channels]
-    Tensor clean;        // the latent before noising, with the images in their places. Absent without images
+    Tensor clean;        // the latent before noising, with the conditions in their places. Absent without any
     Tensor denoise_mask; // F32 [tokens, 1]: 1 for a token that is free, 0 for one that is held to `clean`
     Tensor levels;       // F32 [levels, 1]: the mask's distinct values
-    Tensor level;        // I32 [passes * tokens, 1]: which of them each token of a batch has. Video only
+    Tensor level;        // I32 [passes * tokens, 1]: which of them each token of a batch has. Absent if there is one
     TokenRuns denoised;  // the tokens whose mask is not 0
     Positions positions;
     int64_t first_frame_tokens, guide_tokens;
     Guides guides; // empty unless their attention is weighted
 } Tokens;
 
+// ---- What a stage starts from
+
+enum { APPENDED = -1 };
+
+// Tokens that come from an input, such as an image. They replace some of the latent's own, or are appended as a guide.
 typedef struct {
-    Tensor latent; // of one frame
-    int64_t frame; // 0 replaces the first latent frame; any other is appended as a guide
-    float strength;
-} Keyframe;
+    Tensor latent;
+    float strength;    // their denoise mask is 1 less this
+    int64_t first;     // the first token that they replace, or APPENDED
+    const Span *spans; // where appended ones lie in the clip
+} Condition;
 
 typedef struct {
-    int count;
-    Keyframe each[MAX_GUIDES];
-    float guide_attention;
-} Keyframes;
+    Tensor latent; // on its grid
+    Positions positions;
+    int condition_count;
+    Condition conditions[MAX_GUIDES]; // where two overlap, the later one counts
+    float guide_attention;            // the weight of attention to and from appended tokens
+} StageInput;
 
-// `latent` is on its grid, and is copied.
-Tokens video_tokens(Stream *stream, Tensor latent, double frame_rate, const Keyframes *keyframes, int passes);
-Tokens audio_tokens(Stream *stream, Tensor latent);
+// Each starts with no conditions.
+StageInput video_input(Stream *stream, Tensor latent, double frame_rate);
+StageInput audio_input(Stream *stream, Tensor latent);
+
+// `latent` is one frame's. At frame 0 it replaces the first latent frame, and at any other it is appended.
+Condition keyframe(Stream *stream, Tensor latent, int64_t frame, double frame_rate, float strength);
+
+// The latent is copied. `passes` is the most that run in one batch.
+Tokens make_tokens(Stream *stream, const StageInput *input, int passes);
 
 int64_t audio_token_count(int64_t frames, double frame_rate);
 

@@ -1,4 +1,4 @@
-#include "setup/encoder_choice.h"
+#include "setup/plan.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -6,7 +6,6 @@
 #include "setup/job.h"
 
 static const char ASKED[] = "--encoder asked for it";
-static const char GATHERED[] = "without chapter 6 (nvenc) the frames are gathered on the host";
 
 static EncoderChoice because(VideoRoute route, const char *reason) {
     EncoderChoice choice = {.route = route};
@@ -19,8 +18,8 @@ static bool nvenc_can_run(const Ltx2Job *job, const Recipe *recipe, ClipFormat f
     bool pretends = forced && strcmp(job->device, "dry") == 0;
     if (!pretends && strcmp(job->device, "cuda") != 0)
         return fail(why_not, "NVENC takes frames from --device cuda, and these are on %s", job->device);
-    if (forced && !recipe->converts_on_device)
-        return fail(why_not, GATHERED);
+    if (forced && recipe->why_on_host)
+        return fail(why_not, "%s", recipe->why_on_host);
     return pretends || clip_check_nvenc(&format, why_not);
 }
 
@@ -43,5 +42,6 @@ EncoderChoice choose_encoder(const Ltx2Job *job, const Recipe *recipe, ClipForma
 }
 
 EncoderChoice encoder_for(const Recipe *recipe, const EncoderChoice *choice) {
-    return choice->route == X264_FROM_HOST || recipe->converts_on_device ? *choice : because(X264_FROM_HOST, GATHERED);
+    return choice->route == X264_FROM_HOST || !recipe->why_on_host ? *choice
+                                                                   : because(X264_FROM_HOST, recipe->why_on_host);
 }

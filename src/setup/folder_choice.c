@@ -4,7 +4,8 @@
 
 #include "runtime/numbers.h"
 #include "runtime/text.h"
-#include "setup/presets.h"
+#include "setup/job.h"
+#include "weights/formats.h"
 
 // ---- Which files will do, and which is best
 
@@ -69,9 +70,11 @@ static int preference(const Folder *folder, const Candidate *candidate, Checkpoi
         wants_distilled ? distilled : dev, released,
         // Files with other names may hold other weights, so nothing below chooses between them.
         released && version_in_name(file->path)[0],
-        released && is_int8_file(file) == (parts->int8_files == INT8_FILES_FIRST), released && !file->quantization,
-        released && name_holds(file, "-1.1"), // the revision that replaced 1.0
-        released && !candidate->damage,       // of two copies of one released file
+        released && parts->preferred_format && is_quantized_as(file, parts->preferred_format),
+        released && !file->quantization,
+        released && file->quantization && file->quantization->widen, // its products are as exact as bf16's
+        released && name_holds(file, "-1.1"),                        // the revision that replaced 1.0
+        released && !candidate->damage,                              // of two copies of one released file
     };
     int sum = 1;
     for (int i = 0; i < COUNT(reasons); i++)
@@ -202,7 +205,7 @@ Checkpoint *take_from_folder(Folder *folder, CheckpointKind part, const Parts *p
                "--model %s has no dev transformer that will do, and %s is named as a distilled one, which %s. Download "
                "the dev one, or drop %s, or name this one with %s",
                folder->path, best->file->path, why_not_distilled(folder->job, best->file),
-               preset_of(folder->job)->guided ? "--pipeline" : "that --lora", flag_for(best->file));
+               pipeline_of(folder->job)->guided ? "--pipeline" : "that --lora", flag_for(best->file));
     if (part == PART_TRANSFORMER)
         refuse_stray(folder, best, parts, error);
     return take_candidate(best);

@@ -9,7 +9,7 @@
 #include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
-#include "setup/presets.h"
+#include "setup/job.h"
 
 Ltx2Job ltx2_default_job(void) {
     return (Ltx2Job){.seed = 10, .guide_attention = 1};
@@ -52,7 +52,7 @@ static Nearest nearest(int64_t value, int64_t least, int64_t step, int64_t most)
 }
 
 void check_size(const Ltx2Job *job, Error *error) {
-    int step = preset_of(job)->stages * LATENT_PIXELS; // the first of two stages runs at half the size
+    int step = pipeline_of(job)->stages * LATENT_PIXELS; // the first of two stages runs at half the size
     Nearest width = nearest(job->width, step, step, MAX_SIDE), height = nearest(job->height, step, step, MAX_SIDE);
     if (width.below == job->width && height.below == job->height)
         return;
@@ -142,28 +142,10 @@ static void check_images(const Ltx2Job *job, Error *error) {
         warn(job, "--guide-attention has no effect without an --image after frame 0");
 }
 
-static void check_tile_axis(int64_t size, int64_t overlap, int64_t step, const char *unit, Error *error) {
-    if (size % step != 0 || overlap % step != 0 || size < 2 * step || overlap < 0 || overlap >= size)
-        refuse(error,
-               "--decode-tile: %" PRId64 " %s with an overlap of %" PRId64 " will not do. Use multiples of %" PRId64
-               ", a size of %" PRId64 " or more, and an overlap below the size",
-               size, unit, overlap, step, 2 * step);
-}
-
-void check_tiles(const Ltx2Job *job, Error *error) {
-    Ltx2Tile tile = job->decode_tile;
-    if (!tile.pixels && !tile.pixel_overlap && !tile.frames && !tile.frame_overlap)
-        return;
-    if (job->no_decode_tiles)
-        refuse(error, "--decode-tile and --no-decode-tiles contradict each other. Drop one");
-    check_tile_axis(tile.pixels, tile.pixel_overlap, LATENT_PIXELS, "pixels", error);
-    check_tile_axis(tile.frames, tile.frame_overlap, LATENT_FRAMES, "frames", error);
-}
-
 Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
     Ltx2Job job = *given;
-    job.height = job.height ? job.height : preset_of(&job)->height;
-    job.width = job.width ? job.width : preset_of(&job)->width;
+    job.height = job.height ? job.height : pipeline_of(&job)->height;
+    job.width = job.width ? job.width : pipeline_of(&job)->width;
     job.frame_rate = job.frame_rate != 0 ? job.frame_rate : 24;
     bool names_a_part = job.transformer_path || job.text_encoder_path || job.video_vae_path || job.audio_vae_path ||
                         job.spatial_upsampler_path || job.checkpoint_path || job.distilled_checkpoint_path ||
@@ -182,7 +164,6 @@ Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
     check_size(&job, error);
     check_timing(&job, error);
     check_images(&job, error);
-    check_tiles(&job, error);
     check_guidance_flags(&job, error);
     check_lora_flags(&job, error);
     if (job.num_frames != 0 && !failed(error))
@@ -190,9 +171,6 @@ Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
     if (job.threads < 0 || job.threads > MAX_THREADS)
         refuse(error, "--threads %d is out of range. Use 1 to %d, or leave it out for every core", job.threads,
                MAX_THREADS);
-    if (job.decode_chunk < 0 || job.decode_chunk > MAX_FRAMES)
-        refuse(error, "--decode-chunk %" PRId64 " is out of range. Use 1 to %d frames, or leave it out",
-               job.decode_chunk, MAX_FRAMES);
     if (!job.dump_ops && (job.dump_ops_values || job.dump_ops_megabytes))
         refuse(error, "%s needs a file. Name it with --dump-ops",
                job.dump_ops_values ? "--dump-ops-values" : "--dump-ops-megabytes");

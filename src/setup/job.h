@@ -2,15 +2,39 @@
 #pragma once
 
 #include "ltx2.h"
-#include "runtime/error.h"
+#include "pipelines/chapter.h"
 
 enum { MAX_SIDE = 8192, MAX_FRAMES = 4097, MAX_TOKENS = 1 << 20, MAX_THREADS = 1024 };
+
+typedef struct Denoiser Denoiser;
+
+typedef struct {
+    const char *name;
+    void (*sample)(Run *run, const Denoiser *denoiser, Tensor video, Tensor audio); // fills both latents
+    int64_t width, height;                                                          // by default
+    int stages;                                                                     // two start at half the size
+    bool guided;       // its first stage is for a model that was not distilled
+    bool second_order; // it samples with res_2s
+} Pipeline;
+
+// From pipelines/pipelines.c. The first one, if the job names none that exists.
+const Pipeline *pipeline_of(const Ltx2Job *job);
+
+static inline bool uses_distilled_lora(const Pipeline *pipeline) {
+    return pipeline->guided && pipeline->stages == 2;
+}
+
+static inline float scale_or(Ltx2Scale scale, float otherwise) {
+    return scale.given ? (float)scale.value : otherwise;
+}
 
 // Fills in the defaults. `num_frames` stays 0 if it was, since the model decides what that means.
 Ltx2Job checked_job(const Ltx2Job *given, Error *error);
 
 void check_size(const Ltx2Job *job, Error *error);
-void check_tiles(const Ltx2Job *job, Error *error);
+
+void check_guidance_flags(const Ltx2Job *job, Error *error); // these two are in guidance_flags.c
+void check_lora_flags(const Ltx2Job *job, Error *error);
 
 // The checks that wait for the clip's length.
 bool check_length(const Ltx2Job *job, int64_t frames, Error *error);

@@ -1,4 +1,4 @@
-#include "setup/loras.h"
+#include "setup/plan.h"
 
 #include <inttypes.h>
 
@@ -6,7 +6,7 @@
 #include "runtime/numbers.h"
 #include "setup/job.h"
 
-_Static_assert((int)LTX2_MAX_LORAS < (int)MAX_PLUGS, "the distilled LoRA needs a plug too");
+_Static_assert((int)LTX2_MAX_LORAS < (int)MAX_LORAS, "the distilled LoRA needs a place too");
 
 static void add_lora(Loras *loras, const char *flag, Lora lora, float first_strength, float second_strength) {
     loras->flags[loras->count] = flag;
@@ -68,7 +68,7 @@ static Lora find_distilled_lora(const Ltx2Job *job, Parts *parts, Error *error) 
 
 static void add_distilled_lora(Loras *loras, const Ltx2Job *job, Parts *parts, Error *error) {
     Lora lora = find_distilled_lora(job, parts, error);
-    if (lora.file && preset_of(job)->second_order)
+    if (lora.file && pipeline_of(job)->second_order)
         add_lora(loras, "--distilled-lora", lora, scale_or(job->distilled_lora_strength_stage_1, 0.25f),
                  scale_or(job->distilled_lora_strength_stage_2, 0.5f));
     else if (lora.file)
@@ -117,12 +117,13 @@ static void match_layers(Loras *loras, const Checkpoint *model, const Seams *sea
         return;
     Counters counters = {0};
     Stream stream = stream_open(dry, BF16, INT64_MAX / 2, &counters, error);
-    const Sockets *sockets = load_transformer(&stream, seams, model).sockets;
+    const Transformer *transformer = load_transformer(&stream, seams, model);
     for (int i = 0; i < loras->count && !failed(error); i++) {
-        for (int64_t layer = 0; layer < sockets->count; layer++)
-            lora_check_layer(&loras->each[i], shape_of_layer(&sockets->each[layer]), model, error);
+        const LoraLayers *layers = transformer->lora_layers;
+        for (int64_t layer = 0; layer < layers->count; layer++)
+            lora_check_layer(&loras->each[i], shape_of_layer(&layers->each[layer]), model, error);
         if (!loras->each[i].synthetic_rank)
-            judge_match(&loras->each[i], loras->flags[i], model, sockets->count, error);
+            judge_match(&loras->each[i], loras->flags[i], model, layers->count, error);
     }
     stream_close(&stream);
     dry->close(dry);
@@ -135,7 +136,7 @@ void open_loras(Loras *loras, const Ltx2Job *job, Parts *parts, const Seams *sea
         Lora lora = checked_lora("--lora", checkpoint_open(job->loras[i].path, error), model, job, error);
         add_lora(loras, "--lora", lora, strength, strength);
     }
-    if (uses_distilled_lora(preset_of(job)) && !failed(error))
+    if (uses_distilled_lora(pipeline_of(job)) && !failed(error))
         add_distilled_lora(loras, job, parts, error);
     if (loras->count > 0 && !failed(error))
         match_layers(loras, model, seams, error);

@@ -4,7 +4,6 @@
 #include "model/video_vae.h"
 #include "setup/folder.h"
 #include "setup/job.h"
-#include "setup/presets.h"
 #include "weights/synthetic.h"
 
 const char *flag_of(CheckpointKind part) {
@@ -35,7 +34,7 @@ bool wants_distilled_weights(const Ltx2Job *job) {
     for (int i = 0; i < job->lora_count; i++)
         if (is_named_distilled_lora(job->loras[i].path))
             return false;
-    return !preset_of(job)->guided;
+    return !pipeline_of(job)->guided;
 }
 
 // ---- Do the files make one model?
@@ -96,9 +95,6 @@ static void check_support(const Parts *parts, CheckpointKind part, Error *error)
     if (why_unsupported(file))
         refuse(error, "%s %s is %s, and %s. Name the released %s here", parts->flags[part], file->path,
                describe(file).text, objection_to(file).text, kind_name(part));
-    if (is_int8_file(file) && parts->int8_files == INT8_FILES_NEVER)
-        refuse(error, "%s is %s, which cannot run --without int8-weights. Drop that, or name the bf16 file with %s",
-               file->path, describe(file).text, parts->flags[part]);
 }
 
 // Before LTX-2.5, only the all-in-one checkpoint holds the layer that takes Gemma's states to the transformer.
@@ -146,7 +142,7 @@ const char *why_not_distilled(const Ltx2Job *job, const Checkpoint *transformer)
     bool is_miniature = json_at(transformer->metadata, "trained_on") != NULL;
     if (wants_distilled_weights(job) || !name_holds(transformer, "distilled") || is_miniature)
         return NULL;
-    return preset_of(job)->guided ? "was trained to do without guidance" : "the distilled LoRA would distil twice";
+    return pipeline_of(job)->guided ? "was trained to do without guidance" : "the distilled LoRA would distil twice";
 }
 
 static void check_choices(const Ltx2Job *job, const Parts *parts, Error *error) {
@@ -210,7 +206,7 @@ static Parts open_named(const Ltx2Job *job, Error *error) {
 static bool has_use_for(const Ltx2Job *job, const Parts *parts, CheckpointKind part, bool predicts_length) {
     if (part == PART_DURATION_HEAD)
         return predicts_length && !is_older_than(parts->of[PART_TRANSFORMER], "2.5");
-    return part != PART_UPSCALER || preset_of(job)->stages == 2;
+    return part != PART_UPSCALER || pipeline_of(job)->stages == 2;
 }
 
 // The transformer comes first, and decides what the other parts must be.
@@ -234,9 +230,9 @@ static void find_part(const Ltx2Job *job, Folder *folder, Parts *parts, Checkpoi
     }
 }
 
-Parts open_parts(const Ltx2Job *job, bool predicts_length, Int8Files int8_files, Error *error) {
+Parts open_parts(const Ltx2Job *job, bool predicts_length, const char *preferred_format, Error *error) {
     Parts parts = open_named(job, error);
-    parts.int8_files = int8_files;
+    parts.preferred_format = preferred_format;
     Ltx2Job in_folder = *job;
     in_folder.model = job->model && strcmp(job->model, "pocket") == 0 ? pocket_folder(error) : job->model;
     Folder *folder = job->model && !synthetic_size(job) ? folder_open(&in_folder, error) : NULL;
@@ -247,7 +243,7 @@ Parts open_parts(const Ltx2Job *job, bool predicts_length, Int8Files int8_files,
         find_part(job, folder, &parts, part, error);
         check_files(&parts, error);
     }
-    if (folder && uses_distilled_lora(preset_of(job)) && !job->distilled_lora.path && !failed(error) &&
+    if (folder && uses_distilled_lora(pipeline_of(job)) && !job->distilled_lora.path && !failed(error) &&
         !name_holds(parts.of[PART_TRANSFORMER], "distilled"))
         parts.distilled_lora = take_from_folder(folder, KIND_LORA, &parts, error);
     folder_close(folder);

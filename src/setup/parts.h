@@ -2,18 +2,17 @@
 #pragma once
 
 #include "ltx2.h"
-#include "pipelines/recipe.h"
 #include "weights/checkpoint.h"
 
 typedef struct {
-    Checkpoint *of[PARTS];    // NULL if the job can do without. An all-in-one is opened once for each of its parts
-    const char *flags[PARTS]; // the flag that named it, or else the one that could
-    Int8Files int8_files;
-    Checkpoint *distilled_lora; // if the job needs one, names none, and its folder has one
+    Checkpoint *of[PARTS];        // NULL if the job can do without. An all-in-one is opened once for each of its parts
+    const char *flags[PARTS];     // the flag that named it, or else the one that could
+    const char *preferred_format; // see Recipe
+    Checkpoint *distilled_lora;   // if the job needs one, names none, and its folder has one
 } Parts;
 
 // Close them even if this fails. `predicts_length` is whether a duration head is of any use.
-Parts open_parts(const Ltx2Job *job, bool predicts_length, Int8Files int8_files, Error *error);
+Parts open_parts(const Ltx2Job *job, bool predicts_length, const char *preferred_format, Error *error);
 void close_parts(Parts *parts);
 
 const char *flag_of(CheckpointKind part);     // "--transformer-path"

@@ -3,15 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "chapters/13-sparse-attention/settings.h"
 #include "media/frames_folder.h"
 #include "media/output_file.h"
-#include "model/gemma.h"
 #include "runtime/locale.h"
 #include "runtime/numbers.h"
-#include "setup/devices.h"
+#include "setup/engine.h"
 #include "setup/job.h"
-#include "setup/trained_on.h"
+#include "setup/plan.h"
 #include "weights/integrity.h"
 
 enum { DEFAULT_FRAMES = 121 };
@@ -47,9 +45,12 @@ static void check_gemma_folder(const Plan *plan, NamedPath output, Error *error)
 
 void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, Error *error) {
     const Ltx2Job *job = &plan->job;
-    NamedPath paths[PARTS + 2 * MAX_PLUGS + LTX2_MAX_IMAGES + 10] = {{"--noise", job->noise},
-                                                                     {"--calibration", job->calibration}};
-    int count = 2;
+    enum { MOST_PATH_FLAGS = 32 };
+    NamedPath paths[PARTS + 2 * MAX_LORAS + LTX2_MAX_IMAGES + MOST_PATH_FLAGS];
+    int count = 0;
+    for (const Flag *flag = next_job_flag(NULL); flag; flag = next_job_flag(flag))
+        if (flag->kind == AS_INPUT)
+            paths[count++] = (NamedPath){flag->name, *path_of(job, flag)};
     const NamedPath port = {"--device", plan->port_path};
     for (CheckpointKind part = 0; part < PARTS; part++)
         if (plan->parts.of[part] && !plan->parts.of[part]->synthetic)
@@ -62,19 +63,14 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
     for (int i = 0; i < job->image_count; i++)
         paths[count++] = (NamedPath){"--image", job->images[i].path};
 
-    const NamedPath outputs[] = {{"--output-path", job->output_path},
-                                 {"--wav", job->wav},
-                                 {"--frames-dir", job->frames_dir},
-                                 {"--contact-sheet", job->contact_sheet},
-                                 {"--dump", job->dump},
-                                 {"--dump-ops", job->dump_ops},
-                                 {"--report", job->report},
-                                 {"--trace", job->trace}};
-    for (int i = 0; i < COUNT(outputs); i++) {
-        check_collisions(outputs[i], paths, count, error);
-        check_collisions(outputs[i], &port, 1, error);
-        check_gemma_folder(plan, outputs[i], error);
-        paths[count++] = outputs[i];
+    for (const Flag *flag = next_job_flag(NULL); flag; flag = next_job_flag(flag)) {
+        if (flag->kind != AS_OUTPUT)
+            continue;
+        NamedPath output = {flag->name, *path_of(job, flag)};
+        check_collisions(output, paths, count, error);
+        check_collisions(output, &port, 1, error);
+        check_gemma_folder(plan, output, error);
+        paths[count++] = output;
     }
     for (int i = 0; i < count && job->frames_dir; i++)
         if (paths[i].path && is_frame_in(job->frames_dir, paths[i].path))
@@ -101,7 +97,7 @@ static void check_outputs(Plan *plan, Error *error) {
         job->dump = job->trace = NULL;
         return;
     }
-    if (!has_results && !job->report)
+    if (!has_results && !job->report && !job->on_frame && !job->on_sound)
         refuse(error, "there is no output. Name the clip with --output-path clip.mp4");
     plan->outputs = (ClipPaths){job->output_path, job->wav, job->frames_dir, job->contact_sheet};
     ClipFormat format = clip_format(plan, fewest_frames(plan));
@@ -134,15 +130,6 @@ static int crf_of(const Plan *plan, const Ltx2Image *image) {
     enum { CRF_BEFORE_2_5 = 33 };
     int trained_with = is_older_than(plan->parts.of[PART_TRANSFORMER], "2.5") ? CRF_BEFORE_2_5 : LTX2_DEFAULT_CRF;
     return image->crf == LTX2_MODEL_CRF ? trained_with : image->crf;
-}
-
-static void settle_sparsity(Plan *plan, Error *error) {
-    const Ltx2Job *job = &plan->job;
-    plan->sparsity = read_sparsity(job, plan->parts.of[PART_TRANSFORMER], error);
-    const char *flag = job->calibration ? "--calibration" : job->dense_layers ? "--dense-layers" : "--sparse-keep";
-    if ((job->calibration || job->dense_layers || job->sparse_keep != 0) && !plan->recipe.skips_blocks &&
-        !failed(error))
-        warn(job, "%s has no effect without --with sparse-attention", flag);
 }
 
 static void read_negative_prompt(Plan *plan, const Tokenizer *tokenizer, Error *error) {
@@ -197,35 +184,27 @@ static void read_inputs(Plan *plan, Error *error) {
     if (plan->noise)
         watch_file(&plan->noise->file, error);
 
-    Tokenizer *tokenizer = failed(error) ? NULL : load_tokenizer(plan->parts.of[PART_TEXT_ENCODER], error);
+    const Tokenizer *tokenizer =
+        failed(error) ? NULL : engine_tokenizer(plan->engine, plan->parts.of[PART_TEXT_ENCODER], error);
     if (tokenizer && tokenize_prompt(tokenizer, job->prompt, &plan->prompt, error) && plan->prompt.dropped > 0)
         warn(job, "the prompt was cut to %d tokens, and its last %" PRId64 " were dropped. Shorten it to keep its end",
              PROMPT_TOKENS, plan->prompt.dropped);
     if (plan->steering.negative_prompt && !failed(error))
         read_negative_prompt(plan, tokenizer, error);
-    tokenizer_free(tokenizer);
     read_images(plan, error);
 }
 
-static bool asks_for_tiles(const Ltx2Job *job) {
-    return job->decode_tile.pixels != 0;
+static void let_chapters_check(Plan *plan, Error *error) {
+    for (int i = 0; i < CHAPTER_COUNT && !failed(error); i++)
+        if (CHAPTERS[i]->check)
+            plan->settings[i] = CHAPTERS[i]->check(plan, recipe_has(&plan->recipe, CHAPTERS[i]->name), error);
+    use_recipe(plan, plan->chapter, plan->recipe);
 }
 
-// A command that gives tiles and names no chapter gets the last one that has them.
-static const Chapter *chapter_for(const Ltx2Job *job, Error *error) {
-    const Chapter *named = find_chapter(job->chapter, error), *chapter = named;
-    if (failed(error) || !asks_for_tiles(job))
-        return chapter;
-    while (!job->chapter && recipe_for(chapter, NULL, job->without, &(Error){0}).has_no_tiles)
-        chapter--;
-    if (recipe_for(chapter, job->with, job->without, error).has_no_tiles)
-        refuse(error,
-               "--decode-tile cannot work with whole-frame, which has no tiles. Drop the flag, or decode in tiles "
-               "with --chapter 8 or --without whole-frame");
-    else if (chapter != named)
-        warn(job, "--decode-tile runs chapter %d, since chapter %d (%s) has no tiles. Drop the flag to use that one",
-             chapter->number, named->number, named->name);
-    return chapter;
+void use_recipe(Plan *plan, const Chapter *chapter, Recipe recipe) {
+    plan->chapter = chapter;
+    plan->recipe = recipe;
+    memcpy(plan->recipe.seams.settings, plan->settings, sizeof plan->settings);
 }
 
 bool plan_open(Plan *plan, const Ltx2Job *given, Error *error) {
@@ -235,32 +214,33 @@ bool plan_open(Plan *plan, const Ltx2Job *given, Error *error) {
 bool plan_open_from(Plan *plan, const Ltx2Job *given, const Recipe *first, Error *error) {
     *plan = (Plan){.job = checked_job(given, error)};
     const Ltx2Job *job = &plan->job;
-    plan->chapter = chapter_for(job, error);
+    plan->pipeline = pipeline_of(job);
+    plan->chapter = find_chapter(job->chapter, error);
+    plan->recipe = recipe_for(plan->chapter, job->with, job->without, error);
     report_loading(plan, false, error);
-    Devices devices = open_devices(job, error);
-    memcpy(plan->why_no_gpu, devices.why_no_gpu, sizeof plan->why_no_gpu);
-    plan->device = devices.device;
-    plan->host = devices.host;
-    plan->port_path = port_path(job);
-    if (!plan->device)
+    plan->engine = engine_take(job, error);
+    if (failed(error))
         return false;
+    const Devices *devices = &plan->engine->devices;
+    memcpy(plan->why_no_gpu, devices->why_no_gpu, sizeof plan->why_no_gpu);
+    plan->device = devices->device;
+    plan->host = devices->host;
+    plan->port_path = port_path(job);
     plan->meter = meter_open(plan->device);
     plan->job.device = plan->device->name;
-    plan->gpu_bytes = strcmp(plan->device->name, "cuda") == 0 ? plan->device->available_bytes(plan->device) : 0;
-    plan->recipe = recipe_for(plan->chapter, job->with, job->without, error);
-    if (job->decode_chunk && !plan->recipe.has_no_tiles && !failed(error))
-        warn(job, "--decode-chunk has no effect without whole-frame");
+    if (strcmp(plan->device->name, "cuda") == 0)
+        plan->gpu_bytes = devices->bytes_at_first;
     plan->precision = strcmp(job->precision, "f32") == 0 ? F32 : BF16;
     plan->tiling = tiling_of(job);
 
     // Synthetic weights would predict a random length, so they have a duration head only on request.
     bool has_range = given->min_seconds != 0 || given->max_seconds != 0;
     plan->parts = open_parts(job, job->num_frames == 0 && (has_range || !synthetic_size(job)),
-                             (first ? first : &plan->recipe)->int8_files, error);
+                             (first ? first : &plan->recipe)->preferred_format, error);
     if (!failed(error))
         take_trained_size(plan->parts.of[PART_TRANSFORMER], given, &plan->job, error);
     if (!failed(error))
-        settle_sparsity(plan, error);
+        let_chapters_check(plan, error);
     if (!failed(error))
         plan->steering = steering_for(job, plan->parts.of[PART_TRANSFORMER], error);
     if (!failed(error))
@@ -287,7 +267,9 @@ void plan_close(Plan *plan) {
     close_loras(&plan->loras);
     close_parts(&plan->parts);
     meter_close(plan->meter);
-    close_devices((Devices){.device = plan->device, .host = plan->host});
+    for (int i = 0; i < MAX_CHAPTERS; i++)
+        free(plan->settings[i]);
+    engine_give_back(plan->engine);
 }
 
 Tiling tiling_of(const Ltx2Job *job) {

@@ -2,18 +2,79 @@
 #pragma once
 
 #include "bench/instruments/energy.h"
-#include "chapters/chapters.h"
 #include "media/clip.h"
 #include "media/image.h"
 #include "model/tokenizer.h"
-#include "setup/encoder_choice.h"
-#include "setup/loras.h"
-#include "setup/steering.h"
+#include "setup/job.h"
+#include "setup/parts.h"
+
+// ---- From --device, --kernels and --threads to the devices that they ask for (devices.c)
 
 typedef struct {
+    Device *device, *host;             // the same, if the device is the CPU
+    char why_no_gpu[LTX2_REASON_SIZE]; // empty, unless the CPU stands in for a GPU that was looked for
+    int64_t bytes_at_first;            // that were free on the device when it was opened
+} Devices;
+
+// Close them even if this fails, when either may be NULL.
+Devices open_devices(const Ltx2Job *job, Error *error);
+void close_devices(Devices devices);
+
+// Says how long so much work, in FLOPs, will take on a CPU that stands in for a GPU, unless that is under a minute.
+void warn_of_long_wait(const Ltx2Job *job, const char *why_no_gpu, double work, bool may_be_more);
+
+// The file that the job's port is in, or NULL.
+const char *port_path(const Ltx2Job *job);
+
+// ---- Which encoder makes the MP4's pictures. It is settled before the long work, by trying NVENC (encoder_choice.c)
+
+typedef struct {
+    VideoRoute route;
+    char reason[LTX2_REASON_SIZE];
+} EncoderChoice;
+
+// Refuses an --encoder that cannot work.
+EncoderChoice choose_encoder(const Ltx2Job *job, const Recipe *recipe, ClipFormat format, Error *error);
+
+// The choice as it holds for one recipe: a plan may be run with several, and only some leave the planes on the device.
+EncoderChoice encoder_for(const Recipe *recipe, const EncoderChoice *choice);
+
+// ---- How the first stage is guided: its flags, over the official defaults (guidance_flags.c)
+
+typedef struct {
+    int steps;
+    Guidance guidance;
+    const char *negative_prompt; // NULL if no pass reads it
+} Steering;
+
+// All zeros for a pipeline that is not guided.
+Steering steering_for(const Ltx2Job *job, const Checkpoint *transformer, Error *error);
+
+// ---- The job's LoRAs, checked against the transformer (loras.c)
+
+// Takes the distilled LoRA out of `parts`. Close them even if this fails, and before the parts.
+void open_loras(Loras *loras, const Ltx2Job *job, Parts *parts, const Seams *seams, Error *error);
+void close_loras(Loras *loras);
+
+// ---- What a transformer's file says that it was trained on, as pocket/README.md describes (trained_on.c)
+
+// Gives `job` the model's own size wherever `given` left it to the default.
+void take_trained_size(const Checkpoint *transformer, const Ltx2Job *given, Ltx2Job *job, Error *error);
+
+// Warns if the size or a word of the prompt is new to the model, and says what it knows. `tokens` is the prompt's
+// count.
+void note_what_is_unlearned(const Checkpoint *transformer, const Ltx2Job *job, int64_t tokens, Error *error);
+
+// ---- The plan
+
+struct Plan {
     Ltx2Job job; // with its defaults filled in; `num_frames` is 0 if the duration head is to decide
+    const Pipeline *pipeline;
     const Chapter *chapter;
     Recipe recipe;
+    void *settings[MAX_CHAPTERS]; // the chapters' own
+    Ltx2Engine *engine;
+    bool reloads;                      // see StoreJob
     Device *device, *host;             // the same, if the device is the CPU
     const char *port_path;             // or NULL
     Meter *meter;                      // or NULL
@@ -21,7 +82,6 @@ typedef struct {
     Dtype precision;
     Tiling tiling;
     int64_t gpu_bytes; // see Decoding
-    Sparsity sparsity;
     ClipPaths outputs;
     EncoderChoice encoder;
 
@@ -32,13 +92,16 @@ typedef struct {
     Image images[LTX2_MAX_IMAGES];
     int64_t image_bytes; // that they hold for the whole run
     Checkpoint *noise;   // or NULL
-} Plan;
+};
 
 // Close it even if this fails.
 bool plan_open(Plan *plan, const Ltx2Job *job, Error *error);
 // For a plan that will be run with several recipes. They all get the files that the first would choose.
 bool plan_open_from(Plan *plan, const Ltx2Job *job, const Recipe *first, Error *error);
 void plan_close(Plan *plan);
+
+// Gives a plan, or a copy of one, its chapter and its recipe.
+void use_recipe(Plan *plan, const Chapter *chapter, Recipe recipe);
 
 // A progress report from before the work, which may cancel. `writing` is as in Ltx2Progress.
 bool report_loading(const Plan *plan, bool writing, Error *error);

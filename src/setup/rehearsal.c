@@ -1,22 +1,11 @@
-// ltx2_generate. Every job is rehearsed on the dry device first. That takes a moment, meets every setting and tensor
-// that the real run will, and gives its memory and work, so that a job that is bound to fail is refused at the start.
 #include "setup/rehearsal.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "bench/instruments/op_dump.h"
 #include "bench/instruments/op_pattern.h"
-#include "bench/instruments/timeline.h"
 #include "devices/port/port.h"
-#include "generate.h"
-#include "runtime/counters.h"
-#include "runtime/locale.h"
-#include "runtime/numbers.h"
-#include "setup/devices.h"
-#include "setup/job.h"
-#include "setup/offers.h"
-#include "setup/report.h"
+#include "pipelines/stages.h"
+#include "setup/engine.h"
 #include "weights/synthetic.h"
 
 #define UNLIMITED (INT64_MAX / 2)
@@ -24,48 +13,25 @@
 typedef struct {
     MemoryUse prompt, clip;
     int64_t peak_bytes; // with the weights
-    double work;
-    const char *remedy; // for what takes the most memory
-    Sound sound;        // its length and its rate
+    double work, prompt_work;
+    Review review;
+    Sound sound; // its length and its rate
     int64_t dump_bytes;
 } Needs;
 
-static const char *remedy_for_decoder(const Plan *plan) {
-    if (plan->recipe.has_no_tiles)
-        return plan->job.decode_chunk > 1 ? ", or a shorter --decode-chunk"
-                                          : ", or decode in tiles through --without whole-frame";
-    return plan->tiling.off ? ", or drop --no-decode-tiles" : ", or decode in smaller tiles with --decode-tile";
-}
-
-// Weights take the host's memory only if they were quantized on load. Otherwise they stay mapped.
-static const char *remedy_for_weights(const Run *run) {
-    const Int8Counters *int8 = &run->counters[STAGE_1].int8;
-    if (run->device->shares_host_memory)
-        return int8->quantized_layers > 0 ? ", or use the released INT8 files, which can stay on disk" : NULL;
-    return int8->products == 0 ? ", or halve the weights through --with int8-weights" : NULL;
-}
-
-static const char *remedy_for(const Run *run) {
-    const Counters *decode = &run->counters[STAGE_DECODE];
-    int64_t mask_bytes = larger(run->counters[STAGE_1].mask_bytes, run->counters[STAGE_2].mask_bytes);
-    const struct {
-        int64_t bytes;
-        const char *remedy;
-    } uses[] = {{run->counters[STAGE_2].peak_bytes - run->counters[STAGE_UPSCALE].peak_bytes - mask_bytes, ""},
-                {run->counters[STAGE_1].peak_bytes - run->counters[STAGE_UPSCALE].peak_bytes - mask_bytes,
-                 batch_size(&run->plan->steering.guidance) > 1 ? ", or use a smaller --max-batch-size" : ""},
-                {mask_bytes, ", or do without the dense guide mask through --with split-attention"},
-                {remedy_for_weights(run) ? run->counters[STAGE_1].peak_bytes - run->counters[STAGE_1].mask_bytes : 0,
-                 remedy_for_weights(run)},
-                {run->record.bytes, ", or drop --dump"},
-                {run->plan->image_bytes, ", or scale the --image files down"},
-                {decode->host_frame_bytes,
-                 run->plan->recipe.converts_on_device ? "" : ", or stream the frames out through --with nvenc"},
-                {decode->peak_bytes, remedy_for_decoder(run->plan)}};
-    int largest = 0;
-    for (int i = 1; i < COUNT(uses); i++)
-        largest = uses[i].bytes > uses[largest].bytes ? i : largest;
-    return uses[largest].remedy;
+// The later chapters speak first, as their kernels are asked first.
+static Review review_of(const Run *run) {
+    Review review = {.remedy = ""};
+    int64_t besides = run->counters[STAGE_UPSCALE].peak_bytes + largest_mask(run); // the activations
+    advise(&review, run->counters[STAGE_2].peak_bytes - besides, "");
+    advise(&review, run->counters[STAGE_1].peak_bytes - besides,
+           batch_size(&run->plan->steering.guidance) > 1 ? ", or use a smaller --max-batch-size" : "");
+    advise(&review, run->record.bytes, ", or drop --dump");
+    advise(&review, run->plan->image_bytes, ", or scale the --image files down");
+    for (int i = CHAPTER_COUNT - 1; i >= 0 && !failed(run->error); i--)
+        if (CHAPTERS[i]->review)
+            CHAPTERS[i]->review(run, recipe_has(&run->plan->recipe, CHAPTERS[i]->name), &review);
+    return review;
 }
 
 static Needs rehearse(const Plan *plan, int64_t frames, bool length_is_final, Error *error) {
@@ -78,7 +44,8 @@ static Needs rehearse(const Plan *plan, int64_t frames, bool length_is_final, Er
     PatternTrial trial = pattern_trial(plan->job.dump_ops_values);
     run.watcher = length_is_final && plan->job.dump_ops_values ? &trial.watcher : NULL;
     run.noise.file = length_is_final ? plan->noise : NULL;
-    Needs needs = {.prompt = run_phase(&run, read_prompt, UNLIMITED)};
+    Needs needs = {.prompt = run_phase(&run, encode_prompt, UNLIMITED)};
+    needs.prompt_work = work_done(&run);
     needs.clip = run_phase(&run, make_clip, UNLIMITED);
     if (run.watcher && !trial.matched)
         refuse_pattern("--dump-ops-values", trial.pattern, error);
@@ -88,15 +55,35 @@ static Needs rehearse(const Plan *plan, int64_t frames, bool length_is_final, Er
     needs.sound = run.sound;
     needs.dump_bytes = run.record.bytes;
     needs.work = work_done(&run);
-    needs.remedy = remedy_for(&run);
-    if (length_is_final)
-        warn_of_declined_calls(&run);
+    needs.review = review_of(&run);
     for (Stage stage = 0; stage < STAGES; stage++)
         needs.peak_bytes = larger(needs.peak_bytes, run.counters[stage].peak_bytes);
     run_close(&run);
     dry->close(dry);
     return needs;
 }
+
+static int64_t arena_bytes(Needs needs) {
+    return larger(needs.prompt.device_bytes, needs.clip.device_bytes);
+}
+
+// An engine starts by keeping every weight. What it gives up moves into the arena, which may push out more.
+static Needs rehearse_until_it_fits(const Plan *plan, int64_t frames, bool length_is_final, Error *error) {
+    WeightStore *store = engine_begin_job(plan);
+    Device *device = plan->device;
+    for (;;) {
+        Needs needs = rehearse(plan, frames, length_is_final, error);
+        if (!store || failed(error))
+            return needs;
+        int64_t room = device->available_bytes(device) - arena_bytes(needs);
+        room += device->shares_host_memory ? 0 : store_bytes(store);
+        room -= device->shares_host_memory || device->integrated ? needs.clip.host_bytes : 0;
+        if (!store_fit(store, room))
+            return needs;
+    }
+}
+
+// ---- Checks
 
 static void check_room(const Plan *plan, int64_t frames, int64_t needed, const char *remedy, Device *device,
                        Error *error) {
@@ -118,12 +105,12 @@ static void check_memory(const Plan *plan, int64_t frames, Needs needs, Error *e
     MemoryUse prompt = needs.prompt, clip = needs.clip;
     int64_t on_host = larger(prompt.device_bytes + prompt.host_bytes, clip.device_bytes + clip.host_bytes);
     if (!plan->device->shares_host_memory) {
-        check_room(plan, frames, larger(prompt.device_bytes, clip.device_bytes), needs.remedy, plan->device, error);
+        check_room(plan, frames, arena_bytes(needs), needs.review.remedy, plan->device, error);
         on_host = plan->device->integrated ? on_host : larger(prompt.host_bytes, clip.host_bytes);
     }
     for (CheckpointKind part = 0; part < PARTS; part++)
         on_host += plan->parts.of[part] ? synthetic_bytes(plan->parts.of[part]->synthetic) : 0;
-    check_room(plan, frames, on_host, needs.remedy, plan->host, error);
+    check_room(plan, frames, on_host, needs.review.remedy, plan->host, error);
 }
 
 static void warn_of_paging(const Plan *plan, Needs needs) {
@@ -154,102 +141,44 @@ static void check_needs(const Plan *plan, int64_t frames, Needs needs, int runs,
 
 void check_plan(const Plan *plan, int runs, Error *error) {
     int64_t frames = fewest_frames(plan);
-    check_needs(plan, frames, rehearse(plan, frames, false, error), runs, plan->job.num_frames == 0, error);
+    check_needs(plan, frames, rehearse_until_it_fits(plan, frames, false, error), runs, plan->job.num_frames == 0,
+                error);
 }
 
-static Needs prepare(Run *run, int64_t frames, bool length_is_final) {
-    Needs needs = rehearse(run->plan, frames, length_is_final, run->error);
-    check_needs(run->plan, frames, needs, 1, !length_is_final, run->error);
+// ---- The plan
+
+static MemoryPlan plan_for(Run *run, int64_t frames, bool length_is_final) {
+    const Plan *plan = run->plan;
+    Needs needs = rehearse_until_it_fits(plan, frames, length_is_final, run->error);
+    if (length_is_final && needs.review.warning[0] && !failed(run->error))
+        warn(&plan->job, "%s", needs.review.warning);
     run->clip.frames = frames;
+    if (!plan->device->computes)
+        return (MemoryPlan){UNLIMITED, UNLIMITED, 0};
+    check_needs(plan, frames, needs, 1, !length_is_final, run->error);
+    if (length_is_final && !failed(run->error) && plan->device->shares_host_memory)
+        warn_of_paging(plan, needs);
+    engine_make_room(plan, arena_bytes(needs), run->error);
     run->total_work = length_is_final ? needs.work : 0;
-    return needs;
+    return (MemoryPlan){needs.prompt.device_bytes, needs.clip.device_bytes, needs.work - needs.prompt_work};
 }
 
-static void perform(Run *run) {
+MemoryPlan plan_memory(Run *run) {
+    return plan_for(run, fewest_frames(run->plan), run->plan->job.num_frames != 0);
+}
+
+MemoryPlan plan_for_length(Run *run, MemoryPlan so_far) {
     const Ltx2Job *job = &run->plan->job;
-    if (!run->device->computes) {
-        run_phase(run, read_prompt, UNLIMITED);
-        run_phase(run, make_clip, UNLIMITED);
-        warn_of_declined_calls(run);
-        return;
-    }
-    bool predicts = job->num_frames == 0;
-    Needs needs = prepare(run, fewest_frames(run->plan), !predicts);
-    run_phase(run, read_prompt, needs.prompt.device_bytes);
-    if (predicts && !failed(run->error)) {
+    if (job->num_frames == 0 && !failed(run->error)) {
         int64_t frames = frames_for_seconds(job, run->predicted_seconds);
         check_length(job, frames, run->error);
-        needs = prepare(run, frames, true);
+        so_far = plan_for(run, frames, true);
         if (run->error->status == STATUS_REFUSED)
             warn(job,
                  "the prompt's predicted length is %" PRId64 " frames. --num-frames or --auto-duration sets another",
                  frames);
     }
-    if (!failed(run->error) && run->device->shares_host_memory)
-        warn_of_paging(run->plan, needs);
-    run_phase(run, make_clip, needs.clip.device_bytes);
-}
-
-Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, Drafts *drafts, Error *error) {
-    Run run;
-    run_open(&run, plan, trace ? &trace->device : plan->device, plan->job.num_frames, error);
-    run.stage_began = began;
-    run.trace = trace;
-    trace_stage(trace, stage_name(STAGE_LOAD), error);
-    if (plan->job.dump_ops)
-        report_progress(&run); // to say that there will be a temporary file
-    OpDump *ops = op_dump_open(plan, error);
-    run.watcher = op_dump_watcher(ops);
-    meter_start(plan->meter);
-    perform(&run);
-    double watt_hours = meter_stop(plan->meter);
-    trace_stage(trace, NULL, error);
-
-    *drafts = (Drafts){.clip = run.writer, .ops = op_dump_close(ops, error)};
-    if (plan->job.dump)
-        drafts->dump = write_dump(&run.record, &plan->job, run.sound.rate, error);
-    report_progress(&run); // the last chance to cancel
-    Ltx2Report report = failed(error) ? (Ltx2Report){0} : report_of(&run, watt_hours);
-    if (trail) {
-        *trail = run.record.trail;
-        trail->first_stage_steps = run.counters[STAGE_1].steps;
-        run.record.trail = (Trail){0};
-    }
-    run_close(&run);
-    return report;
-}
-
-void publish(Drafts *drafts, Error *error) {
-    OutputFile *files[] = {&drafts->dump, &drafts->ops, &drafts->trace, &drafts->report};
-    clip_end(drafts->clip, error);
-    for (int i = 0; i < COUNT(files); i++)
-        output_end(files[i], error);
-}
-
-static Ltx2Report generate(const Plan *plan, double began, Error *error) {
-    Trace *trace = plan->job.trace ? trace_open(plan->device, plan->chapter->name, TIMELINE_CALLS, error) : NULL;
-    Drafts drafts;
-    Ltx2Report report = run_plan(plan, began, trace, NULL, &drafts, error);
-    if (trace) {
-        drafts.trace = write_timeline(&plan->job, &trace, 1, error);
-        trace->device.close(&trace->device);
-    }
-    if (!failed(error) && plan->job.report)
-        drafts.report = write_report(&report, plan->job.report, error);
-    publish(&drafts, error);
-    return report;
-}
-
-Ltx2Status ltx2_generate(const Ltx2Job *job, Ltx2Report *report, Ltx2Error *public_error) {
-    IN_C_LOCALE;
-    double began = seconds_now();
-    Error error = {0};
-    Ltx2Report figures = {0};
-    Plan plan;
-    if (plan_open(&plan, job, &error))
-        figures = generate(&plan, began, &error);
-    plan_close(&plan);
-    if (report)
-        *report = figures;
-    return public_status(&error, public_error);
+    if (run->device->computes) // an engine may have skipped the prompt's
+        run->total_work = work_done(run) + so_far.clip_work;
+    return so_far;
 }

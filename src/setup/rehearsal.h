@@ -1,20 +1,19 @@
-// One run of a plan, from its rehearsal to its outputs. A plan can be run any number of times.
+// Every job is rehearsed on the dry device first. That takes a moment, meets every setting and tensor that the real run
+// will, and gives its memory and work, so that a job that is bound to fail is refused at the start.
 #pragma once
 
 #include "pipelines/run.h"
 
-// Outputs that are complete, but not yet in place. None replaces an earlier file until all are known to be good.
 typedef struct {
-    ClipWriter *clip;
-    OutputFile dump, ops, trace, report;
-} Drafts;
+    int64_t prompt_bytes, clip_bytes; // of the arena, in each phase
+    double clip_work;
+} MemoryPlan;
 
-// What run_plan does before its work, for a caller that will come to this plan only after other runs: checks its memory
-// and outputs, and warns if `runs` like it will take long for want of a GPU.
+// Before the prompt is encoded. If that is to decide the clip's length, this is for the shortest.
+MemoryPlan plan_memory(Run *run);
+// After it. It rehearses again only if the prompt has decided the length.
+MemoryPlan plan_for_length(Run *run, MemoryPlan so_far);
+
+// For a caller that will come to this plan only after other runs: checks its memory and outputs, and warns if `runs`
+// like it will take long for want of a GPU.
 void check_plan(const Plan *plan, int runs, Error *error);
-
-// The load stage is charged from the time `began`. `trace` and `trail` may be NULL; the caller frees the trail.
-Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, Drafts *drafts, Error *error);
-
-// Moves the drafts into place or, if the work failed, removes them.
-void publish(Drafts *drafts, Error *error);

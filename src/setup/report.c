@@ -3,80 +3,55 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "chapters/13-sparse-attention/settings.h"
 #include "devices/port/port.h"
 #include "media/output_file.h"
 #include "runtime/json.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
-#include "setup/offers.h"
+#include "setup/report.h"
 
 static Ltx2Stage stage_row(const Run *run, Stage stage) {
-    static const char *const REASONS[ATTENTION_PATHS] = {
-        [ATTENTION_DENSE_MASK] = "dense guide mask", [ATTENTION_CAUSAL] = "causal mask"};
-    const Counters *counters = &run->counters[stage];
-    Ltx2Stage row = {stage_name(stage),
-                     run->seconds[stage],
-                     counters->launches,
-                     counters->flops,
-                     counters->bytes,
-                     counters->peak_bytes,
-                     .fast_attention_calls = counters->attention_calls[ATTENTION_FAST]};
-    for (AttentionPath path = ATTENTION_EXACT_PASS + 1; path < ATTENTION_PATHS; path++) {
-        row.slow_attention_calls += counters->attention_calls[path];
-        row.why_slow = counters->attention_calls[path] > 0 ? REASONS[path] : row.why_slow;
-    }
-    return row;
+    const Counters *did = &run->counters[stage];
+    return (Ltx2Stage){
+        stage_name(stage),         run->seconds[stage],       did->launches, did->flops, did->bytes, did->peak_bytes,
+        did->fast_attention_calls, did->slow_attention_calls, did->why_slow};
 }
 
-static void add_int8(Ltx2Counters *counters, const Int8Counters *stage) {
-    counters->int8_layers_stored += stage->stored_layers;
-    counters->int8_layers_quantized += stage->quantized_layers;
-    counters->int8_layers_kept_by_file += stage->layers_kept_by_file;
-    counters->int8_layers_kept_by_width += stage->layers_kept_by_width;
-    counters->int8_products += stage->products;
-    counters->int8_flops += stage->flops;
+int64_t report_count(Ltx2Report *report, const char *name, int64_t value) {
+    assert(report->count_count < LTX2_MAX_COUNTS);
+    report->counts[report->count_count++] = (Ltx2Count){name, value};
+    return value;
 }
 
-static Ltx2Counters totals(const Run *run, const Ltx2Stage *rows) {
-    const Counters *first = &run->counters[STAGE_1], *decode = &run->counters[STAGE_DECODE];
-    Ltx2Counters counters = {.host_launches_per_step = first->loop_launches / first->steps,
-                             .prompt_mask_launches_per_forward = first->prompt_mask_launches / first->forwards,
-                             .modulation_copies_per_layer = first->modulation_copies_in_layers / first->layers,
-                             .stage1_attention_fallbacks = rows[STAGE_1].slow_attention_calls,
-                             .stage2_attention_fallbacks = rows[STAGE_2].slow_attention_calls,
-                             .decode_flops = decode->flops,
-                             .decode_bytes = decode->bytes,
-                             .decode_small_kernel_bytes = decode->small_kernel_bytes,
-                             .decode_peak_bytes = decode->peak_bytes};
+static void report_counters(Ltx2Report *report, const Run *run) {
+    Counters all = {0};
     for (const Counters *stage = run->counters; stage < run->counters + STAGES; stage++) {
-        add_int8(&counters, &stage->int8);
-        counters.launches += stage->launches;
-        counters.flops += stage->flops;
-        counters.loop_host_syncs += stage->loop_host_syncs;
-        counters.host_frame_bytes += stage->host_frame_bytes;
-        counters.mask_bytes = larger(counters.mask_bytes, stage->mask_bytes);
-        counters.peak_bytes = larger(counters.peak_bytes, stage->peak_bytes);
+        all.launches += stage->launches;
+        all.flops += stage->flops;
+        all.loop_host_syncs += stage->loop_host_syncs;
+        all.host_frame_bytes += stage->host_frame_bytes;
+        all.uploaded_bytes += stage->uploaded_bytes;
+        all.graphs_built += stage->graphs_built;
+        all.peak_bytes = larger(all.peak_bytes, stage->peak_bytes);
     }
-    return counters;
-}
-
-static void report_sparsity(Ltx2Report *report, const Run *run) {
-    Ltx2Counters *counters = &report->counters;
-    counters->sparse_attention_calls = sparse_offers_in(run, SPARSE_TAKEN);
-    counters->sparse_declined_dense_layer = sparse_offers_in(run, SPARSE_DENSE_LAYER);
-    counters->sparse_declined_too_short = sparse_offers_in(run, SPARSE_TOO_SHORT);
-    counters->sparse_declined_mask = sparse_offers_in(run, SPARSE_MASKED);
-    for (const Counters *stage = run->counters; stage < run->counters + STAGES; stage++) {
-        counters->sparse_pairs += stage->sparse_pairs;
-        counters->sparse_pairs_kept += stage->sparse_pairs_kept;
-    }
-    const Plan *plan = run->plan;
-    if (!plan->recipe.skips_blocks)
-        return;
-    report->sparsity.keep = plan->sparsity.keep;
-    report->sparsity.source = plan->job.calibration ? "calibrated" : plan->job.dense_layers ? "given" : "uncalibrated";
-    spell_dense_layers(&plan->sparsity, report->sparsity.dense_layers);
+    const Counters *decode = &run->counters[STAGE_DECODE];
+    REPORT_COUNTER(report, launches, all.launches);
+    REPORT_COUNTER(report, host_frame_bytes, all.host_frame_bytes);
+    REPORT_COUNTER(report, uploaded_bytes, all.uploaded_bytes);
+    REPORT_COUNTER(report, graphs_built, all.graphs_built);
+    REPORT_COUNTER(report, mask_bytes, largest_mask(run));
+    REPORT_COUNTER(report, loop_host_syncs, all.loop_host_syncs);
+    REPORT_COUNTER(report, stage1_attention_fallbacks, run->counters[STAGE_1].slow_attention_calls);
+    REPORT_COUNTER(report, stage2_attention_fallbacks, run->counters[STAGE_2].slow_attention_calls);
+    REPORT_COUNTER(report, flops, all.flops);
+    REPORT_COUNTER(report, decode_flops, decode->flops);
+    REPORT_COUNTER(report, decode_bytes, decode->bytes);
+    REPORT_COUNTER(report, decode_small_kernel_bytes, decode->small_kernel_bytes);
+    REPORT_COUNTER(report, peak_bytes, all.peak_bytes);
+    REPORT_COUNTER(report, decode_peak_bytes, decode->peak_bytes);
+    for (int i = 0; i < CHAPTER_COUNT; i++)
+        if (CHAPTERS[i]->report)
+            CHAPTERS[i]->report(run, recipe_has(&run->plan->recipe, CHAPTERS[i]->name), report);
 }
 
 static Ltx2File *report_file(Ltx2Report *report, const char *role, const Checkpoint *checkpoint) {
@@ -87,7 +62,7 @@ static Ltx2File *report_file(Ltx2Report *report, const char *role, const Checkpo
 }
 
 static void report_what_ran(Ltx2Report *report, const Plan *plan) {
-    _Static_assert(PARTS + MAX_PLUGS <= LTX2_MAX_FILES, "the report has room for every file");
+    _Static_assert(PARTS + MAX_LORAS <= LTX2_MAX_FILES, "the report has room for every file");
     static const char *const ROLES[PARTS] = {"transformer", "text_encoder",      "video_vae",
                                              "audio_vae",   "spatial_upsampler", "duration_head"};
     report->prompt = plan->job.prompt;
@@ -119,10 +94,8 @@ Ltx2Report report_of(Run *run, double watt_hours) {
         report.seconds += run->seconds[stage];
     }
     memcpy(report.encoder_reason, run->encoder_reason, sizeof report.encoder_reason);
-    report.counters = totals(run, report.stages);
+    report_counters(&report, run);
     report_what_ran(&report, plan);
-    report_sparsity(&report, run);
-    report_offers(&report, run);
     report.watt_hours = watt_hours;
     report.power_cap_watts = meter_board(plan->meter).power_cap_watts;
     for (int i = 0; i < run->device->kernel_count && report.kernel_count < LTX2_MAX_KERNELS; i++) {
@@ -145,48 +118,10 @@ Ltx2Report report_of(Run *run, double watt_hours) {
 // ---- JSON
 
 // cJSON's own numbers are doubles, which it would print as 1.2e+16.
-static void add_count(cJSON *object, const char *name, int64_t count) {
+void add_count(cJSON *object, const char *name, int64_t count) {
     char digits[24];
     snprintf(digits, sizeof digits, "%lld", (long long)count);
     json_add(object, name, cJSON_CreateRaw(digits));
-}
-
-static void add_counters(cJSON *object, const Ltx2Counters *counters) {
-#define ADD(name) add_count(object, #name, counters->name)
-    ADD(launches);
-    ADD(host_launches_per_step);
-    ADD(host_frame_bytes);
-    ADD(mask_bytes);
-    ADD(loop_host_syncs);
-    ADD(prompt_mask_launches_per_forward);
-    ADD(stage1_attention_fallbacks);
-    ADD(stage2_attention_fallbacks);
-    ADD(modulation_copies_per_layer);
-    ADD(flops);
-    ADD(decode_flops);
-    ADD(decode_bytes);
-    ADD(decode_small_kernel_bytes);
-    ADD(peak_bytes);
-    ADD(decode_peak_bytes);
-    ADD(int8_layers_stored);
-    ADD(int8_layers_quantized);
-    ADD(int8_layers_kept_by_file);
-    ADD(int8_layers_kept_by_width);
-    ADD(int8_products);
-    ADD(int8_flops);
-    ADD(stage1_int8_attention_calls);
-    ADD(stage2_int8_attention_calls);
-    ADD(int8_attention_fallbacks);
-    ADD(stage1_fp4_attention_calls);
-    ADD(stage2_fp4_attention_calls);
-    ADD(fp4_attention_fallbacks);
-    ADD(sparse_attention_calls);
-    ADD(sparse_declined_dense_layer);
-    ADD(sparse_declined_too_short);
-    ADD(sparse_declined_mask);
-    ADD(sparse_pairs);
-    ADD(sparse_pairs_kept);
-#undef ADD
 }
 
 static void add_kernels(cJSON *object, const Ltx2Report *report) {
@@ -196,18 +131,6 @@ static void add_kernels(cJSON *object, const Ltx2Report *report) {
         json_add_bool(entry, "tensor_cores", kernel->tensor_cores);
         if (kernel->why_slow)
             json_add_string(entry, "why_slow", kernel->why_slow);
-    }
-}
-
-static void add_offers(cJSON *array, const Ltx2Report *report) {
-    for (const Ltx2Offers *offers = report->offers; offers < report->offers + report->offer_count; offers++) {
-        cJSON *entry = json_add_object(array, NULL);
-        json_add_string(entry, "kernel", offers->kernel);
-        json_add_string(entry, "stage", offers->stage);
-        add_count(entry, "taken", offers->taken);
-        add_count(entry, "declined", offers->declined);
-        if (offers->why_declined)
-            json_add_string(entry, "why_declined", offers->why_declined);
     }
 }
 
@@ -281,17 +204,14 @@ cJSON *report_as_json(const Ltx2Report *report, Error *error) {
     cJSON *peaks = json_add_object(json, "stage_peak_bytes");
     for (const Ltx2Stage *stage = report->stages; stage < report->stages + LTX2_STAGES; stage++)
         add_count(peaks, stage->name, stage->peak_bytes);
-    add_counters(json_add_object(json, "counters"), &report->counters);
+    cJSON *counters = json_add_object(json, "counters");
+    for (int i = 0; i < report->count_count; i++)
+        add_count(counters, report->counts[i].name, report->counts[i].value);
     add_kernels(json_add_object(json, "kernels"), report);
-    add_offers(json_add_array(json, "quantized_attention"), report);
+    for (int i = 0; i < CHAPTER_COUNT; i++)
+        if (CHAPTERS[i]->add_json)
+            CHAPTERS[i]->add_json(report, json);
     add_port_use(json, &report->port);
-
-    if (report->sparsity.source) {
-        cJSON *sparsity = json_add_object(json, "sparsity");
-        json_add_number(sparsity, "keep", report->sparsity.keep);
-        json_add_string(sparsity, "dense_layers", report->sparsity.dense_layers);
-        json_add_string(sparsity, "source", report->sparsity.source);
-    }
 
     cJSON *digests = json_add_object(json, "sha256");
     json_add_string(digests, "latents", report->latents_sha256);

@@ -1,4 +1,4 @@
-#include "setup/trained_on.h"
+#include "setup/plan.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -9,22 +9,13 @@
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "weights/config.h"
+#include "weights/formats.h"
 #include "weights/synthetic.h"
 
 bool has_tensor(const Checkpoint *checkpoint, const char *part_of_name) {
     for (int64_t i = 0; i < checkpoint->file.count; i++)
         if (strstr(checkpoint->file.tensors[i].name, part_of_name))
             return true;
-    return false;
-}
-
-// A scale may be a matrix of bytes too, so the name counts.
-static bool has_weights_of_type(const Checkpoint *checkpoint, const char *type) {
-    for (int64_t i = 0; i < checkpoint->file.count; i++) {
-        const StoredTensor *tensor = &checkpoint->file.tensors[i];
-        if (tensor->shape.rank >= 2 && strcmp(tensor->type, type) == 0 && !has_suffix(tensor->name, "_scale"))
-            return true;
-    }
     return false;
 }
 
@@ -89,18 +80,6 @@ static const char *find_version(const Checkpoint *checkpoint) {
     return strcmp(named, "0.9") == 0 && has_tensor(checkpoint, "audio_") ? "" : named; // LTX-Video has no sound
 }
 
-static const char *find_quantization(const Checkpoint *checkpoint) {
-    if (has_weights_of_type(checkpoint, "U8"))
-        return has_tensor(checkpoint, ".weight_scale_2") ? "NVFP4" : "4-bit";
-    if (has_tensor(checkpoint, ".qweight") || has_tensor(checkpoint, ".weight_packed"))
-        return "packed";
-    if (has_weights_of_type(checkpoint, "I8"))
-        return "INT8";
-    if (has_weights_of_type(checkpoint, "F8_E5M2"))
-        return "FP8 E5M2";
-    return has_weights_of_type(checkpoint, "F8_E4M3") ? "FP8" : NULL;
-}
-
 static int find_gemma(const Checkpoint *checkpoint) {
     const cJSON *config = json_at(checkpoint->metadata, "gemma_config");
     const char *type = cJSON_GetStringValue(json_at(config, "model_type"));
@@ -110,7 +89,7 @@ static int find_gemma(const Checkpoint *checkpoint) {
 void identify(Checkpoint *checkpoint) {
     checkpoint->kind = find_kind(checkpoint);
     checkpoint->diffusion_decoder = has_tensor(checkpoint, "decoder.diff_blocks.");
-    checkpoint->quantization = find_quantization(checkpoint);
+    checkpoint->quantization = quantization_of(checkpoint);
     checkpoint->gemma = find_gemma(checkpoint);
     if (checkpoint->kind < KIND_LORA) // a LoRA's tensors are judged against the model's layers
         checkpoint->unapplied = find_unapplied_companion(&checkpoint->file);
@@ -178,10 +157,7 @@ static void identify_by_name(Checkpoint *checkpoint) {
     if (checkpoint->kind == PART_TRANSFORMER && is_older_than(checkpoint, "2.5"))
         checkpoint->kind = KIND_ALL_IN_ONE;
     checkpoint->diffusion_decoder = !name_holds(checkpoint, "conv");
-    checkpoint->quantization = name_holds(checkpoint, "int8")  ? "INT8"
-                               : name_holds(checkpoint, "fp8") ? "FP8"
-                               : name_holds(checkpoint, "fp4") ? "NVFP4"
-                                                               : NULL;
+    checkpoint->quantization = quantization_in_name(checkpoint->path);
 }
 
 // A file that is refused for its length has had its whole header read.
@@ -215,7 +191,7 @@ Checkpoint *checkpoint_remains(const char *path, Error *error) {
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {
-    if (!checkpoint)
+    if (!checkpoint || checkpoint->sharers-- > 0)
         return;
     safetensors_close(&checkpoint->file);
     synthetic_free(checkpoint->synthetic);
@@ -272,7 +248,7 @@ Description describe(const Checkpoint *checkpoint) {
                : checkpoint->version[0] ? checkpoint->version
                                         : "2");
     if (checkpoint->quantization)
-        APPEND(description.text, "%s ", checkpoint->quantization);
+        APPEND(description.text, "%s ", checkpoint->quantization->name);
     APPEND(description.text, "%s", kind_name(checkpoint->kind));
     if (is_gemma && checkpoint->version[0] && checkpoint->gemma)
         APPEND(description.text, " (Gemma %d)", checkpoint->gemma);
@@ -283,12 +259,22 @@ static bool is_known_version(const char *version) {
     return !version[0] || strcmp(version, "2.0") == 0 || strcmp(version, "2.3") == 0 || strcmp(version, "2.5") == 0;
 }
 
-bool is_int8_file(const Checkpoint *checkpoint) {
-    return checkpoint->quantization && strcmp(checkpoint->quantization, "INT8") == 0;
+static uint64_t with_status(uint64_t hash, const struct stat *file) {
+    const int64_t facts[] = {(int64_t)file->st_dev, (int64_t)file->st_ino, file->st_size,        file->st_mtim.tv_sec,
+                             file->st_mtim.tv_nsec, file->st_ctim.tv_sec,  file->st_ctim.tv_nsec};
+    return hash_bytes(hash, facts, sizeof facts);
 }
 
-bool runs_quantization(const Checkpoint *checkpoint) {
-    return !checkpoint->quantization || strcmp(checkpoint->quantization, "FP8") == 0 || is_int8_file(checkpoint);
+uint64_t identity_of(const Checkpoint *checkpoint) {
+    if (checkpoint->synthetic)
+        return hash_text(2 * checkpoint->kind + checkpoint->diffusion_decoder, checkpoint->path);
+    uint64_t hash = with_status(0, &checkpoint->file.as_opened);
+    for (int i = 0; i < checkpoint->file.shard_count; i++)
+        hash = with_status(hash, &checkpoint->file.shards[i].as_opened);
+    struct stat member;
+    for (int i = 0; i < checkpoint->member_count; i++) // a Gemma folder's settings and tokenizer
+        hash = stat(checkpoint->members[i], &member) == 0 ? with_status(hash, &member) : hash;
+    return hash;
 }
 
 const char *why_unsupported(const Checkpoint *checkpoint) {
@@ -303,10 +289,9 @@ const char *why_unsupported(const Checkpoint *checkpoint) {
         return "a LoRA must be BF16, F16 or F32";
     if (!runs_quantization(checkpoint))
         return "this build runs only the bf16 files and the released FP8 and INT8 ones";
-    if (is_int8_file(checkpoint) && !is_gemma && !holds_part(checkpoint, PART_TRANSFORMER))
-        return "only the transformer and the text encoder can be in INT8";
-    if (is_int8_file(checkpoint) && !has_tensor(checkpoint, ".comfy_quant"))
-        return "its INT8 is not ComfyUI's, whose comfy_quant tensors say how each layer was quantized";
+    const Format *format = checkpoint->quantization;
+    if (format && format->why_not_file && format->why_not_file(checkpoint))
+        return format->why_not_file(checkpoint);
     if (checkpoint->kind == KIND_OTHER_UPSCALER)
         return "the pipelines have no use for it: their second stage has twice the first's height and width";
     if (checkpoint->kind != KIND_LORA && !is_gemma && !json_at(checkpoint->metadata, "config"))

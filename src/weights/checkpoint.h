@@ -21,6 +21,7 @@ typedef enum {
 } CheckpointKind;
 
 typedef struct Synthetic Synthetic;
+typedef struct Format Format;
 
 typedef struct {
     char *path;
@@ -35,11 +36,12 @@ typedef struct {
     int64_t tokenizer_bytes;
 
     CheckpointKind kind;
-    char version[16];         // "2.0", "2.3" or "2.5", "0.9" for LTX-Video, or empty where nothing tells
-    const char *quantization; // "INT8", "FP8", "NVFP4" and so on, or NULL
+    char version[16];           // "2.0", "2.3" or "2.5", "0.9" for LTX-Video, or empty where nothing tells
+    const Format *quantization; // of its large weights; NULL if they are BF16 or F32
     bool diffusion_decoder;
     int gemma; // of a text encoder: 3 or 4, or 0 if it has no settings
     Unapplied unapplied;
+    int sharers; // so many more calls of checkpoint_close leave it open
 } Checkpoint;
 
 // NULL with the error set.
@@ -69,8 +71,8 @@ typedef struct {
 } Description;
 Description describe(const Checkpoint *checkpoint); // "an LTX-2.5 INT8 transformer"
 
-bool is_int8_file(const Checkpoint *checkpoint);
-bool runs_quantization(const Checkpoint *checkpoint); // it has none, or one that this build reads
+// Two checkpoints have the same identity if they are the same files, unchanged, or the same synthetic part.
+uint64_t identity_of(const Checkpoint *checkpoint);
 
 // Why this build cannot run the checkpoint, or NULL if it can.
 const char *why_unsupported(const Checkpoint *checkpoint);

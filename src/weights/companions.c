@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "runtime/text.h"
-#include "weights/stored_floats.h"
+#include "weights/formats.h"
 
 static const char UNKNOWN[] = "it has a scale, or another companion of a weight, that this build cannot apply";
 
-static bool is_8_bit(const StoredTensor *weight) {
-    return has_type(weight, "F8_E4M3") || has_type(weight, "I8");
+static bool is_quantized(const StoredTensor *weight) {
+    return format_of(weight) && format_of(weight)->name;
 }
 
 // The tensor whose name is this one's with another ending, or NULL.
@@ -20,21 +20,17 @@ static const StoredTensor *relative(const Safetensors *file, const char *name, c
     return safetensors_find(file, wanted);
 }
 
-// NULL if it is applied, or if it is an `input_scale`, which only those who multiply in 8 bits need. The INT8 loader
-// checks its own scales' shapes.
+// NULL if it is applied, or if it is an `input_scale`, which only those who multiply in 8 bits need.
 static const char *why_not_applied(const Safetensors *file, const StoredTensor *companion) {
     const StoredTensor *scaled = relative(file, companion->name, "_scale", "");
     const StoredTensor *described = relative(file, companion->name, ".comfy_quant", ".weight");
     const StoredTensor *weight = scaled ? scaled : described;
     if (!weight)
         return has_suffix(companion->name, ".input_scale") ? NULL : UNKNOWN;
-    if (!is_8_bit(weight))
+    if (!is_quantized(weight))
         return "it has the scale or the settings of a quantized weight beside a weight that is not quantized";
-    bool is_one_float = companion->shape.rank <= 1 && shape_volume(companion->shape) == 1 &&
-                        (has_type(companion, "F32") || has_type(companion, "BF16"));
-    if (scaled && has_type(scaled, "F8_E4M3") && !is_one_float)
-        return "this build applies one F32 or BF16 scale to each FP8 weight, and none by row or by block, as MXFP8 has";
-    return NULL;
+    const Format *format = format_of(weight);
+    return scaled && format->why_not_scale ? format->why_not_scale(companion) : NULL;
 }
 
 // The tensors are sorted by name, so a layer's lie together, round its weight.
@@ -57,14 +53,14 @@ static bool is_named_as_a_scale(const char *name) {
 Unapplied find_unapplied_companion(const Safetensors *file) {
     const StoredTensor *end = file->tensors + file->count;
     Unapplied found = {0};
-    bool has_8_bits = false;
+    bool has_quantized = false;
     for (const StoredTensor *tensor = file->tensors; tensor < end && !found.tensor; tensor++) {
-        has_8_bits |= is_8_bit(tensor);
+        has_quantized |= is_quantized(tensor);
         if (has_suffix(tensor->name, ".weight"))
             found = find_in_layer(file, tensor);
     }
     // An FP8 weight may have no scale, so one that is kept outside its layer would not be missed.
-    for (const StoredTensor *tensor = file->tensors; tensor < end && !found.tensor && has_8_bits; tensor++)
+    for (const StoredTensor *tensor = file->tensors; tensor < end && !found.tensor && has_quantized; tensor++)
         if (is_named_as_a_scale(tensor->name) && why_not_applied(file, tensor))
             found = (Unapplied){tensor, why_not_applied(file, tensor)};
     return found;

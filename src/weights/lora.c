@@ -8,7 +8,6 @@
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "weights/lora_names.h"
-#include "weights/stored_floats.h"
 
 #define AS_SAVED ". Use the LoRA as its trainer saved it"
 
@@ -18,6 +17,18 @@ struct LoraPair {
     float gain;
     bool used;
 };
+
+static bool holds_floats(const StoredTensor *tensor) {
+    return has_type(tensor, "F32") || has_type(tensor, "F16") || has_type(tensor, "BF16");
+}
+
+// Moved into an f32's fields, an f16 is right but for the exponent's bias. Its infinities come out as NaN.
+static float f16_at(const void *data, int64_t index) {
+    uint16_t half;
+    memcpy(&half, (const char *)data + 2 * index, sizeof half);
+    uint32_t bits = (uint32_t)(half & 0x8000) << 16 | (uint32_t)(half & 0x7fff) << 13;
+    return (half & 0x7c00) == 0x7c00 ? NAN : load_element(&bits, F32, 0) * 0x1p112f;
+}
 
 // ---- Pairs
 
@@ -164,15 +175,23 @@ static float scalar_of(const StoredTensor *tensor) {
                                      : NAN;
 }
 
-static Tensor load_matrix(Stream *stream, const Lora *lora, const StoredTensor *stored) {
+// No op takes F16, so such a matrix is widened on the host.
+static Tensor load_matrix(Weights weights, const StoredTensor *stored) {
     if (!has_type(stored, "F16"))
-        return load_weight(weights_of(stream, lora->file, ""), stored->name, stored->shape);
+        return load_weight(weights, stored->name, stored->shape);
+    Stream *stream = weights.stream;
+    Tensor like = tensor_at(NULL, F32, stored->shape.size[0], stored->shape.size[1]);
+    WeightSlot slot = derived_slot(weights, stored->name, like);
+    if (slot_version(stream, slot) == SLOT_AS_LOADED)
+        return slot.tensor;
     Scope scope = begin_scope(stream);
-    int64_t count = shape_volume(stored->shape);
-    float *values = host_floats(stream, count);
-    for (int64_t i = 0; values && i < count; i++)
+    float *values = host_floats(stream, like.rows * like.columns);
+    for (int64_t i = 0; values && i < like.rows * like.columns; i++)
         values[i] = f16_at(stored->data, i);
-    return end_scope_keeping(stream, scope, upload(stream, values, stored->shape.size[0], stored->shape.size[1]));
+    upload_into(stream, slot.tensor, values);
+    set_slot_version(stream, slot, SLOT_AS_LOADED);
+    end_scope(stream, scope);
+    return slot.tensor;
 }
 
 // ---- Checks
@@ -243,21 +262,30 @@ LoraUse lora_use(const Lora *lora) {
 
 // ---- Loading
 
-static LowRank synthetic_low_rank(Stream *stream, const Lora *lora, LayerShape layer) {
-    Weights weights = weights_of(stream, lora->file, layer.name);
+static LowRank synthetic_low_rank(Weights weights, const Lora *lora, LayerShape layer) {
     int64_t rank = smaller(lora->synthetic_rank, smaller(layer.outputs, layer.inputs));
     Tensor down = load_weight(weights, "lora_A.weight", SHAPE(rank, layer.inputs));
     return (LowRank){down, load_weight(weights, "lora_B.weight", SHAPE(layer.outputs, rank)), .gain = 0.125f};
 }
 
-LowRank load_low_rank(Stream *stream, const Lora *lora, LayerShape layer) {
+bool lora_changes(const Lora *lora, const char *layer) {
+    const LoraPair *pair = lora->synthetic_rank ? NULL : find_pair(lora, layer);
+    return lora->synthetic_rank || (pair && pair->used);
+}
+
+LowRank load_low_rank(Weights weights, const Lora *lora, LayerShape layer) {
     if (lora->synthetic_rank)
-        return synthetic_low_rank(stream, lora, layer);
+        return synthetic_low_rank(within(weights, "%s", layer.name), lora, layer);
     const LoraPair *pair = find_pair(lora, layer.name);
-    if (!pair || !pair->used)
-        return (LowRank){0};
     LowRank change = {.gain = pair->gain};
-    change.down = load_matrix(stream, lora, pair->tensors[DOWN]);
-    change.up = load_matrix(stream, lora, pair->tensors[UP]);
+    change.down = load_matrix(weights, pair->tensors[DOWN]);
+    change.up = load_matrix(weights, pair->tensors[UP]);
     return change;
+}
+
+uint64_t lora_identity(const Lora *lora) {
+    uint64_t hash = identity_of(lora->file);
+    for (int64_t i = 0; i < lora->count; i++)
+        hash = hash_bytes(hash, &lora->pairs[i].gain, sizeof(float));
+    return hash;
 }

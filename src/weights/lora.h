@@ -47,8 +47,12 @@ typedef struct {
 LoraUse lora_use(const Lora *lora);
 
 typedef struct {
-    Tensor down, up; // [rank, inputs] and [outputs, rank]; absent if the LoRA leaves the layer alone
+    Tensor down, up; // [rank, inputs] and [outputs, rank]
     float gain;      // of their product: alpha / rank, as a rule, or 1 if the file states no alpha
 } LowRank;
 
-LowRank load_low_rank(Stream *stream, const Lora *lora, LayerShape layer);
+bool lora_changes(const Lora *lora, const char *layer);
+// For a layer that it changes. `weights` is the top of the LoRA's file.
+LowRank load_low_rank(Weights weights, const Lora *lora, LayerShape layer);
+
+uint64_t lora_identity(const Lora *lora); // its file's, and that of its gains, which may come from another file

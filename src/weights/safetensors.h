@@ -3,6 +3,7 @@
 
 #include <cJSON.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "runtime/error.h"
@@ -31,6 +32,10 @@ typedef struct {
     const void *data;
     int64_t bytes;
 } StoredTensor;
+
+static inline bool has_type(const StoredTensor *tensor, const char *type) {
+    return tensor && strcmp(tensor->type, type) == 0;
+}
 
 typedef struct Safetensors {
     cJSON *header;

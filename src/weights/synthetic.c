@@ -9,6 +9,7 @@
 
 #include "runtime/dtype.h"
 #include "runtime/numbers.h"
+#include "runtime/text.h"
 
 enum { WINDOWS = 4096, WINDOW_STEP = 8, SPARE = WINDOWS * WINDOW_STEP };
 
@@ -83,15 +84,8 @@ static bool fill_pool(Pool *pool, Error *error) {
     return true;
 }
 
-static uint64_t hash_of(const char *name) {
-    uint64_t hash = 0;
-    while (*name)
-        hash = scramble(hash + (unsigned char)*name++);
-    return hash;
-}
-
 static StoredTensor *note(Synthetic *synthetic, const char *name, const char *type, Shape shape, Error *error) {
-    uint64_t hash = hash_of(name);
+    uint64_t hash = hash_text(0, name);
     int64_t count = synthetic->tensor_count;
     int64_t next = synthetic->last_found + 1;
     for (int64_t i = next < count && synthetic->hashes[next] == hash ? next : 0; i < count; i++)
@@ -127,7 +121,7 @@ const StoredTensor *synthetic_weight(Synthetic *synthetic, const char *name, Sha
     if (!pool || !tensor || (fill && !fill_pool(pool, error)))
         return NULL;
     tensor->bytes = pool->count * 2;
-    tensor->data = fill ? pool->values + hash_of(name) % WINDOWS * WINDOW_STEP : NULL;
+    tensor->data = fill ? pool->values + hash_text(0, name) % WINDOWS * WINDOW_STEP : NULL;
     return tensor;
 }
 

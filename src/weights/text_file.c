@@ -1,6 +1,7 @@
 #include "weights/text_file.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,48 @@ char *read_text_file(const char *path, int most_mib, int64_t *bytes, Error *erro
         return text;
     free(text);
     return NULL;
+}
+
+static char *as_utf8(char *bytes, size_t count, const char *path, Error *error) {
+    bool is_utf16 = count >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
+    size_t mark = count >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0, left = count - mark, room = 2 * count;
+    char *text = allocate(error, (int64_t)room + 1), *from = bytes + mark, *to = text;
+    iconv_t converter = text ? iconv_open("UTF-8", is_utf16 ? "UTF-16" : "UTF-8") : (iconv_t)-1;
+    if (converter == (iconv_t)-1) {
+        out_of_memory(error);
+        return text;
+    }
+    iconv(converter, &from, &left, &to, &room);
+    iconv_close(converter);
+    if (left > 0 || text + strlen(text) != to)
+        refuse(error, "%s is not text in UTF-8 or UTF-16. Save it as UTF-8", path);
+    return text;
+}
+
+char *read_lines(const char *path, int most_mib, Error *error) {
+    size_t most = (size_t)most_mib << 20;
+    char *bytes = allocate(error, (int64_t)most + 1);
+    FILE *file = bytes ? fopen(path, "rbe") : NULL;
+    size_t count = file ? fread(bytes, 1, most + 1, file) : 0;
+    if (!file)
+        blame_memory_first(error);
+    if (!file || ferror(file))
+        refuse(error, "cannot read %s: %s. Check the path", path, strerror(errno));
+    else if (count > most)
+        refuse(error, "%s is over %d MiB. Split it", path, most_mib);
+    if (file)
+        fclose(file);
+    char *text = failed(error) ? NULL : as_utf8(bytes, count, path, error), *to = text;
+    free(bytes);
+    if (failed(error)) {
+        free(text);
+        return NULL;
+    }
+    for (const char *from = text; *from; from++)
+        if (from[0] != '\r' || from[1] != '\n')
+            *to++ = (char)(*from == '\r' ? '\n' : *from);
+    *to = '\0';
+    return text;
 }
 
 cJSON *read_json_file(const char *path, int most_mib, Error *error) {

@@ -2,15 +2,16 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
-#include <stdio.h>
 
-#include "runtime/counters.h"
-#include "runtime/json.h"
 #include "runtime/layout.h"
+#include "runtime/text.h"
+#include "weights/formats.h"
 #include "weights/synthetic.h"
 
 Weights weights_of(Stream *stream, const Checkpoint *checkpoint, const char *name) {
-    return within((Weights){stream, checkpoint, .prefix = ""}, "%s", name);
+    Residency *residency = stream->store ? residency_of(stream, identity_of(checkpoint)) : NULL;
+    return within((Weights){stream, residency ? resident_checkpoint(residency) : checkpoint, residency, .prefix = ""},
+                  "%s", name);
 }
 
 Weights within(Weights parent, const char *format, ...) {
@@ -24,16 +25,28 @@ Weights within(Weights parent, const char *format, ...) {
     return parent;
 }
 
-const StoredTensor *find_stored(Weights weights, const char *leaf) {
-    char name[2 * MAX_NAME];
-    snprintf(name, sizeof name, "%s%s", weights.prefix, leaf);
-    return safetensors_find(&weights.checkpoint->file, name);
+Weights passing_through(Weights weights) {
+    weights.residency = NULL;
+    return weights;
 }
 
-// FP8 codes are carried as plain bytes.
-static Dtype dtype_of(const StoredTensor *stored) {
-    return strcmp(stored->type, "F32") == 0 ? F32 : strcmp(stored->type, "F8_E4M3") == 0 ? U8 : BF16;
+FullName full_name(Weights weights, const char *leaf) {
+    FullName name;
+    snprintf(name.text, sizeof name.text, "%s%s", weights.prefix, leaf);
+    return name;
 }
+
+const StoredTensor *find_stored(Weights weights, const char *leaf) {
+    return safetensors_find(&weights.checkpoint->file, full_name(weights, leaf).text);
+}
+
+void done_with_file(Stream *stream, const Checkpoint *checkpoint) {
+    Weights weights = weights_of(stream, checkpoint, "");
+    if (!weights.residency || !stream->device->shares_host_memory)
+        safetensors_release(&weights.checkpoint->file);
+}
+
+// ---- By name
 
 static const StoredTensor *find_checked(const Checkpoint *checkpoint, const char *name, Shape shape, Error *error) {
     const StoredTensor *stored = safetensors_find(&checkpoint->file, name);
@@ -42,7 +55,7 @@ static const StoredTensor *find_checked(const Checkpoint *checkpoint, const char
     else if (!same_shape(stored->shape, shape))
         refuse(error, "%s: tensor %s is %s, but the model's settings call for %s. Use unedited files from one release",
                checkpoint->path, name, shape_text(stored->shape).text, shape_text(shape).text);
-    else if (dtype_of(stored) == BF16 && strcmp(stored->type, "BF16") != 0)
+    else if (!format_of(stored))
         refuse(error, "%s: tensor %s is %s, but weights must be BF16 or F32, or F8_E4M3. Use the released bf16 file",
                checkpoint->path, name, stored->type);
     return failed(error) ? NULL : stored;
@@ -52,87 +65,59 @@ static const StoredTensor *find_checked(const Checkpoint *checkpoint, const char
 static Tensor on_host(Weights weights, const char *leaf, Shape shape) {
     Stream *stream = weights.stream;
     Synthetic *synthetic = weights.checkpoint->synthetic;
-    char name[2 * MAX_NAME];
-    snprintf(name, sizeof name, "%s%s", weights.prefix, leaf);
+    FullName name = full_name(weights, leaf);
     const StoredTensor *stored = NULL;
     if (healthy(stream))
-        stored = synthetic ? synthetic_weight(synthetic, name, shape, stream->device->computes, stream->error)
-                           : find_checked(weights.checkpoint, name, shape, stream->error);
+        stored = synthetic ? synthetic_weight(synthetic, name.text, shape, stream->device->computes, stream->error)
+                           : find_checked(weights.checkpoint, name.text, shape, stream->error);
     if (!stored)
         return tensor_at(NULL, BF16, 1, 1);
     int64_t rows = shape.rank > 1 ? shape.size[0] : 1;
-    return tensor_at((void *)stored->data, dtype_of(stored), rows, shape_volume(shape) / rows);
+    return tensor_at((void *)stored->data, format_of(stored)->dtype, rows, shape_volume(shape) / rows);
 }
 
-static Tensor load_as_stored(Weights weights, const char *name, Shape shape) {
+WeightSlot load_as_stored(Weights weights, const char *name, Shape shape) {
     double start = seconds_now();
-    Tensor stored = on_host(weights, name, shape);
-    Tensor weight = (weights.checkpoint->synthetic ? place : place_mapped)(weights.stream, stored);
+    WeightSlot slot = place_weight(weights.stream, weights.residency, full_name(weights, name).text,
+                                   on_host(weights, name, shape), !weights.checkpoint->synthetic);
     weights.stream->load_seconds += seconds_now() - start;
-    return name_weight(weights.stream, weight, weights.prefix, name);
+    name_weight(weights.stream, slot.tensor, weights.prefix, name);
+    return slot;
 }
 
-bool is_fp8(Weights weights, const char *name) {
-    const StoredTensor *stored = find_stored(weights, name);
-    return stored && dtype_of(stored) == U8;
-}
-
-cJSON *read_comfy_quant(Weights layer) {
-    enum { MAX_BYTES = 4096 };
-    const StoredTensor *text = find_stored(layer, "comfy_quant");
-    bool readable = text && strcmp(text->type, "U8") == 0 && text->bytes <= MAX_BYTES;
-    return readable ? json_parse(text->data, text->bytes, NULL, layer.stream->error) : NULL;
-}
-
-// ComfyUI looks in both places.
-const cJSON *comfy_setting(const cJSON *settings, const char *key) {
-    return json_at(settings, key) ? json_at(settings, key) : json_at(json_at(settings, "params"), key);
-}
-
-static void check_fp8_format(Weights layer) {
-    cJSON *settings = read_comfy_quant(layer);
-    const char *format = cJSON_GetStringValue(json_at(settings, "format"));
-    if (!format || strcmp(format, "float8_e4m3fn") != 0 || cJSON_IsTrue(comfy_setting(settings, "convrot")))
-        refuse(layer.stream->error,
-               "%s: tensor %scomfy_quant does not name the format float8_e4m3fn without a rotation, the one FP8 that "
-               "this build reads. Use the released FP8 file, or the bf16 one",
-               layer.checkpoint->path, layer.prefix);
-    cJSON_Delete(settings);
-}
-
-// The files also hold an `input_scale`, for those who multiply in FP8. We do not.
-Fp8Weight load_fp8(Weights weights, const char *name, Shape shape) {
-    char scale[MAX_NAME];
-    snprintf(scale, sizeof scale, "%s_scale", name);
-    if (find_stored(weights, "comfy_quant"))
-        check_fp8_format(weights);
-    Fp8Weight weight = {.codes = load_as_stored(weights, name, shape)};
-    const StoredTensor *stored = find_stored(weights, scale);
-    if (stored)
-        weight.scale = load_as_stored(weights, scale, stored->shape.rank == 1 ? SHAPE(1) : (Shape){0});
+PackedWeight load_packed(Weights weights, const char *name, Shape shape) {
+    const Format *format = format_of(find_stored(weights, name));
+    if (!format || !format->name)
+        return (PackedWeight){.values = load_as_stored(weights, name, shape)};
+    PackedWeight weight = format->load(weights, name, shape);
+    weight.format = format;
     return weight;
 }
 
-Tensor widen_fp8(Stream *stream, Fp8Weight weight) {
-    Tensor out = new_tensor(stream, stream->precision, weight.codes.rows, weight.codes.columns);
-    LAUNCH(stream, WIDEN_FP8, widen_fp8, {out, weight.codes, weight.scale});
-    return out;
+Tensor load_weight(Weights weights, const char *name, Shape shape) {
+    Stream *stream = weights.stream;
+    Scope scope = begin_scope(stream);
+    PackedWeight weight = load_packed(weights, name, shape);
+    if (!weight.format)
+        return weight.values.tensor;
+    if (weight.format->widen)
+        return end_scope_keeping(stream, scope, weight.format->widen(stream, weight.values.tensor, weight.scales));
+    refuse(stream->error, "%s: tensor %s%s is %s, but only a linear layer's weight can be. Use the released file",
+           weights.checkpoint->path, weights.prefix, name, weight.format->type);
+    return tensor_at(NULL, BF16, 1, 1);
 }
 
-Tensor load_weight(Weights weights, const char *name, Shape shape) {
-    if (!is_fp8(weights, name))
-        return load_as_stored(weights, name, shape);
-    Scope scope = begin_scope(weights.stream);
-    return end_scope_keeping(weights.stream, scope, widen_fp8(weights.stream, load_fp8(weights, name, shape)));
+WeightSlot derived_slot(Weights weights, const char *name, Tensor like) {
+    return weight_slot(weights.stream, weights.residency, full_name(weights, name).text, like);
 }
 
 Tensor load_rows(Weights weights, const char *name, Shape shape, const int32_t *rows, int64_t count) {
     Stream *stream = weights.stream;
     Scope scope = begin_scope(stream);
     Tensor table = on_host(weights, name, shape);
-    if (table.dtype == U8)
-        refuse(stream->error, "%s: %s%s is FP8, which a table cannot be. Use the released bf16 file",
-               weights.checkpoint->path, weights.prefix, name);
+    if (table.dtype != BF16 && table.dtype != F32)
+        refuse(stream->error, "%s: %s%s is %s, which a table cannot be. Use the released bf16 file",
+               weights.checkpoint->path, weights.prefix, name, format_of(find_stored(weights, name))->name);
     Tensor chosen = new_tensor(stream, table.dtype, count, table.columns);
     for (int64_t i = 0; i < count && healthy(stream); i++) {
         if (rows[i] < 0 || rows[i] >= table.rows)
@@ -141,4 +126,30 @@ Tensor load_rows(Weights weights, const char *name, Shape shape, const int32_t *
         upload_into(stream, rows_of(chosen, i, 1), rows_of(table, rows[i], 1).data);
     }
     return end_scope_keeping(stream, scope, copy_as(stream, stream->precision, chosen));
+}
+
+// ---- A block at a time
+
+static void load_block(const Blocks *blocks, int index, void *block) {
+    if (healthy(blocks->weights.stream))
+        blocks->load(within(blocks->weights, "%d", index), index, blocks->model, block);
+}
+
+void hold_blocks(Blocks *blocks) {
+    blocks->held = host_memory(blocks->weights.stream, blocks->count * blocks->bytes);
+    for (int i = 0; blocks->held && i < blocks->count; i++)
+        load_block(blocks, i, blocks->held + i * blocks->bytes);
+}
+
+TakenBlock take_block(const Blocks *blocks, int index) {
+    Stream *stream = blocks->weights.stream;
+    Scope scope = begin_scope(stream);
+    void *block = blocks->held ? blocks->held + index * blocks->bytes : host_memory(stream, blocks->bytes);
+    if (!blocks->held)
+        load_block(blocks, index, block);
+    return (TakenBlock){healthy(stream) ? block : NULL, scope};
+}
+
+void give_back_block(const Blocks *blocks, TakenBlock block) {
+    end_scope(blocks->weights.stream, block.scope);
 }

@@ -1,41 +1,76 @@
-// Puts a checkpoint's weights on a stream's device. They stay there until the scope that loaded them ends.
+// A model's way to its weights: by name, with the shape that it expects, or a block at a time. A weight may be used
+// until the scope that loaded it ends. Where it lies is for the store to say.
 #pragma once
 
-#include "runtime/stream.h"
 #include "weights/config.h"
+#include "weights/store.h"
 
 enum { MAX_NAME = 192 };
 
-typedef struct Sockets Sockets;
+typedef struct LoraLayers LoraLayers;
 
 // A place in a checkpoint's tree of names.
 typedef struct {
     Stream *stream;
     const Checkpoint *checkpoint;
+    Residency *residency; // NULL if what is loaded from here is not kept for the next job
     char prefix[MAX_NAME];
-    Sockets *sockets; // lists the linear layers that are loaded from here, for LoRAs; or NULL
+    LoraLayers *lora_layers; // lists the linear layers that are loaded from here; or NULL
 } Weights;
 
 Weights weights_of(Stream *stream, const Checkpoint *checkpoint, const char *name);
 Weights within(Weights parent, const char *format, ...) PRINTF_LIKE(2);
+Weights passing_through(Weights weights); // for weights that are only needed to make others
+
+typedef struct {
+    char text[2 * MAX_NAME];
+} FullName;
+FullName full_name(Weights weights, const char *leaf);
 
 const StoredTensor *find_stored(Weights weights, const char *leaf); // in the file, unchecked; or NULL
 
-// The weight as a matrix of its first axis by all the others; a vector is one row. It must have exactly this shape.
-Tensor load_weight(Weights weights, const char *name, Shape shape);
+// Lets the system take back the pages of the file that were read, unless the store still uses them.
+void done_with_file(Stream *stream, const Checkpoint *checkpoint);
 
-// How ComfyUI says that a layer was quantized, for cJSON_Delete(). NULL if it has no such tensor, or that is not JSON.
-cJSON *read_comfy_quant(Weights layer);
-const cJSON *comfy_setting(const cJSON *settings, const char *key); // or NULL
+// ---- By name. A weight is a matrix of its first axis by all the others, and a vector is one row
 
-// A weight of an FP8 file as it is stored, at a byte for each value. `load_weight` widens one at once.
+// A matrix as its format holds it.
 typedef struct {
-    Tensor codes, scale; // see WidenFp8Op
-} Fp8Weight;
+    const Format *format;
+    WeightSlot values; // numbers, or the format's codes
+    Tensor scales;     // absent if the format has none
+    int64_t rotation;  // INT8's rows were rotated in runs of so many columns; 0 in any other format
+} PackedWeight;
 
-bool is_fp8(Weights weights, const char *name);
-Fp8Weight load_fp8(Weights weights, const char *name, Shape shape);
-Tensor widen_fp8(Stream *stream, Fp8Weight weight); // to the stream's precision
+PackedWeight load_packed(Weights weights, const char *name, Shape shape);
+Tensor load_weight(Weights weights, const char *name, Shape shape);        // widened, if need be, to F32 or BF16
+WeightSlot load_as_stored(Weights weights, const char *name, Shape shape); // for a format's loader
+
+// The place of a weight that is made from others.
+WeightSlot derived_slot(Weights weights, const char *name, Tensor like);
 
 // Some rows of a large table, in the stream's precision. The rest is never read.
 Tensor load_rows(Weights weights, const char *name, Shape shape, const int32_t *rows, int64_t count);
+
+// ---- A block at a time. A forward pass takes each of its model's repeated blocks in turn, and gives it back, so it
+// need not know whether they are all on the device
+
+typedef struct {
+    Weights weights; // block i's are below "i."
+    int count;
+    int64_t bytes; // of the model's struct for one block
+    void (*load)(Weights weights, int index, const void *model, void *block);
+    const void *model;
+    char *held; // from hold_blocks
+} Blocks;
+
+// Loads them all, until the caller's scope ends. Otherwise each is loaded when it is taken, and freed when given back.
+void hold_blocks(Blocks *blocks);
+
+typedef struct {
+    const void *weights; // NULL after a failure
+    Scope scope;
+} TakenBlock;
+
+TakenBlock take_block(const Blocks *blocks, int index);
+void give_back_block(const Blocks *blocks, TakenBlock block);

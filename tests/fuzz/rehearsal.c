@@ -7,7 +7,7 @@
 #include "model/upscaler.h"
 #include "model/video_vae.h"
 #include "model/vocoder.h"
-#include "pipelines/stage.h"
+#include "pipelines/stages.h"
 #include "runtime/numbers.h"
 
 enum { MOST_UPLOADS = 4000, CONTEXT_WIDTH = 128, AUDIO_WIDTH = 128 };

@@ -1,0 +1,114 @@
+// The prompt's contexts pass from one phase to the next through the host. An engine keeps them on the device as well,
+// and so need not encode the same prompt again.
+#include "model/duration.h"
+#include "model/gemma.h"
+#include "model/text_features.h"
+#include "pipelines/stages.h"
+#include "setup/engine.h"
+
+static int prompt_count(const Run *run) {
+    return run->plan->steering.negative_prompt ? 2 : 1;
+}
+
+static int64_t width_of_context(const Run *run, Modality modality) {
+    return context_width(part_of(run, PART_TRANSFORMER), modality, run->error);
+}
+
+// Absent without an engine that keeps things.
+static WeightSlot kept_context(Run *run, PromptKind kind, Modality modality) {
+    static const char *const NAMES[PROMPT_KINDS][MODALITIES] = {{"video", "audio"}, {"video-", "audio-"}};
+    Residency *residency = residency_of(&run->stream, contexts_identity(run->plan));
+    Tensor like = tensor_at(NULL, run->stream.precision, PROMPT_TOKENS, width_of_context(run, modality));
+    return residency ? weight_slot(&run->stream, residency, NAMES[kind][modality], like) : (WeightSlot){0};
+}
+
+// A dump of the ops is to have the prompt's too.
+static bool is_kept(Run *run) {
+    Scope scope = begin_scope(&run->stream);
+    bool kept = !run->watcher;
+    for (int i = 0; i < prompt_count(run) * MODALITIES; i++)
+        kept &=
+            slot_version(&run->stream, kept_context(run, i / MODALITIES, i % MODALITIES)) == prompt_version(run->plan);
+    end_scope(&run->stream, scope);
+    return kept;
+}
+
+static void keep_context(Run *run, PromptKind kind, Modality modality, Tensor tokens) {
+    float **on_host = &run->contexts[kind][modality];
+    int64_t count = tokens.rows * tokens.columns;
+    if (run->device->computes)
+        *on_host = allocate(run->error, count * (int64_t)sizeof(float));
+    download_into(&run->stream, *on_host, tokens);
+    check_finite(run, *on_host, count, STAGE_TEXT, "the prompt's context");
+    WeightSlot slot = kept_context(run, kind, modality);
+    if (!present(slot.tensor))
+        return;
+    set_slot_version(&run->stream, slot, SLOT_EMPTY);
+    copy_into(&run->stream, slot.tensor, tokens);
+    set_slot_version(&run->stream, slot, prompt_version(run->plan));
+}
+
+static TensorPair make_contexts(Run *run, PromptKind kind, Tensor states) {
+    Stream *stream = &run->stream;
+    const Seams *seams = &run->plan->recipe.seams;
+    const Checkpoint *text_encoder = part_of(run, PART_TEXT_ENCODER), *transformer = part_of(run, PART_TRANSFORMER);
+    Tensor features[MODALITIES], contexts[MODALITIES];
+    mark_place(stream, AT_STEP, kind == NEGATIVE ? "negative" : NULL);
+    mark_place(stream, AT_PART, "features");
+    project_states(stream, transformer, text_encoder, states, features);
+    for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
+        mark_place(stream, AT_PART, modality == VIDEO ? "video_connector" : "audio_connector");
+        contexts[modality] = connect_features(stream, seams, transformer, modality, features[modality]).tokens;
+        keep_context(run, kind, modality, contexts[modality]);
+    }
+    return (TensorPair){{contexts[VIDEO], contexts[AUDIO]}};
+}
+
+void encode_prompt(Run *run) {
+    Stream *stream = &run->stream;
+    const Plan *plan = run->plan;
+    const Prompt *negative = plan->steering.negative_prompt ? &plan->negative_prompt : NULL;
+    begin_stage(run, STAGE_TEXT);
+    if (is_kept(run) && (plan->job.num_frames != 0 || !isnan(plan->engine->predicted_seconds))) {
+        run->predicted_seconds = plan->engine->predicted_seconds;
+        release_part(run, PART_TEXT_ENCODER);
+        return;
+    }
+    if (run->device->computes)
+        plan->engine->predicted_seconds = NAN;
+    mark_place(stream, AT_PART, "gemma");
+    HiddenStates states =
+        gemma_hidden_states(stream, &plan->recipe.seams, part_of(run, PART_TEXT_ENCODER), &plan->prompt, negative);
+    Scope scope = begin_scope(stream);
+    if (negative)
+        make_contexts(run, NEGATIVE, states.of[NEGATIVE]);
+    end_scope(stream, scope);
+    TensorPair contexts = make_contexts(run, POSITIVE, states.of[POSITIVE]);
+    release_part(run, PART_TEXT_ENCODER);
+    if (plan->job.num_frames == 0) {
+        mark_place(stream, AT_PART, "duration");
+        run->predicted_seconds =
+            predict_seconds(stream, part_of(run, PART_DURATION_HEAD), contexts.of[VIDEO], contexts.of[AUDIO]);
+        check_finite(run, &run->predicted_seconds, 1, STAGE_TEXT, "the predicted duration");
+        if (run->device->computes)
+            plan->engine->predicted_seconds = healthy(stream) ? run->predicted_seconds : NAN;
+    }
+}
+
+static Context load_context(Run *run, PromptKind kind, Modality modality) {
+    Stream *stream = &run->stream;
+    Tensor tokens = kept_context(run, kind, modality).tensor;
+    if (!present(tokens)) {
+        Tensor wide = upload(stream, run->contexts[kind][modality], PROMPT_TOKENS, width_of_context(run, modality));
+        tokens = replacing(stream, wide, copy_as(stream, stream->precision, wide));
+    }
+    return (Context){tokens, filled(stream, F32, 1, PROMPT_TOKENS, 1)};
+}
+
+Contexts load_contexts(Run *run) {
+    Contexts contexts = {0};
+    for (int kind = POSITIVE; kind < prompt_count(run); kind++)
+        for (Modality modality = VIDEO; modality < MODALITIES; modality++)
+            contexts.of[kind][modality] = load_context(run, kind, modality);
+    return contexts;
+}

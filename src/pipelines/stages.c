@@ -1,0 +1,144 @@
+#include "pipelines/stages.h"
+
+#include "model/audio_vae.h"
+#include "model/upscaler.h"
+#include "model/video_vae.h"
+
+_Static_assert((int)LTX2_MAX_IMAGES <= (int)MAX_GUIDES, "every image may be a guide");
+
+// ---- The transformer and its latents
+
+Denoiser load_denoiser(Run *run) {
+    Denoiser denoiser = {part_of(run, PART_TRANSFORMER), .scope = begin_scope(&run->stream)};
+    denoiser.contexts = load_contexts(run);
+    denoiser.transformer = load_transformer(&run->stream, &run->plan->recipe.seams, denoiser.checkpoint);
+    return denoiser;
+}
+
+void unload_denoiser(Run *run, const Denoiser *denoiser) {
+    end_scope(&run->stream, denoiser->scope);
+    release_part(run, PART_TRANSFORMER);
+}
+
+Tensor empty_latent(Run *run, Modality modality) {
+    Grid sound = grid_of(audio_token_count(run->clip.frames, run->plan->job.frame_rate), 1, 1);
+    int64_t channels = latent_channels(part_of(run, PART_TRANSFORMER), modality, run->error);
+    Grid grid = modality == VIDEO ? latent_grid(run->clip) : sound;
+    return fill(&run->stream, new_volume(&run->stream, run->stream.precision, grid, channels), 0);
+}
+
+Tensor half_size_latent(Run *run, Tensor video) {
+    Grid half = grid_of(video.grid.frames, video.grid.height / 2, video.grid.width / 2);
+    return fill(&run->stream, new_volume(&run->stream, video.dtype, half, video.columns), 0);
+}
+
+// ---- A sampling stage
+
+SamplingStage begin_sampling(Run *run, int number, Schedule schedule, Tensor video, Tensor audio) {
+    begin_stage(run, number == 1 ? STAGE_1 : STAGE_2);
+    SamplingStage stage = {number, schedule, .scope = begin_scope(&run->stream)};
+    stage.of[VIDEO] = video_input(&run->stream, video, run->plan->job.frame_rate);
+    stage.of[AUDIO] = audio_input(&run->stream, audio);
+    return stage;
+}
+
+static Tensor encode_image(Run *run, const Image *image, Grid size) {
+    Stream *stream = &run->stream;
+    Scope scope = begin_scope(stream);
+    float *values = host_floats(stream, grid_volume(size) * COLOURS);
+    if (values)
+        image_fit(image, size.height, size.width, values);
+    Tensor pixels =
+        copy_as(stream, stream->precision, on_grid(upload(stream, values, grid_volume(size), COLOURS), size));
+    Tensor latent = encode_video(stream, &run->plan->recipe.seams, part_of(run, PART_VIDEO_VAE), pixels);
+    fetch_finite(run, latent, "an input image's latent");
+    return end_scope_keeping(stream, scope, latent);
+}
+
+void add_images(Run *run, SamplingStage *stage) {
+    const Ltx2Job *job = &run->plan->job;
+    StageInput *video = &stage->of[VIDEO];
+    Grid size = clip_grid(grid_of(1, video->latent.grid.height, video->latent.grid.width));
+    bool has_guides = stage->number == 1 || strcmp(job->guide_stages, "both") == 0;
+    video->guide_attention = (float)job->guide_attention;
+    for (int i = 0; i < job->image_count && healthy(&run->stream); i++) {
+        const Ltx2Image *image = &job->images[i];
+        if (image->frame > 0 && !has_guides)
+            continue;
+        mark_numbered(&run->stream, AT_PART, "image", i);
+        Tensor latent = encode_image(run, &run->plan->images[i], size);
+        video->conditions[video->condition_count++] =
+            keyframe(&run->stream, latent, image->frame, job->frame_rate, (float)image->strength);
+    }
+}
+
+// The loop over the steps is the recipe's. The plain one is denoise_op_by_op, in the first chapter's loop.c.
+static void take_steps(const Recipe *recipe, const Sampler *sampler) {
+    Counters *counters = sampler->stream->counters;
+    int64_t launches_before = counters->host_launches, syncs_before = counters->host_syncs;
+    recipe->denoise(sampler, recipe->sigmas);
+    counters->steps += sampler->schedule.steps;
+    counters->loop_launches += counters->host_launches - launches_before;
+    counters->loop_host_syncs += counters->host_syncs - syncs_before;
+}
+
+void denoise(Run *run, const Denoiser *denoiser, const SamplingStage *stage) {
+    Stream *stream = &run->stream;
+    const Recipe *recipe = &run->plan->recipe;
+    if (!healthy(stream))
+        return;
+    mark_place(stream, AT_PART, "start");
+    apply_loras(stream, denoiser->transformer->lora_layers, &run->plan->loras, stage->number);
+    Sampler sampler = {stream,        &recipe->seams,  denoiser->transformer,           &run->noise,
+                       stage->number, stage->schedule, .contexts = &denoiser->contexts, .guidance = stage->guidance};
+    for (Modality modality = VIDEO; modality < MODALITIES; modality++)
+        sampler.tokens[modality] = make_tokens(stream, &stage->of[modality], batch_size(&stage->guidance));
+
+    sampler_begin(&sampler);
+    take_steps(recipe, &sampler);
+
+    mark_place(stream, AT_PART, "end");
+    record_stage(run, &sampler);
+    for (Modality modality = VIDEO; modality < MODALITIES; modality++) { // without the guides
+        Tensor result = stage->of[modality].latent;
+        copy_into(stream, result, rows_of(sampler.tokens[modality].latent, 0, result.rows));
+    }
+    end_scope(stream, stage->scope);
+}
+
+// ---- Between the stages, and after them
+
+void upscale(Run *run, Tensor draft, Tensor video) {
+    Stream *stream = &run->stream;
+    begin_stage(run, STAGE_UPSCALE);
+    copy_into(stream, video, upscale_latent(stream, part_of(run, PART_UPSCALER), part_of(run, PART_VIDEO_VAE), draft));
+    fetch_finite(run, video, "the video latent");
+    dump_video_latent(&run->record, "upscaled.latent", video);
+    release_part(run, PART_UPSCALER);
+}
+
+void decode_sound(Run *run, Tensor latent) {
+    Stream *stream = &run->stream;
+    const Checkpoint *audio_vae = part_of(run, PART_AUDIO_VAE);
+    begin_stage(run, STAGE_AUDIO);
+    mark_place(stream, AT_PART, "decoder");
+    Tensor mel = decode_audio(stream, audio_vae, latent);
+    mark_place(stream, AT_PART, "vocoder");
+    deliver_sound(run, vocode(stream, audio_vae, mel));
+    release_part(run, PART_AUDIO_VAE);
+    dump_audio_latent(&run->record, latent, audio_latent_channels(audio_vae, run->error));
+}
+
+void decode_frames(Run *run, Tensor latent) {
+    const Recipe *recipe = &run->plan->recipe;
+    begin_stage(run, STAGE_DECODE);
+    dump_video_latent(&run->record, "out.video_latent", latent);
+    FrameSink *sink = recipe->open_sink(run);
+    if (!sink)
+        return;
+    run->sink = sink;
+    recipe->decode(&(Decoding){&run->stream, &recipe->seams, part_of(run, PART_VIDEO_VAE), latent, run->plan->tiling,
+                               &run->noise, sink, run->plan->job.decode_chunk, run->plan->gpu_bytes});
+    run->sink = NULL;
+    sink->finish(sink);
+}

@@ -1,0 +1,158 @@
+#include "setup/engine.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "model/gemma.h"
+#include "runtime/text.h"
+
+// ---- The emulated card. A process has one, so jobs take turns on it, and opening it again resets it
+
+static pthread_mutex_t emulator = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static int64_t emulator_openings;
+
+static void take_emulator(Ltx2Engine *engine, const char *device) {
+    if (!engine->holds_emulator && device && strcmp(device, "emu") == 0)
+        engine->holds_emulator = pthread_mutex_lock(&emulator) == 0;
+}
+
+static void leave_emulator(Ltx2Engine *engine) {
+    if (engine->holds_emulator)
+        pthread_mutex_unlock(&emulator);
+    engine->holds_emulator = false;
+}
+
+// ---- Opening and closing
+
+Ltx2Engine *ltx2_engine_open(void) {
+    return calloc(1, sizeof(Ltx2Engine));
+}
+
+static void drop_devices(Ltx2Engine *engine) {
+    Device *device = engine->devices.device;
+    take_emulator(engine, device ? device->name : NULL);
+    empty_graph_cache(&engine->graphs, device);
+    store_close(engine->store);
+    close_devices(engine->devices);
+    engine->devices = (Devices){0};
+    engine->store = engine->arena = NULL;
+    engine->arena_bytes = 0;
+    engine->is_spoiled = false;
+}
+
+void ltx2_engine_close(Ltx2Engine *engine) {
+    if (!engine)
+        return;
+    drop_devices(engine);
+    leave_emulator(engine);
+    tokenizer_free(engine->tokenizer);
+    free(engine);
+}
+
+static uint64_t devices_identity(const Ltx2Job *job) {
+    uint64_t hash = hash_bytes((uintptr_t)job->port + (uint64_t)job->threads, &job->port_tolerance, sizeof(double));
+    return hash_text(hash_text(hash, job->device ? job->device : "default"), job->kernels ? job->kernels : "default");
+}
+
+static void open_devices_for(Ltx2Engine *engine, const Ltx2Job *job, Error *error) {
+    take_emulator(engine, job->device);
+    bool was_reset = engine->holds_emulator && engine->emulator_opening != emulator_openings;
+    if (engine->devices.device && engine->devices_identity == devices_identity(job) && !was_reset)
+        return;
+    drop_devices(engine);
+    engine->devices = open_devices(job, error);
+    engine->devices_identity = devices_identity(job);
+    engine->emulator_opening = engine->holds_emulator ? ++emulator_openings : 0;
+    Device *device = engine->devices.device;
+    if (!failed(error) && !engine->is_private && device->computes && device->allocate)
+        engine->store = store_open(device, error);
+    engine->is_spoiled = failed(error);
+}
+
+Ltx2Engine *engine_take(const Ltx2Job *job, Error *error) {
+    Ltx2Engine *engine = failed(error) ? NULL : job->engine ? job->engine : allocate(error, sizeof *engine);
+    if (engine && atomic_exchange(&engine->is_busy, true))
+        refuse(error, "this engine is running another job. Wait for that, or give each thread an engine of its own");
+    if (failed(error))
+        return NULL;
+    engine->is_private = !job->engine;
+    open_devices_for(engine, job, error);
+    return engine;
+}
+
+void engine_give_back(Ltx2Engine *engine) {
+    if (!engine || engine->is_private) {
+        ltx2_engine_close(engine);
+        return;
+    }
+    if (engine->is_spoiled)
+        drop_devices(engine);
+    leave_emulator(engine);
+    engine->is_busy = false;
+}
+
+// ---- What it keeps
+
+const Tokenizer *engine_tokenizer(Ltx2Engine *engine, const Checkpoint *text_encoder, Error *error) {
+    if (!engine->tokenizer || engine->tokenizer_identity != identity_of(text_encoder)) {
+        tokenizer_free(engine->tokenizer);
+        engine->tokenizer = load_tokenizer(text_encoder, error);
+        engine->tokenizer_identity = identity_of(text_encoder);
+    }
+    return engine->tokenizer;
+}
+
+uint64_t contexts_identity(const Plan *plan) {
+    return hash_text(identity_of(plan->parts.of[PART_TRANSFORMER]) + plan->precision, "contexts");
+}
+
+uint64_t prompt_version(const Plan *plan) {
+    const Checkpoint *head = plan->parts.of[PART_DURATION_HEAD];
+    uint64_t hash = scramble(identity_of(plan->parts.of[PART_TEXT_ENCODER])) + (head ? identity_of(head) : 0);
+    hash += scramble(plan->engine->prompt_salt);
+    hash = hash_bytes(hash, plan->prompt.ids, (size_t)plan->prompt.count * sizeof(int32_t));
+    hash = hash_bytes(scramble(hash), plan->negative_prompt.ids, (size_t)plan->negative_prompt.count * sizeof(int32_t));
+    for (int i = 0; i < plan->recipe.chapter_count; i++) // one may change how Gemma computes
+        hash = hash_text(hash, plan->recipe.chapters[i]);
+    return hash;
+}
+
+void engine_forget_last_job(Ltx2Engine *engine) {
+    engine->prompt_salt++;
+    empty_graph_cache(&engine->graphs, engine->devices.device);
+}
+
+static void add_file(StoreJob *job, Checkpoint *checkpoint) {
+    if (checkpoint)
+        job->files[job->count++] = (StoreFile){identity_of(checkpoint), checkpoint};
+}
+
+// Every job needs the transformer and the decoders, and only a new prompt needs Gemma.
+WeightStore *engine_begin_job(const Plan *plan) {
+    _Static_assert(PARTS + MAX_LORAS + 2 <= MAX_STORE_FILES, "the store has room for every file");
+    static const CheckpointKind AFTER_THE_TRANSFORMER[] = {PART_VIDEO_VAE, PART_AUDIO_VAE, PART_UPSCALER,
+                                                           PART_DURATION_HEAD, PART_TEXT_ENCODER};
+    if (!plan->engine->store)
+        return NULL;
+    StoreJob job = {
+        {{.identity = contexts_identity(plan)}}, 1, merged_version(&plan->loras, plan->precision, 1), plan->reloads};
+    add_file(&job, plan->parts.of[PART_TRANSFORMER]);
+    for (int i = 0; i < plan->loras.count; i++)
+        add_file(&job, plan->loras.each[i].file);
+    for (int i = 0; i < COUNT(AFTER_THE_TRANSFORMER); i++)
+        add_file(&job, plan->parts.of[AFTER_THE_TRANSFORMER[i]]);
+    job.files[job.count++] = (StoreFile){.identity = second_copies_identity(plan->parts.of[PART_TRANSFORMER])};
+    store_begin_job(plan->engine->store, &job);
+    return plan->engine->store;
+}
+
+// The arena is reserved first, since it may have to shrink for the store to grow.
+void engine_make_room(const Plan *plan, int64_t arena_bytes, Error *error) {
+    Ltx2Engine *engine = plan->engine;
+    if (!engine->store || failed(error) || (arena_bytes <= engine->arena_bytes && !store_must_grow(engine->store)))
+        return;
+    empty_graph_cache(&engine->graphs, plan->device);
+    engine->arena = plan->device->reserve(plan->device, arena_bytes, error);
+    engine->arena_bytes = engine->arena ? arena_bytes : 0;
+    store_grow(engine->store, error);
+}

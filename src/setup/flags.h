@@ -1,0 +1,50 @@
+// A flag is one row of a table: the engine's in flags.c, or a chapter's own. The parser, --help and the checks on paths
+// are made from the rows.
+#pragma once
+
+#include <stddef.h>
+
+#include "ltx2.h"
+#include "runtime/error.h"
+
+// How a flag's values are read, and the type of its field.
+typedef enum {
+    AS_HEADING, // no flag, but a title in the help
+    AS_TEXT,
+    AS_INPUT,  // a path that no output may replace
+    AS_OUTPUT, // a path that is written
+    AS_SWITCH,
+    AS_SIZE,  // an int64_t above 0
+    AS_COUNT, // an int above 0
+    AS_WHOLE, // any int
+    AS_SEED,
+    AS_NUMBER,
+    AS_SHARE, // a double above 0
+    AS_RATE,
+    AS_SCALE,
+    AS_DURATION,
+    AS_IMAGE,
+    AS_TILE,
+    AS_CHAPTER_LIST,
+    AS_LORA,
+    AS_BLOCKS
+} FlagKind;
+
+typedef struct {
+    const char *name, *values; // `values` has a word for each, in brackets if it is optional
+    FlagKind kind;
+    size_t offset; // in Ltx2Command
+    const char *help;
+} Flag;
+
+#define JOB(field) offsetof(Ltx2Command, job.field)
+
+const Flag *next_job_flag(const Flag *flag); // after NULL, the first; after the last, NULL
+
+static inline const char **path_of(const Ltx2Job *job, const Flag *flag) {
+    return (const char **)((const char *)job + flag->offset);
+}
+
+// For arguments.c. The argument may go on with "=value". NULL if there is no such flag.
+const Flag *find_flag(Ltx2CommandKind command, const char *argument);
+void check_flag(Ltx2CommandKind command, const Flag *flag, const char *argument, Error *error); // `flag` may be NULL
