@@ -23,6 +23,40 @@ START_TEST(the_table_covers_every_op) {
 }
 END_TEST
 
+// The compiler knows which bytes are padding, so this notices a field that same_op has not been told of. It is
+// asked about a union of one member, because in a plain struct GCC 12 misplaces the padding that follows an array.
+#if __has_builtin(__builtin_clear_padding)
+#define NO_CLEAR_PADDING NULL
+#define CLEAR_PADDING __builtin_clear_padding
+#else
+#define NO_CLEAR_PADDING "GCC 11 or later"
+#define CLEAR_PADDING (void)
+#endif
+
+START_TEST(same_op_sees_every_field_and_no_padding) {
+    Op op = {.kind = (OpKind)_i}, fields;
+    memset(&fields, 0, sizeof fields);
+#define MARK_FIELDS(KIND, name, Arguments, tensors)                                                                    \
+    if (op.kind == OP_##KIND) {                                                                                        \
+        union {                                                                                                        \
+            Arguments name;                                                                                            \
+        } marked;                                                                                                      \
+        memset(&marked, 0xff, sizeof marked);                                                                          \
+        CLEAR_PADDING(&marked);                                                                                        \
+        memcpy(&fields.name, &marked, sizeof marked);                                                                  \
+    }
+    OP_LIST(MARK_FIELDS)
+    for (size_t at = sizeof op.kind; at < sizeof op; at++) {
+        Op changed = op;
+        ((char *)&changed)[at] ^= 1;
+        bool is_field = ((char *)&fields)[at];
+        ck_assert_msg(same_op(&op, &changed) != is_field, "byte %zu of %s is %s", at, op_name(op.kind),
+                      is_field ? "in a field, but is not compared" : "padding, but is compared");
+    }
+    ck_assert(!same_op(&op, &(Op){.kind = (OpKind)((_i + 1) % OP_KINDS)}));
+}
+END_TEST
+
 START_TEST(reference_matches_float64) {
     Rig reference = cpu_rig(1, "reference");
     for (int seed = 0; seed < trial_count(); seed++) {
@@ -258,6 +292,7 @@ static const char *missing_kernels(const char *kernels) {
 
 SUITE(ops) {
     add_test(suite, the_table_covers_every_op, 1);
+    add_test_unless(NO_CLEAR_PADDING, suite, same_op_sees_every_field_and_no_padding, OP_KINDS);
     add_test(suite, reference_matches_float64, OP_CASE_COUNT);
     add_test(suite, a_nan_comes_through, 1);
     add_test(suite, a_mask_of_zeros_changes_no_byte, 2);

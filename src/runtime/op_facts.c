@@ -1,5 +1,7 @@
 #include "runtime/op_facts.h"
 
+#include <stddef.h>
+
 #include "runtime/numbers.h"
 #include "runtime/sparse_shapes.h"
 
@@ -94,4 +96,63 @@ Interval op_reach(const Op *op, int operand) {
         reach.count += larger(distance, -distance);
     }
     return reach;
+}
+
+// The bytes of an Op that hold a run of its settings, from the field `first` to the field `last`, with no padding.
+typedef struct {
+    size_t start, end;
+} Fields;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are names
+#define FIELDS(op, first, last)                                                                                        \
+    { offsetof(Op, op.first), offsetof(Op, op.last) + sizeof((Op){0}.op.last) }
+#define FIELD(op, name) FIELDS(op, name, name)
+
+static const Fields SETTINGS[OP_KINDS][2] = {
+    [OP_LINEAR] = {FIELD(linear, pinned)},
+    [OP_ROTATE_QUANTIZE] = {FIELD(rotate_quantize, group)},
+    [OP_CONVOLUTION] = {FIELDS(convolution, kernel, range)},
+    [OP_ATTENTION] = {FIELDS(attention, heads, heads_first), FIELDS(attention, scale, keys)},
+    [OP_BLOCK_MEANS] = {FIELDS(block_means, heads, heads_first), FIELDS(block_means, middle, length)},
+    [OP_CHOOSE_BLOCKS] = {FIELDS(choose_blocks, heads, blocks)},
+    [OP_SPARSE_ATTENTION] = {FIELDS(sparse_attention, heads, heads_first), FIELDS(sparse_attention, scale, middle)},
+    [OP_NEIGHBOURHOOD] = {FIELDS(neighbourhood, heads, scale), FIELD(neighbourhood, range)},
+    [OP_HEAD_MEANS] = {FIELDS(head_means, heads, heads.stacked), FIELD(head_means, tokens)},
+    [OP_QUANTIZE_TILES] = {FIELDS(quantize_tiles, heads, heads.stacked), FIELDS(quantize_tiles, tokens, format)},
+    [OP_INT8_ATTENTION] = {FIELDS(int8_attention, heads, heads.stacked), FIELDS(int8_attention, query_count, scale)},
+    [OP_FP4_ATTENTION] = {FIELDS(fp4_attention, heads, heads.stacked), FIELDS(fp4_attention, query_count, scale)},
+    [OP_NORM] = {FIELDS(norm, group, centre)},
+    [OP_GROUP_NORM] = {FIELDS(group_norm, groups, epsilon)},
+    [OP_MAP] = {FIELDS(map, function, b)},
+    [OP_COMBINE] = {FIELD(combine, function)},
+    [OP_MULTIPLY_ADD] = {FIELD(multiply_add, offset)},
+    [OP_ROPE] = {FIELD(rope, head_size)},
+    [OP_VOLUME_ROPE] = {FIELDS(volume_rope, pairs, origin)},
+    [OP_COPY] = {FIELD(copy, depth), FIELD(copy, loops)},
+    [OP_FILL] = {FIELD(fill, value)},
+    [OP_NOISE] = {FIELDS(noise, key, origin)},
+    [OP_PREDICT] = {FIELD(predict, sigma)},
+    [OP_EULER] = {FIELDS(euler, sigma, next)},
+    [OP_WEIGHTED_SUM] = {FIELD(weighted_sum, weights)},
+    [OP_RESAMPLE] = {FIELD(resample, up), FIELDS(resample, ratio, offset)},
+    [OP_ADD_NORM] = {FIELDS(add_norm, epsilon, rounds_once)},
+    [OP_NORM_ROPE] = {FIELDS(norm_rope, pairs, rounds_once)},
+    [OP_BLEND_PATCHES] = {FIELD(blend_patches, origin)},
+    [OP_TAKE_FRAME] = {FIELD(take_frame, origin)},
+    [OP_BLEND] = {FIELD(blend, origin)},
+};
+
+static bool same_tensor(Tensor a, Tensor b) {
+    return a.data == b.data && a.dtype == b.dtype && a.rows == b.rows && a.columns == b.columns &&
+           a.stride == b.stride && same_grid(a.grid, b.grid);
+}
+
+bool same_op(const Op *a, const Op *b) {
+    bool same = a->kind == b->kind;
+    for (int i = 0; same && i < op_tensor_count(a->kind); i++)
+        same = same_tensor(a->tensors[i], b->tensors[i]);
+    for (int i = 0; same && i < COUNT(SETTINGS[0]); i++) {
+        Fields run = SETTINGS[a->kind][i];
+        same = memcmp((const char *)a + run.start, (const char *)b + run.start, run.end - run.start) == 0;
+    }
+    return same;
 }

@@ -10,6 +10,9 @@ AttentionPath attention_path(const AttentionOp *op);
 // Whether the operands' shapes agree. Kernels trust them, so the stream asks this before each launch.
 bool op_is_well_formed(const Op *op);
 
+// Whether the kinds, tensors and settings are equal, bit for bit. Padding, which C leaves undefined, is not compared.
+bool same_op(const Op *a, const Op *b);
+
 // Two per multiply-add of the heavy ops. The rest are bound by memory, and count as none.
 int64_t op_flops(const Op *op);
 
