@@ -4,7 +4,7 @@
 #include "ltx2.h"
 #include "port_card.h"
 #include "program.h"
-#include "runtime/op_words.h"
+#include "runtime/op_facts.h"
 #include "tests/conformance/cases.h"
 
 typedef struct {

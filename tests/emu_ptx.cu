@@ -25,22 +25,22 @@ enum Mistake {
 static __global__ void reverse(uint4 *out, const uint4 *in, Mistake mistake) {
     uint4 *tile = (uint4 *)shared_memory();
     const char *from = (const char *)&in[threadIdx.x] + (mistake == MISALIGNED_SOURCE ? 8 : 0);
-    copy_async(&tile[threadIdx.x + (mistake == PAST_SHARED_MEMORY)], from, threadIdx.x < THREADS - 1);
+    cp_async(&tile[threadIdx.x + (mistake == PAST_SHARED_MEMORY)], from, threadIdx.x < THREADS - 1);
     if (mistake != NO_COMMIT)
-        commit_copies();
+        cp_async_commit();
     if (mistake == WAITS_FOR_TOO_FEW)
-        wait_for_copies<1>();
+        cp_async_wait<1>();
     else if (mistake != NO_WAIT)
-        wait_for_copies<0>();
+        cp_async_wait<0>();
     if (mistake != NO_BARRIER)
         __syncthreads();
 
     uint32_t blocks[4];
     if (mistake == MISALIGNED_BLOCK || mistake == BLOCK_IN_GLOBAL_MEMORY)
-        load_blocks(blocks, mistake == MISALIGNED_BLOCK ? (const char *)tile + 2 : from);
+        ldmatrix(blocks, mistake == MISALIGNED_BLOCK ? (const char *)tile + 2 : from);
     out[threadIdx.x] = tile[THREADS - 1 - threadIdx.x];
     if (mistake == REFILLS_TOO_SOON)
-        copy_async(&tile[threadIdx.x], from, true);
+        cp_async(&tile[threadIdx.x], from, true);
 }
 
 static bool comes_out_reversed(Mistake mistake, int capability, Error *error) {

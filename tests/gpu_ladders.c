@@ -104,7 +104,7 @@ static Op decoder_convolution(Trial *trial) {
     return (Op){OP_CONVOLUTION, .convolution = op};
 }
 
-// Frames of more than one box, channels of more than one line, and the zeros that the copy engine can pad with.
+// Frames of more than one box, channels of more than one line, and the zeros that the TMA can pad with.
 static Op boxed_convolution(Trial *trial) {
     ConvolutionOp op = {.kernel = grid_of(2, 3, 2), .before = grid_of(1, 1, 1), .dilation = 1, .range = {0, 2}};
     op.time_padding = turn % 2 ? PAD_REPEAT : PAD_ZEROS;

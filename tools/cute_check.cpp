@@ -210,8 +210,8 @@ static bool report(const char *instruction, int wrong) {
 int main(void) {
     bool agrees = report("mma.m16n8k16", wrong_products());
     agrees &= report("mma.m16n8k32.s8", wrong_int8_products());
-    agrees &= report("ldmatrix.x4", wrong_loads<cute::SM75_U32x4_LDSM_N>(emu_load_blocks));
-    agrees &= report("ldmatrix.x4.trans", wrong_loads<cute::SM75_U16x8_LDSM_T>(emu_load_blocks_transposed));
+    agrees &= report("ldmatrix.x4", wrong_loads<cute::SM75_U32x4_LDSM_N>(emu_ldmatrix));
+    agrees &= report("ldmatrix.x4.trans", wrong_loads<cute::SM75_U16x8_LDSM_T>(emu_ldmatrix_trans));
     agrees &= report("mma.m16n8k64.nvf4", wrong_fp4_products());
     agrees &= report("cvt.e2m1, cvt.e4m3", wrong_conversions());
     agrees &= report("wgmma", wrong_group_products());

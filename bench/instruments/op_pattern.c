@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "runtime/op_words.h"
+#include "runtime/op_facts.h"
 #include "runtime/text.h"
 
 OpName name_of_op(const Op *op, const OpPlace *place) {

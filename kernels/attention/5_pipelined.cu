@@ -1,6 +1,6 @@
 // Attention, rung 5: the design of FlashAttention-2. It gives rung 4's bytes, with three changes that keep the tensor
 // cores fed:
-// - Loads overlap arithmetic. copy_async returns at once, and the two buffers take turns: the values arrive while the
+// - Loads overlap arithmetic. cp_async returns at once, and the two buffers take turns: the values arrive while the
 //   keys are multiplied, and the next keys arrive while the values are.
 // - A warp owns 32 queries, not 16, so each fragment of k or v that it reads from shared memory is used twice. The
 //   queries stay in shared memory to leave registers for that.
@@ -36,7 +36,7 @@ template <int WARPS, int HEAD, class Bias> static void launch(Gpu *gpu, Attentio
                   bias);
 }
 
-// At head size 128 a multiprocessor has registers for eight warps. Two blocks of four are best, as one computes while
+// At head size 128 an SM has registers for eight warps. Two blocks of four are best, as one computes while
 // the other is at a barrier, but a card with 99 KB of shared memory has room for only one block.
 template <class Bias> static void run_with(Gpu *gpu, Attention all, Bias bias) {
     if (all.shape.head_size == 32)

@@ -1,6 +1,6 @@
 // Attention, rung 6: Hopper's TMA and wgmma, in rung 4's loop. On that card mma() reaches only part of the tensor
 // cores' rate. For the rest, four warps must start a product together, as a group, and leave it running.
-// - The copy engine fills a ring of tiles, so no warp spends instructions on addresses or waits at a barrier.
+// - The TMA fills a ring of tiles, so no warp spends instructions on addresses or waits at a barrier.
 // - The tensor cores read the keys and values where they lie, once for the whole group.
 // - While one group does its softmax, the others' products run.
 // The arithmetic and its order are rung 4's. The loop over the keys is in warp_groups.cuh.
@@ -13,7 +13,7 @@ template <class Bias> constexpr int GROUPS = Bias::BY_QUERY ? 2 : 3;
 template <int HEAD, class Bias> struct EveryKey {
     typedef float Sum;
     const Attention *all;
-    const KeyBoxes *boxes;
+    const KeyMaps *maps;
     const Bias &bias;
     Tensor q;
     int64_t own_query;
@@ -21,7 +21,7 @@ template <int HEAD, class Bias> struct EveryKey {
     Queries<HEAD> queries;
 
     __device__ void fetch(KeyRing<HEAD> *ring, int step) const {
-        fetch_keys(ring, step, boxes, blockIdx.z, first_key + step * KEY_TILE);
+        fetch_keys(ring, step, maps, blockIdx.z, first_key + step * KEY_TILE);
     }
     __device__ void load_queries(void) {
         queries.load(q, own_query);
@@ -33,8 +33,8 @@ template <int HEAD, class Bias> struct EveryKey {
 };
 
 template <int HEAD, class Bias>
-static __global__ void __launch_bounds__(GROUPS<Bias> *GROUP, 1)
-    attend_in_groups(KERNEL_ARGUMENT(Attention) all, KERNEL_ARGUMENT(KeyBoxes) boxes, KERNEL_ARGUMENT(Bias) bias) {
+static __global__ void __launch_bounds__(GROUPS<Bias> *WARP_GROUP, 1)
+    attend_in_groups(KERNEL_ARGUMENT(Attention) all, KERNEL_ARGUMENT(KeyMaps) maps, KERNEL_ARGUMENT(Bias) bias) {
     const int queries = GROUPS<Bias> * GROUP_QUERIES;
     int64_t first_query = (int64_t)blockIdx.x * queries, own_query = first_query + warp_number() * STRIP;
     Head head = find_heads(&all, blockIdx.z * gridDim.y + blockIdx.y, blockIdx.z);
@@ -43,18 +43,18 @@ static __global__ void __launch_bounds__(GROUPS<Bias> *GROUP, 1)
 
     WarpSoftmax<1, HEAD> softmax;
     begin_rows(&softmax, &all, &head, own_query);
-    attend_by_groups(&softmax, EveryKey<HEAD, Bias>{&all, &boxes, bias, head.q, own_query, (int)range.first, steps});
+    attend_by_groups(&softmax, EveryKey<HEAD, Bias>{&all, &maps, bias, head.q, own_query, (int)range.first, steps});
     end_rows(&softmax, &all, &head, own_query);
 }
 
 template <int HEAD, class Bias> static void launch(Gpu *gpu, Attention all, Bias bias) {
     const AttentionOp *op = &all.op;
-    KeyBoxes boxes = {describe_tiles(gpu, op->k, op->key_heads, op->heads_first, all.shape.keys),
-                      describe_tiles(gpu, op->v, op->key_heads, op->heads_first, all.shape.keys)};
+    KeyMaps maps = {tensor_map_of_tiles(gpu, op->k, op->key_heads, op->heads_first, all.shape.keys),
+                    tensor_map_of_tiles(gpu, op->v, op->key_heads, op->heads_first, all.shape.keys)};
     dim3 blocks =
         blocks_of(divide_up(all.shape.queries, GROUPS<Bias> * GROUP_QUERIES), op->heads / op->key_heads, op->key_heads);
-    LAUNCH_KERNEL(gpu, (attend_in_groups<HEAD, Bias>), blocks, GROUPS<Bias> * GROUP, KeyRing<HEAD>::SHARED_BYTES, all,
-                  boxes, bias);
+    LAUNCH_KERNEL(gpu, (attend_in_groups<HEAD, Bias>), blocks, GROUPS<Bias> * WARP_GROUP, KeyRing<HEAD>::SHARED_BYTES,
+                  all, maps, bias);
 }
 
 template <class Bias> static void run_with(Gpu *gpu, Attention all, Bias bias) {

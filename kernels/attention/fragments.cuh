@@ -62,7 +62,7 @@ static __device__ __forceinline__ void load_strips(uint32_t (&a)[STRIPS][4], Til
     unsigned lane = threadIdx.x % WARP;
 #pragma unroll
     for (int strip = 0; strip < STRIPS; strip++)
-        load_blocks(a[strip], tile.from_row(strip * STRIP).at(lane % 16, depth + lane / 16 * 8));
+        ldmatrix(a[strip], tile.from_row(strip * STRIP).at(lane % 16, depth + lane / 16 * 8));
 }
 
 // One load serves two blocks of every strip. The more strips, the less each mma() asks of shared memory.
@@ -84,7 +84,7 @@ static __device__ __forceinline__ void multiply_by_rows(float (&sums)[STRIPS][BL
 #pragma unroll
     for (int block = 0; block < BLOCKS; block += 2) {
         uint32_t b[4];
-        load_blocks(b, tile.from_row(block * 8).at(lane / 16 * 8 + lane % 8, depth + lane / 8 % 2 * 8));
+        ldmatrix(b, tile.from_row(block * 8).at(lane / 16 * 8 + lane % 8, depth + lane / 8 % 2 * 8));
         multiply_two_blocks(sums, block, a, b);
     }
 }
@@ -97,7 +97,7 @@ static __device__ __forceinline__ void multiply_by_columns(float (&sums)[STRIPS]
 #pragma unroll
     for (int block = 0; block < BLOCKS; block += 2) {
         uint32_t b[4];
-        load_blocks_transposed(b, tile.from_row(depth).at(lane % 16, block * 8 + lane / 16 * 8));
+        ldmatrix_trans(b, tile.from_row(depth).at(lane % 16, block * 8 + lane / 16 * 8));
         multiply_two_blocks(sums, block, a, b);
     }
 }

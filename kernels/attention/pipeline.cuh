@@ -22,12 +22,12 @@ static __device__ __forceinline__ void fetch_rows(SwizzledTile<HEAD> tile, Tenso
     const uint16_t *from = (const uint16_t *)x.data + (first + row) * x.stride + column;
 #pragma unroll
     for (int done = 0; done < ROWS; done += rows_at_once, from += rows_at_once * x.stride)
-        copy_async(tile.from_row(done).at(row, column), from, done < rows_left);
-    commit_copies();
+        cp_async(tile.from_row(done).at(row, column), from, done < rows_left);
+    cp_async_commit();
 }
 
 static __device__ __forceinline__ void wait_for_tile(void) {
-    wait_for_copies<0>();
+    cp_async_wait<0>();
     __syncthreads(); // which also tells that every warp has finished with the other buffer
 }
 

@@ -18,25 +18,25 @@ enum { KEY_STAGES = 5, GROUP_QUERIES = 4 * STRIP };
 template <int HEAD> using KeyRing = Ring<KeyStage<HEAD>, KEY_STAGES>;
 
 // A box is a tile of one head. The axes are the columns of a line, the tokens, the lines of a head, and the heads.
-static CUtensorMap describe_tiles(Gpu *gpu, Tensor x, int64_t heads, bool heads_first, int64_t tokens) {
+static CUtensorMap tensor_map_of_tiles(Gpu *gpu, Tensor x, int64_t heads, bool heads_first, int64_t tokens) {
     int64_t size = heads_first ? x.columns : x.columns / heads;
-    const BoxAxis axes[] = {{LINE, 1, LINE},
-                            {tokens, x.stride, KEY_TILE},
-                            {size / LINE, LINE, size / LINE},
-                            {heads, heads_first ? x.rows / heads * x.stride : size, 1}};
-    return describe_boxes(gpu, x.data, axes);
+    const TensorMapAxis axes[] = {{LINE, 1, LINE},
+                                  {tokens, x.stride, KEY_TILE},
+                                  {size / LINE, LINE, size / LINE},
+                                  {heads, heads_first ? x.rows / heads * x.stride : size, 1}};
+    return make_tensor_map(gpu, x.data, axes);
 }
 
 typedef struct {
     CUtensorMap keys, values;
-} KeyBoxes;
+} KeyMaps;
 
 template <int HEAD>
-static __device__ __forceinline__ void fetch_keys(KeyRing<HEAD> *ring, int step, const KeyBoxes *boxes, int head,
+static __device__ __forceinline__ void fetch_keys(KeyRing<HEAD> *ring, int step, const KeyMaps *maps, int head,
                                                   int first_key) {
     KeyStage<HEAD> *stage = ring->claim(step, sizeof stage->keys + sizeof stage->values);
-    copy_box(stage->keys, &boxes->keys, {0, first_key, 0, head}, ring->signal_of(step));
-    copy_box(stage->values, &boxes->values, {0, first_key, 0, head}, ring->signal_of(step));
+    tma_load(stage->keys, &maps->keys, {0, first_key, 0, head}, ring->mbarrier_of(step));
+    tma_load(stage->values, &maps->values, {0, first_key, 0, head}, ring->mbarrier_of(step));
 }
 
 // ---- The two products
@@ -58,13 +58,13 @@ template <int COLUMNS> struct Queries {
 
     template <class Sum> __device__ __forceinline__ void start(Sum (&products)[8][4], const void *keys) const {
         uint64_t tile = tile_descriptor(keys);
-        begin_products();
-        start_by_rows<false>(products, fragments[0], tile);
+        wgmma_fence();
+        wgmma_by_rows<false>(products, fragments[0], tile);
 #pragma unroll
         for (int depth = 16; depth < COLUMNS; depth += 16)
-            start_by_rows<true>(products, fragments[depth / 16],
+            wgmma_by_rows<true>(products, fragments[depth / 16],
                                 moved_by(tile, depth / LINE * KEY_TILE * LINE + depth % LINE));
-        commit_products();
+        wgmma_commit();
     }
 };
 
@@ -75,11 +75,11 @@ static __device__ __forceinline__ void start_mixing(WarpSoftmax<1, HEAD> *softma
                                                     const KeyStage<HEAD> *stage) {
     uint64_t values = tile_descriptor(stage->values, sizeof stage->values[0]);
     pin(softmax->output[0]), pin(softmax->sum);
-    begin_products();
+    wgmma_fence();
 #pragma unroll
     for (int key = 0; key < KEY_TILE; key += 16)
-        start_by_columns(softmax->output[0], softmax->sum[0], weights[key / 16], moved_by(values, key * LINE));
-    commit_products();
+        wgmma_by_columns(softmax->output[0], softmax->sum[0], weights[key / 16], moved_by(values, key * LINE));
+    wgmma_commit();
 }
 
 // ---- Between them
@@ -136,7 +136,7 @@ static __device__ __forceinline__ void attend_by_groups(WarpSoftmax<1, HEAD> *so
         keys.queries.start(products, stage->keys);
         if (threadIdx.x == 0 && step + ahead < keys.steps)
             keys.fetch(ring, step + ahead);
-        wait_for_products<0>();
+        wgmma_wait<0>();
         pin(products);
 
         TileScores<1> scores;
@@ -144,12 +144,12 @@ static __device__ __forceinline__ void attend_by_groups(WarpSoftmax<1, HEAD> *so
         keys.score(scores, products, step);
         weigh_strip(weights, softmax, scores[0]);
         start_mixing(softmax, weights, stage);
-        wait_for_products<0>();
+        wgmma_wait<0>();
         pin(softmax->output[0]), pin(softmax->sum);
         ring->release(step);
     }
 }
 
 static inline const char *unfit_for_groups(const Gpu *gpu, int64_t head_size, Tensor k, Tensor v) {
-    return unfit_for_boxes(gpu, k) ?: unfit_for_boxes(gpu, v) ?: head_size < LINE ? "a head size below 64" : NULL;
+    return unfit_for_tma(gpu, k) ?: unfit_for_tma(gpu, v) ?: head_size < LINE ? "a head size below 64" : NULL;
 }

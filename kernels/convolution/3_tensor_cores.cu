@@ -27,14 +27,14 @@ static __device__ __forceinline__ void fetch_stage(SwizzledTile<DEPTH> tile, con
     for (int done = 0; done < PIXELS; done += rows_at_once) {
         Source source = tap < taps ? sources[(row + done) * taps + tap] : (Source)ZERO_PIXEL;
         const uint16_t *from = (const uint16_t *)op->x.data + source * op->x.stride + channel;
-        copy_async(tile.from_row(done).at(row, column), from, source != ZERO_PIXEL);
+        cp_async(tile.from_row(done).at(row, column), from, source != ZERO_PIXEL);
     }
 #pragma unroll
     for (int done = 0; done < OUTPUTS; done += rows_at_once) {
         int64_t n = first_output + row + done;
         const uint16_t *from = (const uint16_t *)op->weight.data + n * op->weight.stride + term;
         if (row + done < OUTPUTS)
-            copy_async(tile.from_row(PIXELS + done).at(row, column), from, n < op->weight.rows && tap < taps);
+            cp_async(tile.from_row(PIXELS + done).at(row, column), from, n < op->weight.rows && tap < taps);
     }
 }
 
@@ -62,14 +62,14 @@ static __global__ void __launch_bounds__(THREADS, 1) convolve_on_tensor_cores(KE
     float sums[STRIPS][OUTPUTS / 16][4] = {};
     int steps = (int)divide_up(op.weight.columns, DEPTH);
     for (int step = 1 - STAGES; step < steps; step++) {
-        wait_for_copies<STAGES - 2>();
+        cp_async_wait<STAGES - 2>();
         __syncthreads();
         if (step >= 0 && has_work)
             multiply_half(sums, stage_of<OUTPUTS>(step), own_pixel, own_output, 0);
         int ahead = step + STAGES - 1; // fetched in the middle, so that the tensor cores have work meanwhile
         if (ahead < steps)
             fetch_stage<OUTPUTS>(stage_of<OUTPUTS>(ahead), &op, sources, first_output, ahead * DEPTH);
-        commit_copies();
+        cp_async_commit();
         if (step >= 0 && has_work)
             multiply_half(sums, stage_of<OUTPUTS>(step), own_pixel, own_output, DEPTH / 2);
     }

@@ -1,6 +1,6 @@
-// Convolution, rung 4: Hopper's copy engine does what the table of sources did.
+// Convolution, rung 4: Hopper's TMA does what the table of sources did.
 //
-// A block's pixels are a box in one frame. The pixels under one tap are the same box, moved, and the engine fetches it
+// A block's pixels are a box in one frame. The pixels under one tap are the same box, moved, and the TMA fetches it
 // whole and pads it with zeros. So no thread works out an address, and the tensor cores read both operands from shared
 // memory.
 #include "kernels/convolution/taps_first.cuh"
@@ -9,7 +9,7 @@
 #include "kernels/convolution/padding.h"
 
 // Two groups of warps, each with two bands of 64 pixels. A step takes LINE channels of one tap.
-enum { THREADS = 2 * GROUP, BANDS = 2, BAND = 4 * STRIP, PIXELS = 2 * BANDS * BAND, STAGES = 4 };
+enum { THREADS = 2 * WARP_GROUP, BANDS = 2, BAND = 4 * STRIP, PIXELS = 2 * BANDS * BAND, STAGES = 4 };
 
 typedef struct {
     uint16_t pixels[PIXELS * LINE], weights[MOST_OUTPUTS * LINE];
@@ -18,8 +18,8 @@ typedef Ring<Stage, STAGES> Stages;
 
 typedef struct {
     CUtensorMap pixels, weights;
-    Grid box, boxes; // of pixels, and how many of them cover the output
-} Boxes;
+    Grid box, counts; // of pixels, and how many of them cover the output
+} TensorMaps;
 
 // Goes through the taps, and for each through the channels.
 typedef struct {
@@ -34,16 +34,16 @@ static __device__ __forceinline__ int slot_under(const ConvolutionOp *op, Grid c
 }
 
 static __device__ __forceinline__ void fetch_next(Stages *ring, Fetcher *at, const ConvolutionOp *op,
-                                                  const Boxes *boxes, Grid corner, int first_output) {
+                                                  const TensorMaps *maps, Grid corner, int first_output) {
     if (at->later == op->kernel.frames)
         return;
     if (at->down == 0 && at->across == 0 && at->channel == 0)
         at->slot = slot_under(op, corner, at->later);
     Stage *stage = ring->claim(at->step, sizeof *stage);
     int column = (int)(corner.width - op->before.width), row = (int)(corner.height - op->before.height);
-    copy_box(stage->pixels, &boxes->pixels, {at->channel, column + at->across, row + at->down, at->slot},
-             ring->signal_of(at->step));
-    copy_box(stage->weights, &boxes->weights, {at->channel, first_output, at->tap, 0}, ring->signal_of(at->step));
+    tma_load(stage->pixels, &maps->pixels, {at->channel, column + at->across, row + at->down, at->slot},
+             ring->mbarrier_of(at->step));
+    tma_load(stage->weights, &maps->weights, {at->channel, first_output, at->tap, 0}, ring->mbarrier_of(at->step));
 
     at->step++;
     if ((at->channel += LINE) < op->x.columns)
@@ -59,80 +59,80 @@ static __device__ __forceinline__ void fetch_next(Stages *ring, Fetcher *at, con
 static __device__ __forceinline__ void start_step(float (&sums)[BANDS][MOST_OUTPUTS / 8][4], const Stage *stage,
                                                   int first_pixel) {
     uint64_t pixels = tile_descriptor(stage->pixels + first_pixel * LINE), weights = tile_descriptor(stage->weights);
-    begin_products();
+    wgmma_fence();
 #pragma unroll
     for (int depth = 0; depth < LINE; depth += 16)
 #pragma unroll
         for (int band = 0; band < BANDS; band++)
-            start_by_rows(sums[band], moved_by(pixels, band * BAND * LINE + depth), moved_by(weights, depth));
-    commit_products();
+            wgmma_by_rows(sums[band], moved_by(pixels, band * BAND * LINE + depth), moved_by(weights, depth));
+    wgmma_commit();
 }
 
 // Neighbouring blocks share their pixels, and so find them in the L2 cache.
 static __global__ void __launch_bounds__(THREADS, 1)
-    convolve_in_groups(KERNEL_ARGUMENT(ConvolutionOp) op, KERNEL_ARGUMENT(Boxes) boxes) {
+    convolve_in_groups(KERNEL_ARGUMENT(ConvolutionOp) op, KERNEL_ARGUMENT(TensorMaps) maps) {
     unsigned across = (unsigned)divide_up(op.out.columns, MOST_OUTPUTS);
-    Grid corner = pixel_at(boxes.boxes, blockIdx.x / across);
-    corner.height *= boxes.box.height, corner.width *= boxes.box.width;
+    Grid corner = pixel_at(maps.counts, blockIdx.x / across);
+    corner.height *= maps.box.height, corner.width *= maps.box.width;
     int first_output = blockIdx.x % across * MOST_OUTPUTS, first_pixel = warp_number() / 4 * BANDS * BAND;
 
     Stages *ring = Stages::in_shared_memory();
     ring->open();
     Fetcher fetcher = {};
     for (int step = 0; step < STAGES - 1 && threadIdx.x == 0; step++)
-        fetch_next(ring, &fetcher, &op, &boxes, corner, first_output);
+        fetch_next(ring, &fetcher, &op, &maps, corner, first_output);
 
     // A step's products are queued behind those of the step before, whose stage is then refilled.
     float sums[BANDS][MOST_OUTPUTS / 8][4] = {};
     int steps = (int)(grid_volume(op.kernel) * divide_up(op.x.columns, LINE));
     for (int step = 0; step < steps; step++) {
         start_step(sums, ring->await(step), first_pixel);
-        wait_for_products<1>();
+        wgmma_wait<1>();
         if (step > 0)
             ring->release(step - 1);
         if (threadIdx.x == 0)
-            fetch_next(ring, &fetcher, &op, &boxes, corner, first_output);
+            fetch_next(ring, &fetcher, &op, &maps, corner, first_output);
     }
-    wait_for_products<0>();
+    wgmma_wait<0>();
     pin(sums[0]), pin(sums[1]);
 
     store_sums(sums, &op, first_output, [&](int band, int half) {
         unsigned pixel = first_pixel + band * BAND + warp_number() % 4 * STRIP + fragment_row(half);
-        int64_t row = corner.height + pixel / (unsigned)boxes.box.width;
-        int64_t column = corner.width + pixel % (unsigned)boxes.box.width;
+        int64_t row = corner.height + pixel / (unsigned)maps.box.width;
+        int64_t column = corner.width + pixel % (unsigned)maps.box.width;
         bool exists = row < op.out.grid.height && column < op.out.grid.width;
         return exists ? (corner.frames * op.out.grid.height + row) * op.out.grid.width + column : op.out.rows;
     });
 }
 
 // The shape of box that overhangs a frame least.
-static Boxes cover(Grid grid) {
-    Boxes best = {};
+static TensorMaps cover(Grid grid) {
+    TensorMaps best = {};
     for (int64_t width = PIXELS; width >= 8; width /= 2) {
         Grid count = {{grid.frames, divide_up(grid.height, PIXELS / width), divide_up(grid.width, width)}};
-        if (width == PIXELS || grid_volume(count) <= grid_volume(best.boxes))
-            best.box = {{1, PIXELS / width, width}}, best.boxes = count;
+        if (width == PIXELS || grid_volume(count) <= grid_volume(best.counts))
+            best.box = {{1, PIXELS / width, width}}, best.counts = count;
     }
     return best;
 }
 
 static void launch(Gpu *gpu, const ConvolutionOp *op) {
-    Boxes boxes = cover(op->out.grid);
+    TensorMaps maps = cover(op->out.grid);
     Grid grid = op->x.grid;
     int64_t channels = op->x.columns, stride = op->x.stride;
-    const BoxAxis pixels[] = {{channels, 1, LINE},
-                              {grid.width, stride, boxes.box.width},
-                              {grid.height, grid.width * stride, boxes.box.height},
-                              {grid.frames, grid.height * grid.width * stride, 1}};
-    const BoxAxis weights[] = {{channels, 1, LINE},
-                               {op->weight.rows, op->weight.stride, MOST_OUTPUTS},
-                               {grid_volume(op->kernel), channels, 1},
-                               {1, channels, 1}};
-    boxes.pixels = describe_boxes(gpu, op->x.data, pixels);
-    boxes.weights = describe_boxes(gpu, op->weight.data, weights);
+    const TensorMapAxis pixels[] = {{channels, 1, LINE},
+                                    {grid.width, stride, maps.box.width},
+                                    {grid.height, grid.width * stride, maps.box.height},
+                                    {grid.frames, grid.height * grid.width * stride, 1}};
+    const TensorMapAxis weights[] = {{channels, 1, LINE},
+                                     {op->weight.rows, op->weight.stride, MOST_OUTPUTS},
+                                     {grid_volume(op->kernel), channels, 1},
+                                     {1, channels, 1}};
+    maps.pixels = make_tensor_map(gpu, op->x.data, pixels);
+    maps.weights = make_tensor_map(gpu, op->weight.data, weights);
     LAUNCH_KERNEL(gpu, convolve_in_groups,
-                  blocks_of(grid_volume(boxes.boxes) * divide_up(op->out.columns, MOST_OUTPUTS)), THREADS,
-                  Stages::SHARED_BYTES, *op, boxes);
+                  blocks_of(grid_volume(maps.counts) * divide_up(op->out.columns, MOST_OUTPUTS)), THREADS,
+                  Stages::SHARED_BYTES, *op, maps);
 }
 
 static void run(Gpu *gpu, const ConvolutionOp *op) {
@@ -141,7 +141,7 @@ static void run(Gpu *gpu, const ConvolutionOp *op) {
 
 // None of this depends on the range of frames, so a clip in pieces has the bytes of a whole one.
 static const char *declines(const Gpu *gpu, const ConvolutionOp *op) {
-    const char *unfit = unfit_for_boxes(gpu, op->x) ?: unfit_for_taps_first(op);
+    const char *unfit = unfit_for_tma(gpu, op->x) ?: unfit_for_taps_first(op);
     if (unfit)
         return unfit;
     if (op->space_padding != PAD_ZEROS)

@@ -24,3 +24,10 @@ void reference_multiply_add(const MultiplyAddOp *op) {
             set_element(op->out, m, n, multiplied_and_added(x, op->offset, factor, addend));
         }
 }
+
+void reference_widen_fp8(const WidenFp8Op *op) {
+    float scale = present(op->scale) ? element(op->scale, 0, 0) : 1;
+    for (int64_t m = 0; m < op->out.rows; m++)
+        for (int64_t n = 0; n < op->out.columns; n++)
+            set_element(op->out, m, n, e4m3_value(*(const uint8_t *)address_of(op->codes, m, n)) * scale);
+}

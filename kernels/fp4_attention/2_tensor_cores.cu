@@ -26,14 +26,14 @@ template <int HEAD> struct Shared {
     uint16_t means[QUERY_TILES][INT8_ROW(HEAD)];
 };
 
-static_assert(2 * (sizeof(Shared<128>) + 1024) <= 100 << 10, "a multiprocessor must hold two blocks");
+static_assert(2 * (sizeof(Shared<128>) + 1024) <= 100 << 10, "an SM must hold two blocks");
 
 // ---- Loads
 
 static __device__ __forceinline__ void fetch_bytes(void *to, const uint8_t *from, unsigned bytes) {
     unsigned at = threadIdx.x * CHUNK_BYTES;
     if (at < bytes)
-        copy_async((char *)to + at, from + at, true);
+        cp_async((char *)to + at, from + at, true);
 }
 
 template <int HEAD>
@@ -64,7 +64,7 @@ static __device__ __forceinline__ void fetch_tile(Buffer<HEAD> *buffer, const Qu
     fetch_bytes(buffer->key_step, keys + layout.step, CHUNK_BYTES);
     fetch_bytes(buffer->value_step, values + tile_layout(FP4_VALUES, HEAD).step, CHUNK_BYTES);
     fetch_int8_keys(buffer, keys_left > KEY_TILE ? keys + op->keys.stride : keys);
-    commit_copies();
+    cp_async_commit();
 }
 
 // ---- Products
@@ -79,7 +79,7 @@ static __device__ __forceinline__ void multiply_by_means(Buffer<HEAD> *next, Buf
 #pragma unroll
     for (int depth = 0; depth < HEAD / 2; depth += 32) {
         uint32_t a[1][4], b[4];
-        load_blocks(b, &shared->means[lane % QUERY_TILES][depth + lane / 8 * CHUNK]);
+        ldmatrix(b, &shared->means[lane % QUERY_TILES][depth + lane / 8 * CHUNK]);
         load_strips(a, keys, depth);
         mma_int8(sums, a[0], b);
         load_strips(a, keys, depth + 16);

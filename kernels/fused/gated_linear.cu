@@ -54,7 +54,7 @@ static __device__ __forceinline__ int output_of_column(int column) {
 }
 
 static __device__ __forceinline__ void fetch_chunk(uint16_t *to, const Tensor &from, int64_t row, int term) {
-    copy_async(to, (const uint16_t *)from.data + row * from.stride + term, row < from.rows && term < from.columns);
+    cp_async(to, (const uint16_t *)from.data + row * from.stride + term, row < from.rows && term < from.columns);
 }
 
 static __device__ __forceinline__ void fetch_stage(const GatedLinearOp *op, int64_t first_row, int first_output,
@@ -105,11 +105,11 @@ static __global__ void __launch_bounds__(THREADS, 2) gate_on_tensor_cores(KERNEL
 
     float sums[STRIPS][2 * BLOCKS][4] = {};
     for (int step = 1 - STAGES; step < steps; step++) {
-        wait_for_copies<STAGES - 2>();
+        cp_async_wait<STAGES - 2>();
         __syncthreads();
         if (step + STAGES - 1 < steps)
             fetch_stage(&op, first_row, first_output, step + STAGES - 1);
-        commit_copies();
+        cp_async_commit();
         if (step < 0 || !has_work)
             continue;
 #pragma unroll

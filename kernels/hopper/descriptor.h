@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-// The copy engine and the tensor cores want a tile's rows to be 128 bytes, in which chunk c of row r is stored as chunk
+// The TMA and the tensor cores want a tile's rows to be 128 bytes, in which chunk c of row r is stored as chunk
 // c ^ (r % 8). That is a SwizzledTile<LINE> that starts on a multiple of 1024 bytes.
 enum { LINE = 64, LINE_BYTES = 128, TILE_ALIGNMENT = 1024 };
 

@@ -1,4 +1,4 @@
-// A ring of stages in shared memory. One thread has the copy engine fill them, some steps ahead, and every warp goes
+// A ring of stages in shared memory. One thread has the TMA fill them, some steps ahead, and every warp goes
 // through them at its own pace. There is no __syncthreads, so one group can compute while another waits.
 #pragma once
 
@@ -6,9 +6,9 @@
 
 template <class Stage, int STAGES> struct Ring {
     Stage stages[STAGES];
-    Signal filled[STAGES], emptied[STAGES];
+    Mbarrier filled[STAGES], emptied[STAGES];
 
-    static const int64_t SHARED_BYTES = STAGES * (sizeof(Stage) + 2 * sizeof(Signal)) + TILE_ALIGNMENT;
+    static const int64_t SHARED_BYTES = STAGES * (sizeof(Stage) + 2 * sizeof(Mbarrier)) + TILE_ALIGNMENT;
     static_assert(sizeof(Stage) % TILE_ALIGNMENT == 0, "every stage must be aligned as the first");
 
     static __device__ __forceinline__ Ring *in_shared_memory(void) {
@@ -18,39 +18,39 @@ template <class Stage, int STAGES> struct Ring {
     // By the whole block, after any stores to the stages.
     __device__ __forceinline__ void open(void) {
         if (threadIdx.x < STAGES) {
-            set_up_signal(&filled[threadIdx.x], 1);
-            set_up_signal(&emptied[threadIdx.x], blockDim.x / WARP);
+            mbarrier_init(&filled[threadIdx.x], 1);
+            mbarrier_init(&emptied[threadIdx.x], blockDim.x / WARP);
         }
-        publish_stores();
+        fence_proxy_async();
         __syncthreads();
     }
 
     // By the thread that fetches. It waits until every warp has released the stage's last contents.
     __device__ __forceinline__ Stage *claim(unsigned step, int bytes) {
         if (step >= STAGES)
-            wait_for_phase(&emptied[step % STAGES], step / STAGES - 1);
-        arrive_and_expect(signal_of(step), bytes);
+            mbarrier_wait(&emptied[step % STAGES], step / STAGES - 1);
+        mbarrier_arrive_expect_tx(mbarrier_of(step), bytes);
         return &stages[step % STAGES];
     }
 
-    __device__ __forceinline__ Signal *signal_of(unsigned step) {
+    __device__ __forceinline__ Mbarrier *mbarrier_of(unsigned step) {
         return &filled[step % STAGES];
     }
 
     // These two are by every thread.
     __device__ __forceinline__ const Stage *await(unsigned step) {
-        wait_for_phase(signal_of(step), step / STAGES);
+        mbarrier_wait(mbarrier_of(step), step / STAGES);
         return &stages[step % STAGES];
     }
 
     __device__ __forceinline__ void release(unsigned step) {
         if (threadIdx.x % WARP == 0)
-            arrive(&emptied[step % STAGES]);
+            mbarrier_arrive(&emptied[step % STAGES]);
     }
 };
 
 // Why a rung that uses these headers cannot run on this card or read this tensor, or NULL if it can.
-static inline const char *unfit_for_boxes(const Gpu *gpu, Tensor tensor) {
+static inline const char *unfit_for_tma(const Gpu *gpu, Tensor tensor) {
     if (gpu->capability != HOPPER_CAPABILITY || !gpu->offers_hopper)
         return NOT_ON_OFFER;
     return tensor.stride < tensor.columns || tensor.rows > INT32_MAX ? "rows that repeat, or too many" : NULL;

@@ -89,7 +89,7 @@ template <int WARPS, int HEAD> static void launch(Gpu *gpu, const QuantizedAtten
                   sizeof(Shared<WARPS, HEAD>), *op);
 }
 
-// Two blocks of four warps if a multiprocessor has the shared memory for them, and else one of eight.
+// Two blocks of four warps if an SM has the shared memory for them, and else one of eight.
 static void run(Gpu *gpu, const QuantizedAttentionOp *op) {
     if (op->heads.size == 64)
         launch<4, 64>(gpu, op);

@@ -1,5 +1,5 @@
 // INT8 attention, rung 3: the loop of attention/6_warp_groups.cu, for Hopper. A key's 128 codes are one line, which the
-// copy engine takes for 64 bf16.
+// TMA takes for 64 bf16.
 #include "kernels/attention/warp_groups.cuh"
 #include "kernels/quantized_tiles/warps.cuh"
 
@@ -9,7 +9,7 @@ static_assert((int)TILE_TOKENS == GROUP_QUERIES, "a group takes one tile of quer
 struct Int8Keys {
     typedef int32_t Sum;
     const QuantizedAttentionOp *op;
-    const KeyBoxes *boxes;
+    const KeyMaps *maps;
     const uint8_t *query_codes, *key_codes;
     int steps;
     float query_factor, key_step;
@@ -17,8 +17,8 @@ struct Int8Keys {
 
     __device__ void fetch(KeyRing<HEAD> *ring, int step) const {
         KeyStage<HEAD> *stage = ring->claim(step, sizeof stage->keys[0] + sizeof stage->values);
-        copy_box(stage->keys, &boxes->keys, {0, 0, step, (int)blockIdx.y}, ring->signal_of(step));
-        copy_box(stage->values, &boxes->values, {0, step * KEY_TILE, 0, (int)blockIdx.y}, ring->signal_of(step));
+        tma_load(stage->keys, &maps->keys, {0, 0, step, (int)blockIdx.y}, ring->mbarrier_of(step));
+        tma_load(stage->values, &maps->values, {0, step * KEY_TILE, 0, (int)blockIdx.y}, ring->mbarrier_of(step));
     }
     __device__ void load_queries(void) {
         queries.load({.data = (void *)query_codes, .rows = TILE_TOKENS, .stride = LINE}, warp_number() % 4 * STRIP);
@@ -38,30 +38,30 @@ struct Int8Keys {
     }
 };
 
-static __global__ void __launch_bounds__(GROUPS *GROUP, 1)
-    attend_in_int8_groups(KERNEL_ARGUMENT(QuantizedAttentionOp) op, KERNEL_ARGUMENT(KeyBoxes) boxes) {
+static __global__ void __launch_bounds__(GROUPS *WARP_GROUP, 1)
+    attend_in_int8_groups(KERNEL_ARGUMENT(QuantizedAttentionOp) op, KERNEL_ARGUMENT(KeyMaps) maps) {
     int64_t own_query = ((int64_t)blockIdx.x * GROUPS * 4 + warp_number()) * STRIP;
     const uint8_t *queries = tile_of_query(&op, own_query), *keys = tile_address(op.keys, op.key_count, blockIdx.y, 0);
     WarpSoftmax<1, HEAD> softmax;
     start_rows(&softmax);
-    attend_by_groups(&softmax, Int8Keys{&op, &boxes, queries, keys, (int)tiles_for(op.key_count)});
+    attend_by_groups(&softmax, Int8Keys{&op, &maps, queries, keys, (int)tiles_for(op.key_count)});
     end_queries_from(&softmax, &op, INT8_QUERIES, own_query);
 }
 
 static void run(Gpu *gpu, const QuantizedAttentionOp *op) {
     int64_t tiles = tiles_for(op->key_count), tile_step = op->keys.stride / (int64_t)sizeof(uint16_t);
-    const BoxAxis codes[] = {{LINE, 1, LINE},
-                             {TILE_TOKENS, LINE, TILE_TOKENS},
-                             {tiles, tile_step, 1},
-                             {op->heads.count, tiles * tile_step, 1}};
-    KeyBoxes boxes = {describe_boxes(gpu, op->keys.data, codes),
-                      describe_tiles(gpu, op->v, op->heads.count, op->heads.stacked, op->key_count)};
+    const TensorMapAxis codes[] = {{LINE, 1, LINE},
+                                   {TILE_TOKENS, LINE, TILE_TOKENS},
+                                   {tiles, tile_step, 1},
+                                   {op->heads.count, tiles * tile_step, 1}};
+    KeyMaps maps = {make_tensor_map(gpu, op->keys.data, codes),
+                    tensor_map_of_tiles(gpu, op->v, op->heads.count, op->heads.stacked, op->key_count)};
     dim3 blocks = blocks_of(divide_up(op->query_count, GROUPS * GROUP_QUERIES), op->heads.count);
-    LAUNCH_KERNEL(gpu, attend_in_int8_groups, blocks, GROUPS * GROUP, KeyRing<HEAD>::SHARED_BYTES, *op, boxes);
+    LAUNCH_KERNEL(gpu, attend_in_int8_groups, blocks, GROUPS * WARP_GROUP, KeyRing<HEAD>::SHARED_BYTES, *op, maps);
 }
 
 static const char *declines(const Gpu *gpu, const QuantizedAttentionOp *op) {
-    return unfit_for_boxes(gpu, op->v) ?: op->heads.size != HEAD ? "a head size other than 128"
+    return unfit_for_tma(gpu, op->v) ?: op->heads.size != HEAD ? "a head size other than 128"
            : unfit_for_narrow_cores(op) ?: unfit_for_chunks(op->v);
 }
 

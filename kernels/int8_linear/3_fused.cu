@@ -37,8 +37,8 @@ static __device__ __forceinline__ void fetch_rows(Stage<DEPTH> tile, Source sour
     const int chunks = DEPTH / WIDE_BYTES;
 #pragma unroll
     for (int done = 0; done < COUNT; done += THREADS / chunks)
-        copy_async(tile.from_row(done).at(threadIdx.x / chunks, threadIdx.x % chunks * CHUNK),
-                   source.chunk + done * source.stride + k, exists && done < source.rows_left);
+        cp_async(tile.from_row(done).at(threadIdx.x / chunks, threadIdx.x % chunks * CHUNK),
+                 source.chunk + done * source.stride + k, exists && done < source.rows_left);
 }
 
 struct Slice {
@@ -51,9 +51,8 @@ static __device__ __forceinline__ void load_slice(Slice &slice, Tile stage, int 
     load_strips(slice.x, stage.from_row(own_row), k / 2);
 #pragma unroll
     for (int pair = 0; pair < BLOCKS / 2; pair++)
-        load_blocks(
-            slice.weights[pair],
-            stage.from_row(ROWS + own_output + pair * 16).at(lane / 16 * 8 + lane % 8, k / 2 + lane / 8 % 2 * 8));
+        ldmatrix(slice.weights[pair],
+                 stage.from_row(ROWS + own_output + pair * 16).at(lane / 16 * 8 + lane % 8, k / 2 + lane / 8 % 2 * 8));
 }
 
 static __device__ __forceinline__ void multiply_slice(int32_t (&sums)[STRIPS][BLOCKS][4], const Slice &slice) {
@@ -82,13 +81,13 @@ static __global__ void __launch_bounds__(THREADS, 1) multiply_and_scale(KERNEL_A
         bool exists = step * DEPTH + column < depth;
         fetch_rows<DEPTH, ROWS>(stage(step), x, step * DEPTH, exists);
         fetch_rows<DEPTH, OUTPUTS>(stage(step).from_row(ROWS), weights, step * DEPTH, exists);
-        commit_copies();
+        cp_async_commit();
     };
 
     // Memory runs STAGES - 1 stages ahead of the arithmetic, and shared memory one slice ahead.
     for (int step = 0; step < STAGES - 1; step++)
         fetch(step);
-    wait_for_copies<STAGES - 2>();
+    cp_async_wait<STAGES - 2>();
     __syncthreads();
     int32_t sums[STRIPS][BLOCKS][4] = {};
     Slice slices[2];
@@ -99,7 +98,7 @@ static __global__ void __launch_bounds__(THREADS, 1) multiply_and_scale(KERNEL_A
         for (int slice = 0; slice < DEPTH / SLICE; slice++) {
             int next = (slice + 1) * SLICE;
             if (next == DEPTH) {
-                wait_for_copies<STAGES - 2>();
+                cp_async_wait<STAGES - 2>();
                 __syncthreads();
             }
             load_slice(slices[(slice + 1) % 2], stage(step + next / DEPTH), own_row, own_output, next % DEPTH);
@@ -107,7 +106,7 @@ static __global__ void __launch_bounds__(THREADS, 1) multiply_and_scale(KERNEL_A
                 fetch(step + STAGES - 1);
             multiply_slice(sums, slices[slice % 2]);
         }
-    wait_for_copies<0>();
+    cp_async_wait<0>();
 
 #pragma unroll
     for (int block = 0; block < BLOCKS; block += 4) {

@@ -52,9 +52,9 @@ template <int HEAD> struct Fetcher {
         int64_t pitch = x.grid.width * x.stride;
 #pragma unroll
         for (int i = 0; i < STEP_ROWS * TURNS; i++)
-            copy_async(tile.from_row(i * KEYS_AT_ONCE).at(threadIdx.x * CHUNK / HEAD, threadIdx.x * CHUNK % HEAD),
-                       from[i % TURNS] + (step.line + i / TURNS) * pitch,
-                       exists[i % TURNS] && step.row + i / TURNS < box->height);
+            cp_async(tile.from_row(i * KEYS_AT_ONCE).at(threadIdx.x * CHUNK / HEAD, threadIdx.x * CHUNK % HEAD),
+                     from[i % TURNS] + (step.line + i / TURNS) * pitch,
+                     exists[i % TURNS] && step.row + i / TURNS < box->height);
     }
 };
 
@@ -165,7 +165,7 @@ static __global__ void __launch_bounds__(THREADS, 2) attend_by_patches(KERNEL_AR
     auto fetch = [&](Step step, int buffer) {
         of_keys.start(tile_of<HEAD>(buffer, false), op.k, &box, step);
         of_values.start(tile_of<HEAD>(buffer, true), op.v, &box, step);
-        commit_copies();
+        cp_async_commit();
     };
     Step step = {0, 0, box.first_line};
     fetch(step, 0);
@@ -179,7 +179,7 @@ static __global__ void __launch_bounds__(THREADS, 2) attend_by_patches(KERNEL_AR
     Step next = step;
     for (int buffer = 0; step.frame < box.frames; step = next, buffer ^= 1) {
         next = step_after(&box, op.k.grid, step);
-        wait_for_copies<0>();
+        cp_async_wait<0>();
         __syncthreads();
         if (next.frame < box.frames)
             fetch(next, buffer ^ 1);

@@ -1,6 +1,8 @@
-// The passes that come before quantized attention: each head's mean token, and its tiles of codes.
+// Quantized attention, and the passes that come before it: each head's mean token, and its tiles of codes.
 #include "kernels/shared/reference.h"
 
+#include "kernels/fp4_attention/definition.h"
+#include "kernels/int8_attention/definition.h"
 #include "kernels/quantized_tiles/formulas.h"
 
 static float mean_of(Tensor x, int64_t column) {
@@ -36,4 +38,17 @@ void reference_quantize_tiles(const QuantizeTilesOp *op) {
     for (int64_t head = 0; head < op->heads.count; head++)
         for (int64_t index = 0; index < tiles_for(op->tokens); index++)
             quantize_tile(op, head, index);
+}
+
+// Attention takes one query at a time. Its definitions are in headers, because the first CUDA rungs run them too.
+void reference_int8_attention(const QuantizedAttentionOp *op) {
+    for (int64_t head = 0; head < op->heads.count; head++)
+        for (int64_t query = 0; query < op->query_count; query++)
+            int8_attention_of(op, head, query);
+}
+
+void reference_fp4_attention(const QuantizedAttentionOp *op) {
+    for (int64_t head = 0; head < op->heads.count; head++)
+        for (int64_t query = 0; query < op->query_count; query++)
+            fp4_attention_of(op, head, query);
 }

@@ -23,7 +23,7 @@ static __device__ __forceinline__ void fetch_codes(Tile<COLUMNS> tile, const uin
     const uint16_t *from = (const uint16_t *)codes + source_of(row) * COLUMNS + column;
 #pragma unroll
     for (unsigned done = 0; done < ROWS; done += rows_at_once)
-        copy_async(tile.from_row(done).at(row, column), from + source_of(done) * COLUMNS, true);
+        cp_async(tile.from_row(done).at(row, column), from + source_of(done) * COLUMNS, true);
 }
 
 template <int ROWS, int THREADS, template <int> class Tile, int COLUMNS>
@@ -34,7 +34,7 @@ static __device__ __forceinline__ void fetch_codes(Tile<COLUMNS> tile, const uin
 // The right operands of two neighbouring blocks: 32 bytes of each of 16 rows.
 template <class Tile> static __device__ __forceinline__ void load_two_blocks(uint32_t b[4], Tile rows, int depth) {
     unsigned lane = threadIdx.x % WARP;
-    load_blocks(b, rows.at(lane / 16 * 8 + lane % 8, depth + lane / 8 % 2 * 8));
+    ldmatrix(b, rows.at(lane / 16 * 8 + lane % 8, depth + lane / 8 % 2 * 8));
 }
 
 // As tokens_of, for the block's head. A 64-bit division would call a subroutine, and spill registers to do so.

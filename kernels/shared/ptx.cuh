@@ -34,7 +34,7 @@ static __device__ __forceinline__ void mma_int8(int32_t sums[4], const uint32_t 
 }
 
 // The whole warp reads four blocks from shared memory. Lane l points at row l % 8 of block l / 8: 16 aligned bytes.
-static __device__ __forceinline__ void load_blocks(uint32_t blocks[4], const void *row) {
+static __device__ __forceinline__ void ldmatrix(uint32_t blocks[4], const void *row) {
     PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
         : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])
         : "r"((uint32_t)__cvta_generic_to_shared(row))
@@ -42,7 +42,7 @@ static __device__ __forceinline__ void load_blocks(uint32_t blocks[4], const voi
 }
 
 // The same, but each block arrives transposed.
-static __device__ __forceinline__ void load_blocks_transposed(uint32_t blocks[4], const void *row) {
+static __device__ __forceinline__ void ldmatrix_trans(uint32_t blocks[4], const void *row) {
     PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
         : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])
         : "r"((uint32_t)__cvta_generic_to_shared(row))
@@ -50,7 +50,7 @@ static __device__ __forceinline__ void load_blocks_transposed(uint32_t blocks[4]
 }
 
 // Starts to copy 16 aligned bytes from global to shared memory. Unless `exists`, it reads nothing and writes zeros.
-static __device__ __forceinline__ void copy_async(void *to, const void *from, bool exists) {
+static __device__ __forceinline__ void cp_async(void *to, const void *from, bool exists) {
     PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;"
         :
         : "r"((uint32_t)__cvta_generic_to_shared(to)), "l"(from), "r"(exists ? 16 : 0)
@@ -58,12 +58,12 @@ static __device__ __forceinline__ void copy_async(void *to, const void *from, bo
 }
 
 // Makes a group of the copies that this thread has started since its last group. There may be none.
-static __device__ __forceinline__ void commit_copies(void) {
+static __device__ __forceinline__ void cp_async_commit(void) {
     PTX("cp.async.commit_group;" ::: "memory");
 }
 
 // Waits for all of this thread's groups but the newest PENDING. To see other threads' copies takes a barrier as well.
-template <int PENDING> static __device__ __forceinline__ void wait_for_copies(void) {
+template <int PENDING> static __device__ __forceinline__ void cp_async_wait(void) {
     PTX("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 

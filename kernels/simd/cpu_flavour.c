@@ -1,5 +1,4 @@
 // A flavour's one entry point.
-#include "kernels/shared/flavours.h"
 #include "kernels/simd/tuned.h"
 
 static void launch(const Op *op, Workers *workers) {

@@ -3,7 +3,7 @@
 #include "kernels/attention/heads.cuh"
 
 extern "C" {
-#include "runtime/sparse_shapes.h"
+#include "runtime/op_facts.h"
 }
 
 #include "kernels/sparse/one_query.h"

@@ -4,7 +4,7 @@
 #include "kernels/attention/pipeline.cuh"
 
 extern "C" {
-#include "runtime/sparse_shapes.h"
+#include "runtime/op_facts.h"
 }
 
 #include "kernels/sparse/route.h"

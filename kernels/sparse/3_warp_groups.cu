@@ -3,22 +3,22 @@
 #include "kernels/attention/warp_groups.cuh"
 
 extern "C" {
-#include "runtime/sparse_shapes.h"
+#include "runtime/op_facts.h"
 }
 
 #include "kernels/sparse/route.h"
 
-enum { THREADS = QUERY_GROUP / GROUP_QUERIES * GROUP };
+enum { THREADS = QUERY_GROUP / GROUP_QUERIES * WARP_GROUP };
 
 typedef struct {
-    KeyBoxes tokens, means;
-} Boxes;
+    KeyMaps tokens, means;
+} TensorMaps;
 
 // First the tiles of means, and then those on the list.
 template <int HEAD> struct ListedKeys {
     typedef float Sum;
     const Attention *all;
-    const Boxes *boxes;
+    const TensorMaps *maps;
     Route route;
     Tensor q;
     int64_t own_query;
@@ -28,7 +28,7 @@ template <int HEAD> struct ListedKeys {
     __device__ void fetch(KeyRing<HEAD> *ring, int step) const {
         bool of_means = step < mean_steps;
         int first_key = of_means ? step * KEY_TILE : (int)first_key_of(&route, step - mean_steps);
-        fetch_keys(ring, step, of_means ? &boxes->means : &boxes->tokens, blockIdx.y, first_key);
+        fetch_keys(ring, step, of_means ? &maps->means : &maps->tokens, blockIdx.y, first_key);
     }
     __device__ void load_queries(void) {
         queries.load(q, own_query);
@@ -46,7 +46,7 @@ template <int HEAD> struct ListedKeys {
 template <int HEAD>
 static __global__ void __launch_bounds__(THREADS, 1)
     attend_sparsely_in_groups(KERNEL_ARGUMENT(Attention) all, KERNEL_ARGUMENT(SparseAttentionOp) op,
-                              KERNEL_ARGUMENT(Boxes) boxes) {
+                              KERNEL_ARGUMENT(TensorMaps) maps) {
     int64_t group = dense_groups_first(&op, blockIdx.x, gridDim.x);
     int64_t own_query = group * QUERY_GROUP + warp_number() * STRIP;
     Head head = find_heads(&all, blockIdx.y, blockIdx.y);
@@ -56,7 +56,7 @@ static __global__ void __launch_bounds__(THREADS, 1)
 
     WarpSoftmax<1, HEAD> softmax;
     start_rows(&softmax);
-    attend_by_groups(&softmax, ListedKeys<HEAD>{&all, &boxes, route, head.q, own_query, mean_steps,
+    attend_by_groups(&softmax, ListedKeys<HEAD>{&all, &maps, route, head.q, own_query, mean_steps,
                                                 mean_steps + (int)route.blocks, last_key});
     end_rows(&softmax, &all, &head, own_query);
 }
@@ -64,11 +64,11 @@ static __global__ void __launch_bounds__(THREADS, 1)
 template <int HEAD> static void launch(Gpu *gpu, const SparseAttentionOp *op) {
     AttentionOp exact = exact_form(op);
     Attention all = with_shape(&exact);
-    auto of_tokens = [&](Tensor x) { return describe_tiles(gpu, x, op->heads, op->heads_first, all.shape.keys); };
-    auto of_means = [&](Tensor x) { return describe_tiles(gpu, x, op->heads, true, x.rows / op->heads); };
-    Boxes boxes = {{of_tokens(op->k), of_tokens(op->v)}, {of_means(op->key_means), of_means(op->value_means)}};
+    auto of_tokens = [&](Tensor x) { return tensor_map_of_tiles(gpu, x, op->heads, op->heads_first, all.shape.keys); };
+    auto of_means = [&](Tensor x) { return tensor_map_of_tiles(gpu, x, op->heads, true, x.rows / op->heads); };
+    TensorMaps maps = {{of_tokens(op->k), of_tokens(op->v)}, {of_means(op->key_means), of_means(op->value_means)}};
     LAUNCH_KERNEL(gpu, attend_sparsely_in_groups<HEAD>, blocks_of(divide_up(op->queries, QUERY_GROUP), op->heads),
-                  THREADS, KeyRing<HEAD>::SHARED_BYTES, all, *op, boxes);
+                  THREADS, KeyRing<HEAD>::SHARED_BYTES, all, *op, maps);
 }
 
 static void run(Gpu *gpu, const SparseAttentionOp *op) {

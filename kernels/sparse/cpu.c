@@ -3,7 +3,7 @@
 #include "kernels/attention/heads.h"
 #include "kernels/attention/softmax_panel.h"
 #include "kernels/sparse/route.h"
-#include "runtime/sparse_shapes.h"
+#include "runtime/op_facts.h"
 
 enum { GROUP_PANELS = QUERY_GROUP / PANEL };
 
@@ -49,7 +49,7 @@ static void run_task(const void *context, int64_t task, float *scratch) {
 }
 
 void TUNED(sparse_attention)(const SparseAttentionOp *op, Workers *workers) {
-    int64_t size = op->key_means.columns, work = pairs_kept(op) * (2 * size + ELEMENT_WORK);
+    int64_t size = op->key_means.columns, work = sparse_pairs(op).kept * (2 * size + ELEMENT_WORK);
     int64_t floats = key_tile_floats(KEY_TILE, size) + GROUP_PANELS * softmax_panel_floats(size);
     run_tasks(workers, (Tasks){run_task, op, op->heads * divide_up(op->queries, QUERY_GROUP), work, floats});
 }

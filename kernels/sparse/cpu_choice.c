@@ -3,7 +3,7 @@
 #include "kernels/simd/panels.h"
 #include "kernels/sparse/choice.h"
 #include "kernels/sparse/route.h"
-#include "runtime/sparse_shapes.h"
+#include "runtime/op_facts.h"
 
 // ---- Means. Neighbouring tasks take the same tokens in different heads, which usually lie side by side.
 
@@ -79,5 +79,6 @@ static void choose_for_panel(const void *context, int64_t task, float *scratch) 
 void TUNED(choose_blocks)(const ChooseBlocksOp *op, Workers *workers) {
     int64_t size = op->key_means.columns, tasks = op->heads * divide_up(op->out.rows / op->heads, PANEL);
     int64_t floats = (size + KEY_TILE) * PANEL + KEY_TILE * size;
-    run_tasks(workers, (Tasks){choose_for_panel, op, tasks, choose_blocks_flops(op), floats});
+    run_tasks(workers,
+              (Tasks){choose_for_panel, op, tasks, op_flops(&(Op){OP_CHOOSE_BLOCKS, .choose_blocks = *op}), floats});
 }

@@ -3,7 +3,7 @@
 
 #include "kernels/sparse/choice.h"
 #include "kernels/sparse/one_query.h"
-#include "runtime/sparse_shapes.h"
+#include "runtime/op_facts.h"
 
 void reference_block_means(const BlockMeansOp *op) {
     for (int64_t row = 0; row < op->out.rows; row++) {

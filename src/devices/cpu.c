@@ -4,8 +4,8 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "kernels/shared/flavours.h"
 #include "kernels/shared/reference.h"
+#include "kernels/simd/tuned.h"
 #include "runtime/device.h"
 
 typedef struct {

@@ -29,7 +29,7 @@ static Tensor from_pixel(Tensor tensor, Grid at) {
     return rows_of(tensor, row, tensor.rows - row);
 }
 
-static void copy_box(Stream *stream, Tensor out, Grid out_origin, Tensor x, Grid x_origin, Grid x_steps, Grid size) {
+static void copy_region(Stream *stream, Tensor out, Grid out_origin, Tensor x, Grid x_origin, Grid x_steps, Grid size) {
     Grid out_steps = steps_of(out);
     COPY(stream, from_pixel(out, out_origin), from_pixel(x, x_origin), {size.frames, out_steps.frames, x_steps.frames},
          {size.height, out_steps.height, x_steps.height}, {size.width, out_steps.width, x_steps.width},
@@ -38,7 +38,7 @@ static void copy_box(Stream *stream, Tensor out, Grid out_origin, Tensor x, Grid
 
 Tensor crop(Stream *stream, Tensor x, Grid origin, Grid size) {
     Tensor out = new_volume(stream, x.dtype, size, x.columns);
-    copy_box(stream, out, grid_of(0, 0, 0), x, origin, steps_of(x), size);
+    copy_region(stream, out, grid_of(0, 0, 0), x, origin, steps_of(x), size);
     return out;
 }
 
@@ -51,12 +51,12 @@ Tensor pad_with_edges(Stream *stream, Tensor x, int axis, int64_t before, int64_
     int64_t length = x.grid.axis[axis];
     Tensor out = new_volume(stream, x.dtype, with_axis(x.grid, axis, before + length + after), x.columns);
     Grid zero = grid_of(0, 0, 0), standing_still = with_axis(steps_of(x), axis, 0);
-    copy_box(stream, out, with_axis(zero, axis, before), x, zero, steps_of(x), x.grid);
+    copy_region(stream, out, with_axis(zero, axis, before), x, zero, steps_of(x), x.grid);
     if (before > 0)
-        copy_box(stream, out, zero, x, zero, standing_still, with_axis(x.grid, axis, before));
+        copy_region(stream, out, zero, x, zero, standing_still, with_axis(x.grid, axis, before));
     if (after > 0)
-        copy_box(stream, out, with_axis(zero, axis, before + length), x, with_axis(zero, axis, length - 1),
-                 standing_still, with_axis(x.grid, axis, after));
+        copy_region(stream, out, with_axis(zero, axis, before + length), x, with_axis(zero, axis, length - 1),
+                    standing_still, with_axis(x.grid, axis, after));
     return out;
 }
 

@@ -4,10 +4,8 @@
 #include "runtime/counters.h"
 #include "runtime/ops.h"
 
-// Fast attention kernels take no mask that varies by query. One row for all queries only biases the keys.
-AttentionPath attention_path(const AttentionOp *op);
-
-// Whether the operands' shapes agree. Kernels trust them, so the stream asks this before each launch.
+// Whether the operands' shapes agree. Sizes come from users' files and kernels trust them, so the stream asks this
+// before each launch.
 bool op_is_well_formed(const Op *op);
 
 // Whether the kinds, tensors and settings are equal, bit for bit. Padding, which C leaves undefined, is not compared.
@@ -22,12 +20,28 @@ int64_t op_bytes(const Op *op);
 // The elements that an operand spans, gaps included. A copy goes where its loops take it, even backwards.
 Interval op_reach(const Op *op, int operand);
 
-// ---- Their parts for quantized attention
+// ---- In the words of its struct, for whoever must find a mistake in it
 
-bool head_means_fit(const HeadMeansOp *op);
-bool quantize_tiles_fits(const QuantizeTilesOp *op);
-bool int8_attention_fits(const QuantizedAttentionOp *op);
-bool fp4_attention_fits(const QuantizedAttentionOp *op);
+const char *op_function(const Op *op);              // "gelu", or NULL if the op has no choice of them
+const char *operand_name(OpKind kind, int operand); // "weight"
 
-// As for exact attention. FP4's products with the mean query, 1 in 128 more, are left out.
-int64_t quantized_attention_flops(const QuantizedAttentionOp *op);
+typedef struct {
+    char text[640];
+} OperandList;
+
+// "out bf16 9x32, stride 40; x bf16 9x32, in place; function gelu"
+OperandList list_operands(const Op *op);
+
+// ---- Attention
+
+// Fast attention kernels take no mask that varies by query. One row for all queries only biases the keys.
+AttentionPath attention_path(const AttentionOp *op);
+
+// The exact op that a sparse one stands in for.
+AttentionOp exact_form(const SparseAttentionOp *op);
+
+// Pairs of a query and a key, over all heads. Those that are kept get a score of their own; the rest are pooled.
+typedef struct {
+    int64_t all, kept;
+} SparsePairs;
+SparsePairs sparse_pairs(const SparseAttentionOp *op);

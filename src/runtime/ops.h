@@ -14,10 +14,7 @@
 // meaning never change. Anything new is a new op, at the end of the list.
 #pragma once
 
-#include "runtime/ops_guidance.h"
-#include "runtime/ops_int8_linear.h"
-#include "runtime/ops_quantized_attention.h"
-#include "runtime/ops_sparse.h"
+#include "runtime/numbers.h"
 #include "runtime/tensor.h"
 
 // ---- Heavy ops
@@ -247,6 +244,22 @@ typedef struct {
     float sigma, next;
 } EulerOp;
 
+// In place. out = round(sum over i of weight[i] * terms[i]), in order. The terms that are present come first.
+enum { MAX_TERMS = 4 };
+typedef struct {
+    Tensor out, terms[MAX_TERMS];
+    Tensor weights_on_device; // F32 [1, MAX_TERMS]; if present, it replaces `weights`
+    float weights[MAX_TERMS];
+} WeightedSumOp;
+
+// The mean of all of x's n elements, and their standard deviation as a sample: sqrt(sum((x - mean)^2) / (n - 1)).
+// One element has a deviation of 0.
+enum { MEAN, DEVIATION, MOMENTS };
+typedef struct {
+    Tensor out; // F32 [1, MOMENTS]
+    Tensor x;
+} MomentsOp;
+
 // ---- Sound: a row is a sample
 
 // Filters every column alike while changing the rate. Samples past either end repeat the end one, and the filter is 0
@@ -332,6 +345,180 @@ typedef struct {
     Tensor out, canvas; // both F32
     Grid origin;
 } TakeFrameOp;
+
+// ---- A linear layer in 8 bits
+// Its sums are of integers, or have one order, so every kernel on every device gives the same bytes.
+
+// A matrix in 8 bits: element [m][k] stands for scales[m] * codes[m][k].
+typedef struct {
+    Tensor scales; // F32 [rows, 1]
+    Tensor codes;  // I8
+} Quantized;
+
+enum {
+    MAX_ROTATION = 256,
+    MAX_INT8_DEPTH = (1 << 17) - 1, // so many products of two codes still fit an i32
+};
+
+// 1, 4, 16, 64 or 256
+static inline bool is_rotation_size(int64_t group) {
+    return group >= 1 && group <= MAX_ROTATION && (group & (group - 1)) == 0 && group % 3 == 1;
+}
+
+// Each run of `group` columns is multiplied by H / sqrt(group), where H is a Kronecker power of the matrix with the
+// rows (1 1 1 -1), (1 1 -1 1), (1 -1 1 1) and (-1 1 1 1). With y for the rotated row,
+//   scales[m] = max(the largest |y| / 127, 1e-30), codes[m][k] = the whole number nearest to y[k] * (1 / scales[m]).
+// A code cannot be a NaN, so one comes out through its row's scale.
+typedef struct {
+    Tensor scales, x, codes;
+    int64_t group; // 1 rotates nothing
+} RotateQuantizeOp;
+
+// out[m][n] = round(sum * (x.scales[m] * weight.scales[n]) + bias[n]), where the sum over k of
+// x.codes[m][k] * weight.codes[n][k] is exact, and is then rounded to f32.
+typedef struct {
+    Tensor out;
+    Quantized x, weight;
+    Tensor bias; // [1, n], or absent
+} Int8LinearOp;
+
+// ---- Attention in 8 and 4 bits
+// Its operands are first cut into tiles and quantized, each tile by itself, so here a token's result does depend on its
+// neighbours, and a NaN reaches every token of its tile.
+
+enum { TILE_TOKENS = 64, FP4_BLOCK = 16, MAX_QUANTIZED_HEAD = 128, MEAN_SLICE = 128 };
+
+typedef struct {
+    int64_t count, size;
+    bool stacked; // an operand is [count * tokens, size], not [tokens, count * size]
+} HeadLayout;
+
+// out[h][c] = the mean of head h's channel c over the first `tokens` tokens, summed by slices of MEAN_SLICE.
+typedef struct {
+    Tensor out; // F32 [heads.count, heads.size]
+    Tensor x;
+    HeadLayout heads;
+    int64_t tokens;
+} HeadMeansOp;
+
+// Let y be a tile of x, less `means` if it holds keys or values, and with zeros past the last token. The tile's step is
+// max |y| / 127, and all of its codes count in steps.
+// - An INT8 code is the nearest whole number.
+// - FP4 codes (E2M1) come in blocks of FP4_BLOCK, each times a scale (E4M3) that brings its largest to about 6.
+// A query also has a shift: its dot product with `means`, the keys', which is what smoothing takes from its scores.
+typedef enum {
+    INT8_QUERIES, // INT8 codes, and shifts
+    INT8_KEYS,    // INT8 codes
+    FP4_QUERIES,  // INT8 codes of the tile's mean query, FP4 codes of what each query has beyond those, and shifts
+    FP4_KEYS,     // both kinds of code
+    FP4_VALUES,   // FP4 codes on their side: a row is a channel, and a block is of tokens
+} TileFormat;
+
+static inline bool holds_queries(TileFormat format) {
+    return format == INT8_QUERIES || format == FP4_QUERIES;
+}
+
+typedef struct {
+    int width;     // the head size, filled up with zeros to whole blocks
+    int int8_rows; // of `width` codes
+    int fp4_blocks, shift_count;
+    int fp4_scales, int8_codes, shifts, step; // where each starts, in bytes. The FP4 codes come first, two to a byte
+    int bytes;
+} TileLayout;
+
+static inline TileLayout tile_layout(TileFormat format, int64_t head_size) {
+    TileLayout layout = {.width = (int)round_up(head_size, FP4_BLOCK)};
+    layout.int8_rows = format == FP4_VALUES ? 0 : format == FP4_QUERIES ? 1 : TILE_TOKENS;
+    layout.fp4_blocks = format == INT8_QUERIES || format == INT8_KEYS ? 0 : TILE_TOKENS * layout.width / FP4_BLOCK;
+    layout.shift_count = holds_queries(format) ? TILE_TOKENS : 0;
+    layout.fp4_scales = layout.fp4_blocks * FP4_BLOCK / 2;
+    layout.int8_codes = layout.fp4_scales + layout.fp4_blocks;
+    layout.shifts = layout.int8_codes + layout.int8_rows * layout.width;
+    layout.step = layout.shifts + layout.shift_count * (int)sizeof(float);
+    layout.bytes = (int)round_up(layout.step + (int)sizeof(float), 128); // a card's cache line
+    return layout;
+}
+
+static inline int64_t tiles_for(int64_t tokens) {
+    return divide_up(tokens, TILE_TOKENS);
+}
+
+// Quantizes the first `tokens` tokens of each head.
+typedef struct {
+    Tensor out; // U8 [heads.count * tiles, the layout's bytes]
+    Tensor x;
+    Tensor means; // F32 [heads.count, heads.size]
+    HeadLayout heads;
+    int64_t tokens;
+    TileFormat format;
+} QuantizeTilesOp;
+
+// AttentionOp without a mask, for the first `query_count` queries and `key_count` keys.
+//   INT8: a score is the codes' dot product, times both steps and `scale`. The rest is as in exact attention.
+//   FP4:  the dot product is that of the FP4 codes, plus that of the mean query's and the key's INT8 codes. The softmax
+//         weights are rounded to FP4 too, in blocks of keys, and the values get their means back at the end.
+typedef struct {
+    Tensor out;
+    Tensor v;                     // INT8: the values. FP4: their means, F32 [heads.count, heads.size]
+    Tensor queries, keys, values; // tiles; INT8 has none of values
+    Tensor state; // or absent. If present, `out` is not written, and an AttentionOp can go on from the next key
+    HeadLayout heads;
+    int64_t query_count, key_count;
+    float scale; // above 0
+} QuantizedAttentionOp;
+
+// ---- Block-sparse attention
+// Keys come in blocks of KEY_BLOCK tokens and queries in groups of QUERY_GROUP, both counted from token 0. Only those
+// that lie wholly within the `middle` tokens are sparse: every other group sees all the keys, and every other block is
+// seen by all the queries. A tensor with a row for each of the middle's blocks or groups holds head 0's rows first.
+
+enum { KEY_BLOCK = 64, QUERY_GROUP = 128 };
+
+// The runs of `length` tokens that lie wholly within the middle, by their numbers.
+static inline Interval runs_within(Interval middle, int64_t length) {
+    int64_t first = divide_up(middle.first, length);
+    return (Interval){first, larger((middle.first + middle.count) / length - first, 0)};
+}
+
+// out[head][run] = round((the sum of that head's rows of x in the run) / length), for the runs within the middle.
+typedef struct {
+    Tensor out; // [heads * runs, head size]
+    Tensor x;   // laid out as an operand of attention
+    int64_t heads;
+    bool heads_first;
+    Interval middle;
+    int64_t length; // KEY_BLOCK or QUERY_GROUP
+} BlockMeansOp;
+
+#define POOLED_BIAS 4.15888308f // ln(KEY_BLOCK), which makes one key weigh as much as a block of them
+
+// Lists the blocks that each of the middle's groups is to see, in ascending order. All those outside the middle are
+// listed, and the rest of the list goes to the middle's best: first the group's own tokens, then by the dot product of
+// the two means, where a NaN counts as the largest. Between equals the earlier block wins.
+typedef struct {
+    Tensor out;                    // I32 [heads * groups, blocks kept]
+    Tensor query_means, key_means; // from BlockMeansOp
+    Tensor bias; // also written. F32 [heads * groups, the middle's blocks rounded up to a multiple of KEY_BLOCK]:
+                 // POOLED_BIAS for a block that is not listed, and -BF16_MAX in every other column
+    int64_t heads;
+    Interval middle;
+    int64_t blocks; // of all the keys
+} ChooseBlocksOp;
+
+// AttentionOp without a mask, but for the middle's groups. One of those first takes the blocks' means as its keys and
+// values, with its row of `bias` as their mask, and then goes on through the blocks of its list and no others.
+// If the list has every block, the bytes are AttentionOp's.
+typedef struct {
+    Tensor out, q, k, v;
+    Tensor key_means, value_means; // from BlockMeansOp
+    Tensor state;                  // if `keys` are not all of them, the softmax is left here for an AttentionOp
+    Tensor lists, bias;            // from ChooseBlocksOp
+    int64_t heads;
+    bool heads_first;
+    float scale;
+    int64_t queries, keys; // how many it takes, from the first on
+    Interval middle;
+} SparseAttentionOp;
 
 // ---- The list: X(KIND, name, arguments, how many tensors they start with)
 

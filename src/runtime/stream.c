@@ -6,7 +6,6 @@
 #include "runtime/graph.h"
 #include "runtime/host_memory.h"
 #include "runtime/numbers.h"
-#include "runtime/sparse_shapes.h"
 
 struct Holding {
     enum { IN_ARENA, ON_HOST, BORROWED } kind;
@@ -221,8 +220,12 @@ void count_op(Counters *counters, const Op *op) {
     counters->small_kernel_bytes += op_flops(op) == 0 ? op_bytes(op) : 0;
     counters->int8.products += op->kind == OP_INT8_LINEAR;
     counters->int8.flops += op->kind == OP_INT8_LINEAR ? op_flops(op) : 0;
-    if (op->kind == OP_SPARSE_ATTENTION)
-        count_sparse_attention(counters, &op->sparse_attention);
+    if (op->kind == OP_SPARSE_ATTENTION) {
+        counters->attention_calls[ATTENTION_FAST]++;
+        counters->sparse_offers[SPARSE_TAKEN]++;
+        counters->sparse_pairs += sparse_pairs(&op->sparse_attention).all;
+        counters->sparse_pairs_kept += sparse_pairs(&op->sparse_attention).kept;
+    }
     if (op->kind == OP_ATTENTION)
         counters->attention_calls[attention_path(&op->attention)]++;
     if (op->kind == OP_INT8_ATTENTION || op->kind == OP_FP4_ATTENTION) {
@@ -237,7 +240,7 @@ void launch(Stream *stream, Op op) {
     if (!op_is_well_formed(&op)) {
         refuse(stream->error,
                "the model's parts do not fit together: the op %s got tensors of sizes that disagree. "
-               "Use unedited files from one release. If the call is yours, src/runtime/op_shapes.c has the rules",
+               "Use unedited files from one release. If the call is yours, src/runtime/op_facts.c has the rules",
                op_name(op.kind));
         return;
     }

@@ -1,8 +1,5 @@
 #include "runtime/written.h"
 
-#include "runtime/numbers.h"
-#include "runtime/sparse_shapes.h"
-
 static Written begin(const char *name, Tensor tensor, int64_t rows, int64_t first_row) {
     return (Written){name,
                      tensor.data,
@@ -24,8 +21,7 @@ static void add_loop(Written *written, int64_t count, int64_t step) {
     written->loops[written->depth++].step = step;
 }
 
-// The same rows of each of the tensor's equal slabs.
-static Written rows_in_slabs(const char *name, Tensor tensor, int64_t slabs, Interval rows) {
+Written written_rows(const char *name, Tensor tensor, int64_t slabs, Interval rows) {
     Written written = begin(name, tensor, slabs * rows.count, rows.first);
     add_loop(&written, slabs, tensor.rows / slabs * tensor.stride);
     add_loop(&written, rows.count, tensor.stride);
@@ -33,11 +29,11 @@ static Written rows_in_slabs(const char *name, Tensor tensor, int64_t slabs, Int
     return written;
 }
 
-static Written whole(const char *name, Tensor tensor) {
-    return rows_in_slabs(name, tensor, 1, (Interval){0, tensor.rows});
+Written written_whole(const char *name, Tensor tensor) {
+    return written_rows(name, tensor, 1, (Interval){0, tensor.rows});
 }
 
-static Written box(const char *name, Tensor ring, Grid origin, Grid size) {
+Written written_box(const char *name, Tensor ring, Grid origin, Grid size) {
     Grid grid = ring.grid;
     int64_t first_row = (origin.frames % grid.frames * grid.height + origin.height) * grid.width + origin.width;
     Written written = begin(name, ring, grid_volume(size), first_row);
@@ -50,8 +46,7 @@ static Written box(const char *name, Tensor ring, Grid origin, Grid size) {
     return written;
 }
 
-// In the order of `out`, whatever that of the copy's loops.
-static Written copied(CopyOp op) {
+Written written_by_copy(CopyOp op) {
     Written written = begin("out", op.out, 1, 0);
     int64_t elements = 1;
     for (int done = 0; done < op.depth; done++) {
@@ -66,54 +61,6 @@ static Written copied(CopyOp op) {
         written.columns = written.depth > 0 ? written.loops[written.depth - 1].count : 1;
     written.rows = elements / written.columns;
     return written;
-}
-
-static int attended(const AttentionOp *op, Written *written) {
-    AttentionPart part = attention_part(op);
-    *written = rows_in_slabs("out", op->out, op->heads_first ? op->heads : 1, part.queries);
-    return !part.suspends;
-}
-
-static int attended_quantized(const QuantizedAttentionOp *op, Written *written) {
-    *written = rows_in_slabs("out", op->out, op->heads.stacked ? op->heads.count : 1, (Interval){0, op->query_count});
-    return !present(op->state);
-}
-
-// A tile's step is its last field, and padding follows.
-static Written tiles(const QuantizeTilesOp *op) {
-    int64_t used = tile_layout(op->format, op->heads.size).step + (int64_t)sizeof(float);
-    Written written = whole("out", columns_of(op->out, 0, used));
-    written.packed = true;
-    return written;
-}
-
-static Written blended(const BlendOp *op, int64_t patch) {
-    return box("out", op->out, op->origin, grid_times(op->tile.grid, grid_of(1, patch, patch)));
-}
-
-int op_written(const Op *op, Written written[MAX_WRITTEN]) {
-    written[0] = whole("out", op->tensors[0]);
-    switch (op->kind) {
-    case OP_ATTENTION: return attended(&op->attention, written);
-    case OP_SPARSE_ATTENTION: return attended((AttentionOp[]){exact_form(&op->sparse_attention)}, written);
-    case OP_INT8_ATTENTION:
-    case OP_FP4_ATTENTION: return attended_quantized(&op->int8_attention, written);
-    case OP_QUANTIZE_TILES: written[0] = tiles(&op->quantize_tiles); return 1;
-    case OP_COPY: written[0] = copied(op->copy); return 1;
-    case OP_BLEND: written[0] = blended(&op->blend, 1); return 1;
-    case OP_BLEND_PATCHES: written[0] = blended(&op->blend_patches, PATCH_SIDE); return 1;
-    case OP_ROTATE_QUANTIZE:
-        written[0].name = "scales";
-        written[1] = whole("codes", op->rotate_quantize.codes);
-        return 2;
-    case OP_CHOOSE_BLOCKS: written[1] = whole("bias", op->choose_blocks.bias); return 2;
-    case OP_ADD_NORM: written[1] = whole("x", op->add_norm.x); return 1 + present(op->add_norm.updates[0]);
-    case OP_TAKE_FRAME:
-        written[1] = box("canvas", op->take_frame.canvas, op->take_frame.origin, op->take_frame.out.grid);
-        return 2;
-    case OP_YUV: written[1] = whole("alarm", op->yuv.alarm); return 1 + present(op->yuv.alarm);
-    default: return 1;
-    }
 }
 
 Interval written_run(const Written *written, int64_t index) {

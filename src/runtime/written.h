@@ -34,3 +34,10 @@ int op_written(const Op *op, Written written[MAX_WRITTEN]);
 
 // Elements that lie next to each other in memory, from the matrix's element `index` on.
 Interval written_run(const Written *written, int64_t index);
+
+// ---- For the ops' descriptors (op_facts.c)
+
+Written written_whole(const char *name, Tensor tensor);
+Written written_rows(const char *name, Tensor tensor, int64_t slabs, Interval rows); // the same rows of each equal slab
+Written written_box(const char *name, Tensor ring, Grid origin, Grid size);
+Written written_by_copy(CopyOp op); // in the order of `out`, whatever that of the copy's loops

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ltx2.h"
-#include "runtime/op_words.h"
+#include "runtime/op_facts.h"
 #include "tests/conformance/trial.h"
 
 typedef struct {

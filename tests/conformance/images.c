@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "runtime/op_words.h"
+#include "runtime/op_facts.h"
 #include "runtime/text.h"
 #include "runtime/written.h"
 #include "tests/conformance/trial.h"

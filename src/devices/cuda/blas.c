@@ -1,6 +1,6 @@
 // Matrix products through cuBLASLt. The library is half a gigabyte and is not on every machine, so it is loaded when
 // the device is opened, not when the program starts.
-#include "devices/cuda/blas.h"
+#include "devices/cuda/rungs.h"
 
 #include <stdlib.h>
 
@@ -8,8 +8,55 @@
 #include "runtime/text.h"
 
 #ifdef WITH_TOOLKIT
+#include <cublasLt.h>
 #include <dlfcn.h>
+#else
+#include "devices/emu/cublas.h"
+#endif
 
+enum { WORKSPACE_BYTES = 32 << 20 }; // what NVIDIA advises for an H100
+
+// The _internal functions are what cublasLt.h's inline cublasLt...Init call. They set up a descriptor on the stack.
+#define FUNCTIONS(X)                                                                                                   \
+    X(Create)                                                                                                          \
+    X(Destroy)                                                                                                         \
+    X(GetStatusString)                                                                                                 \
+    X(MatrixLayoutInit_internal)                                                                                       \
+    X(MatmulDescInit_internal)                                                                                         \
+    X(MatmulDescSetAttribute)                                                                                          \
+    X(MatmulPreferenceInit_internal)                                                                                   \
+    X(MatmulPreferenceSetAttribute)                                                                                    \
+    X(MatmulAlgoGetHeuristic)                                                                                          \
+    X(MatmulAlgoCheck)                                                                                                 \
+    X(Matmul)
+
+typedef struct Cublas {
+#define MEMBER(name) __typeof__(cublasLt##name) *(name);
+    FUNCTIONS(MEMBER)
+    cublasLtHandle_t handle;
+    void *workspace;
+    cublasLtMatmulPreferenceOpaque_t preference;
+} Cublas;
+
+// Calls cublasLt`name`, in a function with `cublas` and `error`. False, with the error set, unless it succeeded.
+#define CALL(name, ...) succeeded(cublas, error, #name, cublas->name(__VA_ARGS__))
+
+static bool succeeded(const Cublas *cublas, Error *error, const char *name, cublasStatus_t status) {
+    return status == CUBLAS_STATUS_SUCCESS ||
+           fail(error, "CUDA failed at cublasLt%s: %s", name, cublas->GetStatusString(status));
+}
+
+// cuBLAS stores a matrix by columns, so it sees each of ours transposed.
+static bool describe(const Cublas *cublas, cublasLtMatrixLayout_t layout, Tensor tensor, Error *error) {
+    cudaDataType type = tensor.dtype == BF16  ? CUDA_R_16BF
+                        : tensor.dtype == I8  ? CUDA_R_8I
+                        : tensor.dtype == I32 ? CUDA_R_32I
+                                              : CUDA_R_32F;
+    return CALL(MatrixLayoutInit_internal, layout, sizeof *layout, type, (uint64_t)tensor.columns,
+                (uint64_t)tensor.rows, tensor.stride);
+}
+
+#ifdef WITH_TOOLKIT
 #define AS_TEXT(number) #number
 #define LIBRARY(version) "libcublasLt.so." AS_TEXT(version)
 
@@ -142,4 +189,27 @@ void cublas_linear(Gpu *gpu, const LinearOp *op) {
         multiply(gpu, *op, gpu->error);
     else if (!multiply(gpu, *op, &refusal) && !multiply_in_nominal_pieces(gpu, *op))
         multiply_unpinned(gpu, *op, &refusal);
+}
+
+// Integer sums are exact, so it does not matter which algorithm cuBLAS picks for the 8-bit product.
+// As for bf16, the weight comes first and is transposed. That is the only form that its 8-bit kernels take.
+void cublas_int8_product(Gpu *gpu, Tensor sums, Tensor x, Tensor weight) {
+    Cublas *cublas = gpu->cublas;
+    Error *error = gpu->error;
+    cublasLtMatmulDescOpaque_t product;
+    cublasLtMatrixLayoutOpaque_t a, b, d;
+    cublasLtMatmulHeuristicResult_t best;
+    int found = 0;
+    const int32_t transposed = CUBLAS_OP_T, one = 1, zero = 0;
+    if (failed(error) || !CALL(MatmulDescInit_internal, &product, sizeof product, CUBLAS_COMPUTE_32I, CUDA_R_32I) ||
+        !CALL(MatmulDescSetAttribute, &product, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed) ||
+        !describe(cublas, &a, weight, error) || !describe(cublas, &b, x, error) || !describe(cublas, &d, sums, error) ||
+        !CALL(MatmulAlgoGetHeuristic, cublas->handle, &product, &a, &b, &d, &d, &cublas->preference, 1, &best, &found))
+        return;
+    if (found == 0)
+        fail(error, "cuBLAS has no 8-bit kernel for %lld x %lld times %lld outputs", (long long)x.rows,
+             (long long)x.columns, (long long)sums.columns);
+    else if (!gpu->rehearsing)
+        CALL(Matmul, cublas->handle, &product, &one, weight.data, &a, x.data, &b, &zero, sums.data, &d, sums.data, &d,
+             &best.algo, cublas->workspace, WORKSPACE_BYTES, gpu->stream);
 }

@@ -48,7 +48,7 @@ struct Gpu {
     char *scratch;
     int64_t scratch_left;
     struct Cublas *cublas;
-    void *encode_boxes; // see tensor_map.c
+    void *encode_tensor_map; // see tensor_map.c
 };
 
 typedef struct {

@@ -33,13 +33,13 @@ void cublas_linear(Gpu *gpu, const LinearOp *op);
 // I32 sums[m][n] = the sum over k of x[m][k] * weight[n][k], both I8. The same rule for rows, and n is a multiple of 4.
 void cublas_int8_product(Gpu *gpu, Tensor sums, Tensor x, Tensor weight);
 
-// Describes a bf16 array to Hopper's copy engine, which fetches it a box at a time. The first axis is the one whose
+// Describes a bf16 array to Hopper's TMA, which fetches it a box at a time. The first axis is the one whose
 // elements are neighbours, and steps are in elements.
-enum { BOX_AXES = 4 };
+enum { TENSOR_MAP_AXES = 4 };
 typedef struct {
     int64_t length, step, box;
-} BoxAxis;
-CUtensorMap describe_boxes(Gpu *gpu, void *data, const BoxAxis axes[BOX_AXES]);
+} TensorMapAxis;
+CUtensorMap make_tensor_map(Gpu *gpu, void *data, const TensorMapAxis axes[TENSOR_MAP_AXES]);
 
 // ---- For opening and closing the device
 

@@ -40,9 +40,9 @@ char *emu_map_guarded(size_t bytes);
 // Queues a call of `work` with a copy of the arguments.
 cudaError_t emu_enqueue(cudaStream_t stream, void (*work)(const void *arguments), const void *arguments, size_t bytes);
 
-// ---- boxes.c
+// ---- tma.c
 
-int emu_abandon_boxes(void); // returns how many copies were never waited for
+int emu_abandon_tma_loads(void); // returns how many copies were never waited for
 
 // ---- threads.c
 

@@ -8,24 +8,24 @@ static inline void emu_require_hopper(void) {
 }
 
 #define shared_address emu_shared_address
-#define wait_for_phase emu_wait_for_phase
-#define arrive_and_expect emu_arrive
+#define mbarrier_wait emu_mbarrier_wait
+#define mbarrier_arrive_expect_tx emu_mbarrier_arrive
 
-static inline void set_up_signal(Signal *signal, int arrivals) {
+static inline void mbarrier_init(Mbarrier *mbarrier, int arrivals) {
     emu_require_hopper();
-    emu_set_up_signal(signal, arrivals);
+    emu_mbarrier_init(mbarrier, arrivals);
 }
 
-static inline void arrive(Signal *signal) {
-    emu_arrive(signal, 0);
+static inline void mbarrier_arrive(Mbarrier *mbarrier) {
+    emu_mbarrier_arrive(mbarrier, 0);
 }
 
-static inline void publish_stores(void) {
+static inline void fence_proxy_async(void) {
 }
 
-static inline void copy_box(void *tile, const CUtensorMap *boxes, int4 corner, Signal *signal) {
+static inline void tma_load(void *tile, const CUtensorMap *map, int4 corner, Mbarrier *mbarrier) {
     const int place[] = {corner.x, corner.y, corner.z, corner.w};
-    emu_copy_box(tile, boxes, place, signal);
+    emu_tma_load(tile, map, place, mbarrier);
 }
 
 // ---- Products
@@ -51,7 +51,7 @@ template <class Operands, EmuInstruction *multiply> static void emu_multiply_str
     void *pointers[EMU_LANES];
     for (int lane = 0; lane < EMU_LANES; lane++) {
         const EmuProduct *own = (const EmuProduct *)lanes[lane];
-        int row = threadIdx.x % GROUP / WARP * 16 + lane / 4;
+        int row = threadIdx.x % WARP_GROUP / WARP * 16 + lane / 4;
         for (int i = 0; i < 4; i++)
             operands[lane].a[i] =
                 own->a ? own->a[i] : ((const uint32_t *)emu_chunk_of(own->left, row + i % 2 * 8, i / 2 * 8))[lane % 4];
@@ -94,31 +94,31 @@ static inline void emu_start_product(EmuProduct product) {
          kept});
 }
 
-static inline void begin_products(void) {
+static inline void wgmma_fence(void) {
 }
 
-#define commit_products emu_commit_deferred
+#define wgmma_commit emu_commit_deferred
 
-template <int PENDING> static inline void wait_for_products(void) {
+template <int PENDING> static inline void wgmma_wait(void) {
     emu_finish_deferred(PENDING);
 }
 
 template <class Sums> static inline void pin(Sums &sums) {
 }
 
-template <bool ADDS> static inline void start_by_rows(float (&sums)[8][4], const uint32_t a[4], uint64_t tile) {
+template <bool ADDS> static inline void wgmma_by_rows(float (&sums)[8][4], const uint32_t a[4], uint64_t tile) {
     emu_start_product({sums, NULL, 8, a, 0, tile, false, ADDS});
 }
 
-template <bool ADDS> static inline void start_by_rows(int32_t (&sums)[8][4], const uint32_t a[4], uint64_t tile) {
+template <bool ADDS> static inline void wgmma_by_rows(int32_t (&sums)[8][4], const uint32_t a[4], uint64_t tile) {
     emu_start_product<EmuMmaInt8, emu_mma_int8>({sums, NULL, 8, a, 0, tile, false, ADDS});
 }
 
-static inline void start_by_rows(float (&sums)[16][4], uint64_t left, uint64_t tile) {
+static inline void wgmma_by_rows(float (&sums)[16][4], uint64_t left, uint64_t tile) {
     emu_start_product({sums, NULL, 16, NULL, left, tile, false, true});
 }
 
 template <int BLOCKS>
-static inline void start_by_columns(float (&sums)[BLOCKS][4], float (&more)[4], const uint32_t a[4], uint64_t tile) {
+static inline void wgmma_by_columns(float (&sums)[BLOCKS][4], float (&more)[4], const uint32_t a[4], uint64_t tile) {
     emu_start_product({sums, more, BLOCKS, a, 0, tile, true, true});
 }

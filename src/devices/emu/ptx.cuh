@@ -37,12 +37,12 @@ static inline void emu_load(EmuInstruction *instruction, uint32_t blocks[4], con
     memcpy(blocks, operands.blocks, sizeof operands.blocks);
 }
 
-static inline void load_blocks(uint32_t blocks[4], const void *row) {
-    emu_load(emu_load_blocks, blocks, row);
+static inline void ldmatrix(uint32_t blocks[4], const void *row) {
+    emu_load(emu_ldmatrix, blocks, row);
 }
 
-static inline void load_blocks_transposed(uint32_t blocks[4], const void *row) {
-    emu_load(emu_load_blocks_transposed, blocks, row);
+static inline void ldmatrix_trans(uint32_t blocks[4], const void *row) {
+    emu_load(emu_ldmatrix_trans, blocks, row);
 }
 
 static inline void emu_land_copy(void *to, const void *from, int bytes) {
@@ -54,7 +54,7 @@ static inline void emu_land_copy(void *to, const void *from, int bytes) {
 
 // A copy may land at any time from its start to its wait, and the twin takes the worst of both: the destination turns
 // to NaNs at once, and gets the data only at the wait.
-static inline void copy_async(void *to, const void *from, bool exists) {
+static inline void cp_async(void *to, const void *from, bool exists) {
     emu_require_sm80("cp.async");
     emu_require_chunk("cp.async", to, true);
     if (exists || (uintptr_t)from % 16 != 0)
@@ -63,11 +63,11 @@ static inline void copy_async(void *to, const void *from, bool exists) {
     emu_defer({emu_land_copy, to, from, exists ? 16 : 0});
 }
 
-static inline void commit_copies(void) {
+static inline void cp_async_commit(void) {
     emu_commit_deferred();
 }
 
-template <int PENDING> static inline void wait_for_copies(void) {
+template <int PENDING> static inline void cp_async_wait(void) {
     emu_finish_deferred(PENDING);
 }
 

@@ -77,14 +77,14 @@ static inline uint32_t emu_block_element(void *const lanes[32], int block, int r
     return ((const uint16_t *)((const EmuLoad *)lanes[block * 8 + row])->row)[column];
 }
 
-static inline void emu_load_blocks(void *const lanes[32]) {
+static inline void emu_ldmatrix(void *const lanes[32]) {
     for (int lane = 0; lane < 32; lane++)
         for (int block = 0, row = lane / 4, column = lane % 4 * 2; block < 4; block++)
             ((EmuLoad *)lanes[lane])->blocks[block] =
                 emu_block_element(lanes, block, row, column) | emu_block_element(lanes, block, row, column + 1) << 16;
 }
 
-static inline void emu_load_blocks_transposed(void *const lanes[32]) {
+static inline void emu_ldmatrix_trans(void *const lanes[32]) {
     for (int lane = 0; lane < 32; lane++)
         for (int block = 0, column = lane / 4, row = lane % 4 * 2; block < 4; block++)
             ((EmuLoad *)lanes[lane])->blocks[block] =

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "devices/emu/boxes.h"
+#include "devices/emu/tma.h"
 
 typedef enum {
     cudaSuccess,

@@ -247,7 +247,7 @@ static void run_block(void) {
     at_barrier = exited = ready_count = asleep_count = 0;
     unstarted_count = push_block(unstarted);
     wait_at(&host);
-    bool copies_outlive_it = emu_abandon_boxes() > 0;
+    bool copies_outlive_it = emu_abandon_tma_loads() > 0;
     if (at_barrier > 0 && at_barrier + exited == thread_count)
         emu_fail(cudaErrorLaunchFailure,
                  "in %s, block (%u, %u, %u): %d threads wait at a barrier, but %d have exited without reaching it",
@@ -255,11 +255,11 @@ static void run_block(void) {
     else if (exited < thread_count)
         emu_fail(
             cudaErrorLaunchFailure,
-            "in %s, block (%u, %u, %u): %d threads wait at a barrier and %d for their warp or a signal, but %d have "
+            "in %s, block (%u, %u, %u): %d threads wait at a barrier and %d for their warp or an mbarrier, but %d have "
             "exited",
             kernel->name, blockIdx.x, blockIdx.y, blockIdx.z, at_barrier, thread_count - at_barrier - exited, exited);
     else if (copies_outlive_it)
-        emu_fail(cudaErrorLaunchFailure, "in %s: a block ends while boxes are on their way to it", kernel->name);
+        emu_fail(cudaErrorLaunchFailure, "in %s: a block ends while TMA loads are on their way to it", kernel->name);
 }
 
 static void run_blocks(void) {

@@ -9,7 +9,7 @@
 #include "devices/port/outputs.h"
 #include "runtime/arena.h"
 #include "runtime/json.h"
-#include "runtime/op_words.h"
+#include "runtime/op_facts.h"
 #include "runtime/text.h"
 
 _Static_assert((int)OP_KINDS <= (int)LTX2_MAX_OPS, "the report has a row for each op");
