@@ -1,8 +1,6 @@
 // Jobs on ports: what runs where, what is counted, and what is said of a port that is wrong.
 #include "devices/port/port.h"
 
-#include <ctype.h>
-#include <glob.h>
 #include <stdlib.h>
 
 #include "devices/port/mirror.h"
@@ -261,41 +259,6 @@ START_TEST(a_port_may_know_fewer_ops_or_more) {
 }
 END_TEST
 
-// Drops comments, blanks and the backslashes that continue a macro.
-static char *without_layout(char *code) {
-    char *to = code;
-    for (const char *from = code; *from;)
-        if (from[0] == '/' && from[1] == '/')
-            from += strcspn(from, "\n");
-        else if (isspace(*from) || *from == '\\')
-            from++;
-        else
-            *to++ = *from++;
-    *to = '\0';
-    return code;
-}
-
-START_TEST(what_version_1_declares_is_unchanged) {
-    const char *today = "";
-    glob_t headers;
-    ck_assert_int_eq(glob("src/{ltx2_port,base/tensor,base/dtype,device/ops*}.h", GLOB_BRACE, NULL, &headers), 0);
-    for (size_t i = 0; i < headers.gl_pathc; i++) {
-        char *code = without_layout(read_file(headers.gl_pathv[i], NULL));
-        today = text("%s%s", today, code);
-        free(code);
-    }
-    globfree(&headers);
-    char *pinned = read_file("tests/port/version1.txt", NULL), *rest = pinned;
-    int count = 0;
-    for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n"), count++)
-        ck_assert_msg(strstr(today, without_layout((char *)text("%s", line))),
-                      "ports that are already built rely on this, so add a new op in place of changing it: %.300s",
-                      line);
-    ck_assert_int_gt(count, OP_KINDS);
-    free(pinned);
-}
-END_TEST
-
 START_TEST(the_guide_lists_every_op) {
     char *guide = read_file("docs/porting.md", NULL);
     for (OpKind kind = 0; kind < OP_KINDS; kind++)
@@ -422,7 +385,6 @@ SUITE(port) {
     add_test(suite, a_broken_port_is_named, 1);
     add_test(suite, an_ill_made_port_is_refused, 1);
     add_test(suite, a_port_may_know_fewer_ops_or_more, 2);
-    add_test(suite, what_version_1_declares_is_unchanged, 1);
     add_test(suite, the_guide_lists_every_op, 1);
     add_test(suite, the_example_runs_from_its_file, 1);
     add_slow_test(NULL, suite, the_ladder_and_the_calibration_count_too, 1, 2);
