@@ -4,7 +4,6 @@
 #include "ltx2.h"
 #include "port_card.h"
 #include "program.h"
-#include "runtime/op_facts.h"
 #include "tests/conformance/cases.h"
 
 typedef struct {
@@ -163,6 +162,36 @@ static void swallows_nans(Card *card, Op *op) {
             set_element(out_of(op), m, n, fmaxf(element(out_of(op), m, n), -BF16_MAX));
 }
 
+// Takes its bf16 inputs through f16, as a device without bf16 would. Their 8 bits fit, so only the range is lost.
+static void take_through_f16(Card *card, Op *op, bool loses_large, bool loses_small) {
+    enum { INPUTS = 3 }; // which leaves out attention's mask
+    void *copies[INPUTS] = {0};
+    for (int i = 0; i < INPUTS; i++) {
+        Tensor *input = &op->tensors[i + 1], narrow = *input;
+        if (!present(narrow) || narrow.dtype != BF16)
+            continue;
+        narrow.stride = narrow.columns;
+        narrow.data = copies[i] = malloc((size_t)(narrow.rows * narrow.columns) * sizeof(uint16_t));
+        FOR_EACH_ELEMENT(m, n, narrow) {
+            float value = element(*input, m, n);
+            value = loses_small ? rintf(value * 0x1p24f) / 0x1p24f : value;
+            set_element(narrow, m, n, loses_large && fabsf(value) > 65504 ? value * INFINITY : value);
+        }
+        *input = narrow;
+    }
+    run_rightly(card, op);
+    for (int i = 0; i < INPUTS; i++)
+        free(copies[i]);
+}
+
+static void overflows_f16(Card *card, Op *op) {
+    take_through_f16(card, op, true, false);
+}
+
+static void underflows_f16(Card *card, Op *op) {
+    take_through_f16(card, op, false, true);
+}
+
 static const struct {
     const char *op;
     void (*kernel)(Card *card, Op *op);
@@ -176,6 +205,13 @@ static const struct {
     {"fill", truncates_to_bf16, "\"definition\"|out bf16"},
     {"combine", rounds_ties_up, "\"definition\"|give or take 0|; function "},
     {"attention", overflows, "\"large scores\""},
+    {"linear", overflows_f16, "\"range\"|times 2^26"},
+    {"linear", underflows_f16, "\"range\"|times 2^-26"},
+    {"gated_linear", overflows_f16, "\"range\"|times 2^26"},
+    {"convolution", underflows_f16, "\"range\"|times 2^-26"},
+    {"attention", overflows_f16, "\"range\"|times 2^26"},
+    {"neighbourhood", underflows_f16, "\"range\"|times 2^26"},
+    {"norm", underflows_f16, "\"range\"|times 2^-26"},
     {"gated_linear", adds_in_any_order, "\"repeat\"|should be exactly"},
     {"gated_linear", adds_by_the_row_count, "\"pieces\""},
     {"int8_linear", adds_by_the_row_count, "\"exact\""},

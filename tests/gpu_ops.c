@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "gpu.h"
-#include "tests/conformance/far_apart.h"
 
 enum { LARGE_SEED = 15 };
 

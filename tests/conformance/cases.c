@@ -1,9 +1,11 @@
-// The table of op cases, and the light ops'. Each draws its sizes, types, layouts and options from the trial's seed.
-//
-// Nothing here draws twice within one initialiser or one call's arguments, whose order C leaves to the compiler.
+// The light ops, each as its cases and then its definition in float64; and at the end, the tables of all the ops.
 #include <math.h>
+#include <stdlib.h>
 
+#include "kernels/sampling/philox.h"
 #include "tests/conformance/draws.h"
+
+// ---- Normalisation
 
 static Op norm(Trial *trial) {
     NormOp op = {.group = coin(trial) ? size(trial, 40, 30, 130) : size(trial, 130, 1030, 1200), .epsilon = 1e-3f};
@@ -20,6 +22,39 @@ static Op norm(Trial *trial) {
     return (Op){OP_NORM, .norm = op};
 }
 
+typedef struct {
+    double mean, deviation;
+} Statistics;
+
+static Statistics statistics_of(Tensor x, bool centre, double epsilon) {
+    double count = (double)(x.rows * x.columns), mean = 0, variance = 0;
+    FOR_EACH_ELEMENT(m, n, x) {
+        mean += centre ? at(x, m, n) / count : 0;
+    }
+    FOR_EACH_ELEMENT(m, n, x) {
+        variance += (at(x, m, n) - mean) * (at(x, m, n) - mean) / count;
+    }
+    return (Statistics){mean, sqrt(variance + epsilon)};
+}
+
+void define_norm(Trial *trial, const NormOp *op) {
+    Statistics group = {0, 1};
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        if (n % op->group == 0)
+            group = statistics_of(columns_of(rows_of(op->x, m, 1), n, op->group), op->centre, op->epsilon);
+        double y = (at(op->x, m, n) - group.mean) / group.deviation * at_or(op->weight, 0, n % op->group, 1);
+        double error = F32_ERROR / group.deviation + error_of_squares(trial, op->group) * fabs(y); // |x| <= 1
+        if (!present(op->scale)) {
+            expect_within(trial, m, n, y, error);
+            continue;
+        }
+        double low = rounded(op->out.dtype, (float)(y - error)), high = rounded(op->out.dtype, (float)(y + error));
+        double factor = 1 + at(op->scale, indexed(op->index, m), n);
+        expect_within(trial, m, n, (low + high) / 2 * factor + at(op->shift, indexed(op->index, m), n),
+                      (high - low) / 2 * factor + F32_ERROR * (fabs(y) + 1));
+    }
+}
+
 static Op group_norm(Trial *trial) {
     GroupNormOp op = {.groups = size(trial, 4, 3, 32), .epsilon = 1e-3f};
     op.x = randomised(trial, matrix(trial, op.groups * tidied(trial, 1)), 1, 3);
@@ -29,12 +64,42 @@ static Op group_norm(Trial *trial) {
     return (Op){OP_GROUP_NORM, .group_norm = op};
 }
 
+void define_group_norm(Trial *trial, const GroupNormOp *op) {
+    int64_t size = op->x.columns / op->groups;
+    for (int64_t first = 0; first < op->x.columns; first += size) {
+        Tensor x = columns_of(op->x, first, size);
+        Statistics group = statistics_of(x, true, op->epsilon);
+        FOR_EACH_ELEMENT(m, n, x) {
+            double y = (at(x, m, n) - group.mean) / group.deviation;
+            expect(trial, m, first + n, y * at(op->weight, 0, first + n) + at(op->bias, 0, first + n),
+                   group.mean / group.deviation + 1);
+        }
+    }
+}
+
+// ---- Element by element
+
 static Op map(Trial *trial) {
     MapOp op = {.function = (MapFunction)between(trial, MAP_SILU, MAP_LEAKY_RELU), .a = 0.3f, .b = 1.7f};
     float most = coin(trial) ? 4 : 120; // where the exponential overflows
     op.x = randomised(trial, matrix(trial, 1), -most, most);
     op.out = maybe_in_place(trial, op.x);
     return (Op){OP_MAP, .map = op};
+}
+
+void define_map(Trial *trial, const MapOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        double x = at(op->x, m, n);
+        double results[] = {[MAP_SILU] = x / (1 + exp(-x)),
+                            [MAP_GELU] = x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2,
+                            [MAP_TWICE_SIGMOID] = 2 / (1 + exp(-x)),
+                            [MAP_AFFINE] = x * op->a + op->b,
+                            [MAP_CLAMP] = fmin(fmax(x, op->a), op->b),
+                            [MAP_LOG] = log(fmax(x, op->a)),
+                            [MAP_LEAKY_RELU] = fmax(x, 0) + fmin(x, 0) * op->a};
+        double cancelled = op->function == MAP_GELU && trial->by_any_method ? fabs(x) / 2 : 0; // in 1 + tanh
+        expect(trial, m, n, results[op->function], fabs(results[op->function]) + 0.5 + cancelled);
+    }
 }
 
 static Op combine(Trial *trial) {
@@ -44,6 +109,17 @@ static Op combine(Trial *trial) {
     op.y = randomised(trial, any_input(trial, op.x.rows, op.x.columns / run), 0.5f, 2);
     op.out = maybe_in_place(trial, run == 1 && coin(trial) ? op.y : op.x);
     return (Op){OP_COMBINE, .combine = op};
+}
+
+void define_combine(Trial *trial, const CombineOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        double x = at(op->x, m, n), y = at(op->y, m, n * op->y.columns / op->x.columns);
+        double results[] = {[COMBINE_ADD] = x + y,          [COMBINE_SUBTRACT] = x - y,     [COMBINE_MULTIPLY] = x * y,
+                            [COMBINE_MAXIMUM] = fmax(x, y), [COMBINE_MINIMUM] = fmin(x, y), [COMBINE_DIVIDE] = x / y,
+                            [COMBINE_HYPOT] = hypot(x, y)};
+        bool is_exact = op->function != COMBINE_DIVIDE && op->function != COMBINE_HYPOT; // so a tie must go to even
+        expect(trial, m, n, results[op->function], is_exact ? 0 : fabs(results[op->function]));
+    }
 }
 
 static Op multiply_add_in_units(Trial *trial, int64_t unit) {
@@ -66,6 +142,15 @@ static Op multiply_add_bf16(Trial *trial) {
     return multiply_add_in_units(trial, 32);
 }
 
+void define_multiply_add(Trial *trial, const MultiplyAddOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        expect(trial, m, n,
+               at(op->x, m, n) * (op->offset + at(op->factor, indexed(op->index, m), n)) + at(op->addend, m, n), 1);
+    }
+}
+
+// ---- Positions
+
 static Op sinusoids(Trial *trial) {
     Tensor shape = matrix(trial, 1);
     SinusoidsOp op = {.positions = floats(trial, shape.rows, between(trial, 1, 3), -1, 1)};
@@ -74,12 +159,36 @@ static Op sinusoids(Trial *trial) {
     return (Op){OP_SINUSOIDS, .sinusoids = op};
 }
 
+void define_sinusoids(Trial *trial, const SinusoidsOp *op) {
+    int64_t count = op->frequencies.columns, axes = op->positions.columns;
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        int64_t j = n % count, axis = axes - 1 - (count - 1 - j) % axes;
+        double angle = element(op->positions, m, axis) * element(op->frequencies, 0, j);
+        expect(trial, m, n, n < count ? cos(angle) : sin(angle), 0.2);
+    }
+}
+
 static Op rope(Trial *trial) {
     RopeOp op = {.head_size = 2 * tidied(trial, size(trial, 20, 20, 70))};
     op.x = matrix(trial, op.head_size);
     op.table = any_input(trial, op.x.rows, coin(trial) ? op.x.columns : op.head_size);
     op.out = maybe_in_place(trial, op.x);
     return (Op){OP_ROPE, .rope = op};
+}
+
+// Column n turns with column `partner`, by an angle in a row of the table.
+static void expect_rotated(Trial *trial, int64_t m, int64_t n, int64_t partner, int64_t row, int64_t angle) {
+    Tensor x = trial->op.tensors[1], table = trial->op.tensors[2];
+    double cosine = at(table, row, angle), sine = at(table, row, table.columns / 2 + angle);
+    expect(trial, m, n, at(x, m, n) * cosine + at(x, m, partner) * (n < partner ? -sine : sine), 1);
+}
+
+void define_rope(Trial *trial, const RopeOp *op) {
+    int64_t half = op->head_size / 2;
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        int64_t angle = n % half + (op->table.columns == op->x.columns ? n / op->head_size * half : 0);
+        expect_rotated(trial, m, n, n % op->head_size < half ? n + half : n - half, m, angle);
+    }
 }
 
 static Op volume_rope(Trial *trial) {
@@ -93,6 +202,16 @@ static Op volume_rope(Trial *trial) {
     op.out = maybe_in_place(trial, op.x);
     return (Op){OP_VOLUME_ROPE, .volume_rope = op};
 }
+
+void define_volume_rope(Trial *trial, const VolumeRopeOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        int64_t pair = n % op->table.columns / 2;
+        int axis = (pair >= op->pairs.frames) + (pair >= op->pairs.frames + op->pairs.height);
+        expect_rotated(trial, m, n, n ^ 1, op->origin.axis[axis] + pixel_at(op->x.grid, m).axis[axis], pair);
+    }
+}
+
+// ---- Moving data
 
 // Writes a dense output, and reads through the same loops in a shuffled order, some backwards or standing still.
 static Op copy_shuffled(Trial *trial) {
@@ -125,11 +244,52 @@ static Op copy_rows(Trial *trial) {
     return (Op){OP_COPY, .copy = {out, x, 2, {{x.rows, out.stride, x.stride}, {x.columns, 1, 1}}}};
 }
 
+static void expect_copied(Trial *trial, const CopyOp *op, int level, int64_t to, int64_t from) {
+    if (level == op->depth)
+        expect(trial, 0, to, at(op->x, 0, from), 0);
+    else
+        for (int64_t i = 0; i < op->loops[level].count; i++)
+            expect_copied(trial, op, level + 1, to + i * op->loops[level].out_step, from + i * op->loops[level].x_step);
+}
+
+void define_copy(Trial *trial, const CopyOp *op) {
+    expect_copied(trial, op, 0, 0, 0);
+}
+
 static Op gather(Trial *trial) {
     GatherOp op = {.out = output_like(trial, matrix(trial, 1))};
     op.table = any_weight(trial, between(trial, 1, 30), op.out.columns);
     op.indices = any_index(trial, op.out.rows, op.table.rows);
     return (Op){OP_GATHER, .gather = op};
+}
+
+void define_gather(Trial *trial, const GatherOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        expect(trial, m, n, at(op->table, *(int32_t *)address_of(op->indices, m, 0), n), 0);
+    }
+}
+
+static Op widen_fp8(Trial *trial) {
+    Tensor like = matrix(trial, 1);
+    WidenFp8Op op = {.out = output_like(trial, like)};
+    int64_t stride = like.columns + tidied(trial, between(trial, 0, 2));
+    op.codes = blank_tensor(trial, U8, like.rows, like.columns, stride, trial->tidy ? 0 : between(trial, 0, 3));
+    FOR_EACH_ELEMENT(m, n, op.codes) {
+        int64_t size = between(trial, 0, 0x7e); // all but the NaN
+        *(uint8_t *)address_of(op.codes, m, n) = (uint8_t)(coin(trial) ? 0x80 + size : size);
+    }
+    op.scale = maybe_weight(trial, 1);
+    return (Op){OP_WIDEN_FP8, .widen_fp8 = op};
+}
+
+void define_widen_fp8(Trial *trial, const WidenFp8Op *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        int code = *(const uint8_t *)address_of(op->codes, m, n), exponent = code / 8 % 16;
+        double size = exponent ? ldexp(1 + code % 8 / 8.0, exponent - 7) : ldexp(code % 8 / 8.0, -6);
+        double scale = present(op->scale) ? element(op->scale, 0, 0) : 1;
+        double want = (code < 0x80 ? size : -size) * scale;
+        expect_in(trial, op->out, m, n, want, 0);
+    }
 }
 
 static Op fill(Trial *trial) {
@@ -139,6 +299,14 @@ static Op fill(Trial *trial) {
     op.value = (float)between(trial, 0, 100000) / 7;
     return (Op){OP_FILL, .fill = op};
 }
+
+void define_fill(Trial *trial, const FillOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        expect(trial, m, n, op->value, 0);
+    }
+}
+
+// ---- Sampling
 
 static Op noise(Trial *trial) {
     bool narrow = coin(trial);
@@ -151,12 +319,28 @@ static Op noise(Trial *trial) {
     return (Op){OP_NOISE, .noise = op};
 }
 
+void define_noise(Trial *trial, const NoiseOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        Grid pixel = moved(op->origin, pixel_at(op->out.grid, m));
+        PhiloxWords words = philox((PhiloxWords){pixel.frames, pixel.height, pixel.width, n / 4}, op->key);
+        double radius = sqrt(-2 * log((((n % 4 < 2 ? words.a : words.c) >> 8) + 1) / 0x1p24));
+        double angle = 2 * M_PI * (((n % 4 < 2 ? words.b : words.d) >> 8) + 1) / 0x1p24;
+        expect(trial, m, n, radius * (n % 2 ? sin(angle) : cos(angle)), radius);
+    }
+}
+
 static Op lerp(Trial *trial) {
     LerpOp op = {.from = matrix(trial, 1)};
     op.to = input_like(trial, op.from);
     op.weight = floats(trial, op.from.rows, 1, 0, 1);
     op.out = maybe_in_place(trial, coin(trial) ? op.from : op.to);
     return (Op){OP_LERP, .lerp = op};
+}
+
+void define_lerp(Trial *trial, const LerpOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        expect(trial, m, n, at(op->from, m, n) + at(op->weight, m, 0) * (at(op->to, m, n) - at(op->from, m, n)), 1);
+    }
 }
 
 static Op predict(Trial *trial) {
@@ -166,6 +350,13 @@ static Op predict(Trial *trial) {
     op.sigmas = coin(trial) ? floats(trial, 1, 2, 0, 1) : NO_TENSOR;
     op.out = maybe_in_place(trial, coin(trial) ? op.latent : op.velocity);
     return (Op){OP_PREDICT, .predict = op};
+}
+
+void define_predict(Trial *trial, const PredictOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        double sigma = at(op->denoise_mask, m, 0) * at_or(op->sigmas, 0, 0, op->sigma);
+        expect(trial, m, n, at(op->latent, m, n) - sigma * at(op->velocity, m, n), 1);
+    }
 }
 
 static Op euler(Trial *trial) {
@@ -181,6 +372,63 @@ static Op euler(Trial *trial) {
     return (Op){OP_EULER, .euler = op};
 }
 
+void define_euler(Trial *trial, const EulerOp *op) {
+    double sigma = at_or(op->sigmas, 0, 0, op->sigma), next = at_or(op->sigmas, 0, 1, op->next);
+    double down = present(op->noise) ? next * next / sigma : next, gain = (1 - next) / (1 - down);
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        double velocity = (at(op->latent, m, n) - at(op->x0, m, n)) / sigma;
+        double stepped = at(op->latent, m, n) + (down - sigma) * velocity;
+        double renoise = sqrt(fmax(next * next - down * down * gain * gain, 0));
+        expect(trial, m, n, gain * stepped + renoise * at_or(op->noise, m, n, 0), 1);
+    }
+}
+
+static Op weighted_sum(Trial *trial) {
+    WeightedSumOp op = {.terms = {matrix(trial, 1)}};
+    int count = (int)between(trial, 1, MAX_TERMS);
+    for (int i = 1; i < count; i++)
+        op.terms[i] = input_like(trial, op.terms[0]);
+    for (int i = 0; i < MAX_TERMS; i++)
+        op.weights[i] = 8 * random_float(&trial->random);
+    op.weights_on_device = coin(trial) ? floats(trial, 1, MAX_TERMS, -8, 8) : NO_TENSOR;
+    op.out = maybe_in_place(trial, op.terms[between(trial, 0, count - 1)]);
+    return (Op){OP_WEIGHTED_SUM, .weighted_sum = op};
+}
+
+void define_weighted_sum(Trial *trial, const WeightedSumOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        double sum = 0, size_of_terms = 0;
+        for (int i = 0; i < MAX_TERMS && present(op->terms[i]); i++) {
+            double weight = present(op->weights_on_device) ? element(op->weights_on_device, 0, i) : op->weights[i];
+            sum += weight * element(op->terms[i], m, n);
+            size_of_terms += fabs(weight * element(op->terms[i], m, n));
+        }
+        expect_in(trial, op->out, m, n, sum, F32_ERROR * size_of_terms);
+    }
+}
+
+// A mean that is large beside the deviation defeats the formula that needs only one pass.
+static Op moments(Trial *trial) {
+    float centre = coin(trial) ? 0 : 30;
+    Tensor x = randomised(trial, matrix(trial, 1), centre - 1, centre + 1);
+    return (Op){OP_MOMENTS, .moments = {blank_tensor(trial, F32, 1, MOMENTS, MOMENTS, 0), x}};
+}
+
+void define_moments(Trial *trial, const MomentsOp *op) {
+    double count = (double)(op->x.rows * op->x.columns), mean = 0, squares = 0;
+    FOR_EACH_ELEMENT(m, n, op->x) {
+        mean += element(op->x, m, n) / count;
+    }
+    FOR_EACH_ELEMENT(m, n, op->x) {
+        squares += pow(element(op->x, m, n) - mean, 2);
+    }
+    double error = F32_ERROR * (fabs(mean) + 1);
+    expect_in(trial, op->out, 0, MEAN, mean, error);
+    expect_in(trial, op->out, 0, DEVIATION, count > 1 ? sqrt(squares / (count - 1)) : 0, error);
+}
+
+// ---- Sound
+
 static Op resample(Trial *trial) {
     ResampleOp op = {.ratio = between(trial, 1, 3)};
     op.up = coin(trial);
@@ -192,6 +440,20 @@ static Op resample(Trial *trial) {
     return (Op){OP_RESAMPLE, .resample = op};
 }
 
+void define_resample(Trial *trial, const ResampleOp *op) {
+    FOR_EACH_ELEMENT(n, channel, op->out) {
+        Sum sum = {0};
+        for (int64_t tap = 0; tap < op->filter.columns; tap++) {
+            if (op->up && (n + op->offset - tap) % op->ratio)
+                continue;
+            int64_t j = op->up ? (n + op->offset - tap) / op->ratio : tap + n * op->ratio - op->offset;
+            double gain = op->up ? (double)op->ratio : 1;
+            add(&sum, gain * at(op->x, clamped(j, 0, op->x.rows - 1), channel) * at(op->filter, 0, tap));
+        }
+        expect(trial, n, channel, sum.value, sum.size);
+    }
+}
+
 static Op snake(Trial *trial) {
     SnakeOp op = {.x = randomised(trial, matrix(trial, 1), -4, 4)};
     op.alpha = any_weight(trial, 1, op.x.columns);
@@ -199,6 +461,15 @@ static Op snake(Trial *trial) {
     op.out = maybe_in_place(trial, op.x);
     return (Op){OP_SNAKE, .snake = op};
 }
+
+void define_snake(Trial *trial, const SnakeOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        double x = at(op->x, m, n), angle = x * exp(at(op->alpha, 0, n)), gain = 1 / (exp(at(op->beta, 0, n)) + 1e-9);
+        expect(trial, m, n, x + sin(angle) * sin(angle) * gain, fabs(x) + fabs(angle) * gain);
+    }
+}
+
+// ---- Pictures
 
 static Op blend(Trial *trial) {
     Grid tile = grid_size(trial, grid_of(3, 5, 9), grid_of(3, 80, 95), grid_of(3, 90, 99));
@@ -210,6 +481,17 @@ static Op blend(Trial *trial) {
     for (int axis = 0; axis < AXES; axis++)
         op.weights[axis] = floats(trial, 1, tile.axis[axis], 0, 1);
     return (Op){OP_BLEND, .blend = op};
+}
+
+void define_blend(Trial *trial, const BlendOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->tile) {
+        Grid pixel = pixel_at(op->tile.grid, m);
+        int64_t row = row_at(op->out.grid, moved(op->origin, pixel));
+        double value = at(op->tile, m, n);
+        for (int axis = 0; axis < AXES; axis++)
+            value *= at(op->weights[axis], 0, pixel.axis[axis]);
+        expect(trial, row, n, at(op->out, row, n) + value, 1);
+    }
 }
 
 static Op yuv(Trial *trial) {
@@ -225,6 +507,50 @@ static Op yuv(Trial *trial) {
         set_element(op.rgb, pixel, channel, damage[between(trial, 0, 2)]);
     return (Op){OP_YUV, .yuv = op};
 }
+
+// A row of BT.709's matrix times the mean colour of a square of pixels.
+static double mixed(const YuvOp *op, Grid corner, int side, const double shares[3]) {
+    double sum = 0;
+    for (int i = 0; i < side * side; i++)
+        for (int colour = 0; colour < 3; colour++) {
+            double value = at(op->rgb, row_at(op->rgb.grid, moved(corner, grid_of(0, i / side, i % side))), colour);
+            sum += shares[colour] * fmin(fmax(value, 0), 1);
+        }
+    return sum / (side * side);
+}
+
+// An alarm that should have been raised is put back, like an element of the output.
+static void expect_alarm(Trial *trial, const YuvOp *op) {
+    bool damaged = false;
+    FOR_EACH_ELEMENT(m, n, op->rgb) {
+        damaged |= !isfinite(at(op->rgb, m, n));
+    }
+    Tensor alarm = in_copy(trial, op->alarm, trial->result);
+    if ((isnan(at(alarm, 0, 0)) != 0) != damaged)
+        fail(trial->error, "the alarm is %g, and `rgb` has %s NaN or infinity", at(alarm, 0, 0), damaged ? "a" : "no");
+    if (damaged)
+        set_element(alarm, 0, 0, element(op->alarm, 0, 0));
+}
+
+void define_yuv(Trial *trial, const YuvOp *op) {
+    static const double LUMA[] = {0.2126, 0.7152, 0.0722};
+    static const double CHROMA[2][3] = {{-0.2126 / 1.8556, -0.7152 / 1.8556, 0.5},
+                                        {0.5, -0.7152 / 1.5748, -0.0722 / 1.5748}};
+    int64_t width = op->rgb.grid.width, area = op->rgb.grid.height * width;
+    if (present(op->alarm))
+        expect_alarm(trial, op);
+    FOR_EACH_ELEMENT(frame, n, op->out) {
+        if (n < area) {
+            expect(trial, frame, n, 16 + 219 * mixed(op, grid_of(frame, n / width, n % width), 1, LUMA), 255);
+            continue;
+        }
+        Grid block = pixel_at(grid_of(2, op->rgb.grid.height / 2, width / 2), n - area); // its frame is the plane
+        double chroma = mixed(op, grid_of(frame, 2 * block.height, 2 * block.width), 2, CHROMA[block.frames]);
+        expect(trial, frame, n, 128 + 224 * chroma, 255);
+    }
+}
+
+// ---- The tables
 
 const OpCase OP_CASES[] = {
     {"linear, few rows", draw_linear_few_rows},
@@ -261,14 +587,14 @@ const OpCase OP_CASES[] = {
     {"copy, shuffled", copy_shuffled},
     {"copy, rows", copy_rows},
     {"gather", gather},
-    {"widen fp8", draw_widen_fp8},
+    {"widen fp8", widen_fp8},
     {"fill", fill},
     {"noise", noise},
     {"lerp", lerp},
     {"predict", predict},
     {"euler", euler},
-    {"weighted sum", draw_weighted_sum},
-    {"moments", draw_moments},
+    {"weighted sum", weighted_sum},
+    {"moments", moments},
     {"resample", resample},
     {"snake", snake},
     {"blend", blend},
@@ -281,3 +607,57 @@ const OpCase OP_CASES[] = {
     {"take frame", draw_take_frame},
 };
 const int OP_CASE_COUNT = COUNT(OP_CASES);
+
+const OpSymmetries OP_SYMMETRIES[OP_KINDS] = {
+    [OP_LINEAR] = {.cut_operands = 2, .powers = {2, 1, 1, 2}},
+    [OP_ROTATE_QUANTIZE] = {.cut_operands = 3},
+    [OP_INT8_LINEAR] = {.cut_operands = 3, .powers = {2, 1, 0, 1, 0, 2}},
+    [OP_CONVOLUTION] = {.cut_operands = 1, .powers = {2, 1, 1, 2}},
+    [OP_ATTENTION] = {.powers = {1, 1, -1, 1}},
+    [OP_BLOCK_MEANS] = {.powers = {1, 1}},
+    [OP_CHOOSE_BLOCKS] = {.powers = {0, 1, -1}},
+    [OP_SPARSE_ATTENTION] = {.powers = {1, 1, -1, 1, -1, 1}},
+    [OP_NEIGHBOURHOOD] = {.cut_operands = 2, .powers = {1, 1, -1, 1}},
+    [OP_HEAD_MEANS] = {.powers = {1, 1}},
+    [OP_INT8_ATTENTION] = {.powers = {1, 1}},
+    [OP_NORM] = {.cut_operands = 2, .powers = {0, 1}},
+    [OP_GROUP_NORM] = {.powers = {0, 1}},
+    [OP_MAP] = {.cut_operands = 2},
+    [OP_COMBINE] = {.cut_operands = 3, .powers = {1, 1, 1}},
+    [OP_MULTIPLY_ADD] = {.cut_operands = 2, .powers = {1, 1, 0, 1}},
+    [OP_SINUSOIDS] = {.cut_operands = 2},
+    [OP_ROPE] = {.cut_operands = 3, .powers = {1, 1}},
+    [OP_VOLUME_ROPE] = {.cut_operands = 2, .powers = {1, 1}},
+    [OP_COPY] = {.powers = {1, 1}},
+    [OP_GATHER] = {.cut_operands = 1, .powers = {1, 1}},
+    [OP_WIDEN_FP8] = {.cut_operands = 2},
+    [OP_FILL] = {.cut_operands = 1},
+    [OP_NOISE] = {.cut_operands = 1},
+    [OP_LERP] = {.cut_operands = 4, .powers = {1, 1, 1}},
+    [OP_PREDICT] = {.cut_operands = 4, .powers = {1, 1, 1}},
+    [OP_EULER] = {.cut_operands = 4, .powers = {1, 1, 1, 1}},
+    [OP_WEIGHTED_SUM] = {.cut_operands = 5, .powers = {1, 1, 1, 1, 1}},
+    [OP_MOMENTS] = {.powers = {1, 1}},
+    [OP_RESAMPLE] = {.powers = {2, 1, 1}},
+    [OP_SNAKE] = {.cut_operands = 2},
+    [OP_ADD_NORM] = {.cut_operands = 4, .powers = {0, 1, 1, 1}},
+    [OP_NORM_ROPE] = {.cut_operands = 2, .powers = {0, 1}},
+    [OP_SWIGLU] = {.cut_operands = 3, .powers = {1, 0, 1}},
+    [OP_GATED_LINEAR] = {.cut_operands = 2, .powers = {2, 1, -1, 1}},
+    [OP_BLEND_PATCHES] = {.powers = {1, 1}},
+    [OP_BLEND] = {.powers = {1, 1}},
+};
+
+void check_defined(Trial *trial, const char *result) {
+    trial->result = copy_of(trial, result);
+    if (!trial->result)
+        return;
+    switch (trial->op.kind) {
+#define DEFINE(KIND, name, Arguments, tensors)                                                                         \
+    case OP_##KIND: define_##name(trial, &trial->op.name); break;
+        OP_LIST(DEFINE)
+    case OP_KINDS: break;
+    }
+    check_untouched(trial, trial->result);
+    free(trial->result);
+}

@@ -9,10 +9,6 @@ static double step_of(Dtype dtype, bool rounds_once) {
     return dtype == BF16 && !rounds_once ? BF16_ERROR : F32_ERROR;
 }
 
-static double at_or(Tensor tensor, int64_t row, int64_t column, double otherwise) {
-    return present(tensor) ? element(tensor, row, column) : otherwise;
-}
-
 // ---- add_norm
 
 Op draw_add_norm(Trial *trial) {

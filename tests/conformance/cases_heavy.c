@@ -1,6 +1,6 @@
-// The cases of the linear layer, convolution and both kinds of exact attention.
-//
-// Nothing here draws twice within one initialiser or one call's arguments, whose order C leaves to the compiler.
+// The cases of the linear layer, convolution and both kinds of exact attention, and their definitions in float64.
+#include <math.h>
+
 #include "tests/conformance/draws.h"
 
 static Op linear_of(Trial *trial, Grid low, Grid high) {
@@ -24,6 +24,16 @@ Op draw_linear_wide(Trial *trial) {
 
 Op draw_linear_many_rows(Trial *trial) {
     return linear_of(trial, grid_of(770, 10, 260), grid_of(800, 20, 280));
+}
+
+void define_linear(Trial *trial, const LinearOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        Sum sum = {0};
+        add(&sum, at_or(op->bias, 0, n, 0));
+        for (int64_t k = 0; k < op->x.columns; k++)
+            add(&sum, at(op->x, m, k) * at(op->weight, n, k));
+        expect(trial, m, n, sum.value, sum.size);
+    }
 }
 
 // Either the whole clip, or some frames from within a longer one. Returns the frames in the input's ring.
@@ -72,6 +82,37 @@ Op draw_convolution_sound(Trial *trial) {
     return convolution_of(trial, grid, kernel, channels, size(trial, 20, 10, 14));
 }
 
+// Moves a position into [0, length). False if it stands for a zero.
+static bool pad(int64_t *position, int64_t length, Padding padding) {
+    while (*position < 0 || *position >= length) {
+        if (padding == PAD_ZEROS)
+            return false;
+        int64_t edge = *position < 0 ? 0 : length - 1;
+        *position = padding == PAD_REPEAT || length == 1 ? edge : 2 * edge - *position;
+    }
+    return true;
+}
+
+void define_convolution(Trial *trial, const ConvolutionOp *op) {
+    int64_t taps = grid_volume(op->kernel);
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        Sum sum = {0};
+        add(&sum, at_or(op->bias, 0, n, 0));
+        for (int64_t tap = 0; tap < taps; tap++) {
+            Grid p = pixel_at(op->out.grid, m), t = pixel_at(op->kernel, tap);
+            Grid source = grid_of(op->range.first + p.frames + t.frames * op->dilation - op->before.frames,
+                                  p.height + t.height - op->before.height, p.width + t.width - op->before.width);
+            if (!pad(&source.frames, op->range.total, op->time_padding) ||
+                !pad(&source.height, op->x.grid.height, op->space_padding) ||
+                !pad(&source.width, op->x.grid.width, op->space_padding))
+                continue;
+            for (int64_t c = 0, row = row_at(op->x.grid, source); c < op->x.columns; c++)
+                add(&sum, at(op->x, row, c) * at(op->weight, n, c * taps + tap));
+        }
+        expect(trial, m, n, sum.value, sum.size);
+    }
+}
+
 static AttentionOp attention_of(Trial *trial, int64_t queries, int64_t keys) {
     AttentionOp op = {.key_heads = size(trial, 2, 1, 1)};
     op.heads = op.key_heads * between(trial, 1, 2);
@@ -117,6 +158,56 @@ Op draw_attention_causal(Trial *trial) {
     return (Op){OP_ATTENTION, .attention = op};
 }
 
+// One query's head and the keys that it sees, as rows and first columns of the op's first four tensors.
+enum { MAX_KEYS = 2048 };
+typedef struct {
+    int64_t row, column, key_column, head_size, count;
+    int64_t keys[MAX_KEYS], values[MAX_KEYS];
+    double bias[MAX_KEYS];
+} Query;
+
+static void expect_softmax(Trial *trial, const Query *query, double scale) {
+    Tensor q = trial->op.tensors[1], k = trial->op.tensors[2], v = trial->op.tensors[3];
+    double weights[MAX_KEYS], maximum = -INFINITY, total = 0, score_size = 0;
+    for (int64_t j = 0; j < query->count; j++) {
+        Sum score = {0};
+        for (int64_t i = 0; i < query->head_size; i++)
+            add(&score, scale * at(q, query->row, query->column + i) * at(k, query->keys[j], query->key_column + i));
+        weights[j] = score.value + query->bias[j];
+        maximum = fmax(maximum, weights[j]);
+        score_size = fmax(score_size, score.size);
+    }
+    for (int64_t j = 0; j < query->count; j++)
+        total += weights[j] = exp(weights[j] - maximum);
+    for (int64_t i = 0; i < query->head_size; i++) {
+        Sum sum = {0};
+        for (int64_t j = 0; j < query->count; j++)
+            add(&sum, weights[j] / total * at(v, query->values[j], query->key_column + i));
+        // An error in a score is a relative error in its weight, and the weights are summed as well as the values.
+        double error = F32_ERROR * (4 + score_size) + (trial->rounds_weights ? BF16_ERROR : 0);
+        expect_within(trial, query->row, query->column + i, sum.value, sum.size * error);
+    }
+}
+
+void define_attention(Trial *trial, const AttentionOp *op) {
+    AttentionShape shape = attention_shape(op);
+    Query query = {.head_size = shape.head_size};
+    for (int64_t head = 0; head < op->heads; head++)
+        for (int64_t i = 0; i < shape.queries; i++) {
+            int64_t key_head = head * op->key_heads / op->heads;
+            query.row = op->heads_first ? head * shape.queries + i : i;
+            query.column = op->heads_first ? 0 : head * shape.head_size;
+            query.key_column = op->heads_first ? 0 : key_head * shape.head_size;
+            query.count = 0;
+            int64_t first = op->causal_window ? larger(i - op->causal_window + 1, 0) : 0;
+            for (int64_t j = first; j < (op->causal_window ? i + 1 : shape.keys); j++) {
+                query.keys[query.count] = query.values[query.count] = op->heads_first ? key_head * shape.keys + j : j;
+                query.bias[query.count++] = at_or(op->mask, op->mask.rows > 1 ? i : 0, j, 0);
+            }
+            expect_softmax(trial, &query, op->scale);
+        }
+}
+
 static Op neighbourhood_of(Trial *trial, Grid grid, Grid window) {
     NeighbourhoodOp op = {.heads = size(trial, 2, 2, 2), .window = window};
     op.key_margin = coin(trial) ? 0 : between(trial, 1, 3);
@@ -147,4 +238,30 @@ Op draw_neighbourhood_narrow(Trial *trial) {
 Op draw_neighbourhood_long(Trial *trial) {
     Grid grid = grid_size(trial, grid_of(14, 3, 5), grid_of(33, 3, 5), grid_of(40, 5, 6));
     return neighbourhood_of(trial, grid, grid_size(trial, grid_of(11, 3, 3), grid_of(7, 3, 3), grid_of(11, 3, 3)));
+}
+
+void define_neighbourhood(Trial *trial, const NeighbourhoodOp *op) {
+    Grid clip = grid_of(op->range.total, op->k.grid.height, op->k.grid.width);
+    Query query = {.head_size = op->q.columns / op->heads};
+    for (query.row = 0; query.row < op->q.rows; query.row++) {
+        Grid centre = moved(pixel_at(op->q.grid, query.row), grid_of(op->range.first, 0, op->key_margin));
+        Grid first, size;
+        for (int axis = 0; axis < AXES; axis++) {
+            int64_t low = centre.axis[axis] - op->window.axis[axis] / 2, end = low + op->window.axis[axis];
+            int64_t slide = low < 0 ? -low : end > clip.axis[axis] ? clip.axis[axis] - end : 0;
+            first.axis[axis] = larger(low + slide, 0);
+            size.axis[axis] = smaller(end + slide, clip.axis[axis]) - first.axis[axis];
+        }
+        for (query.count = 0; query.count < grid_volume(size); query.count++) {
+            Grid key = moved(first, pixel_at(size, query.count));
+            query.keys[query.count] = row_at(op->k.grid, key);
+            if (op->v.grid.width < clip.width)
+                key.width = clamped(key.width - op->key_margin, 0, op->v.grid.width - 1);
+            query.values[query.count] = row_at(op->v.grid, key);
+        }
+        for (query.column = 0; query.column < op->q.columns; query.column += query.head_size) {
+            query.key_column = query.column;
+            expect_softmax(trial, &query, op->scale);
+        }
+    }
 }

@@ -1,5 +1,4 @@
-// The cases of sparse attention's three ops, and their definitions in float64. As in definitions.c, nothing here
-// shares geometry with a kernel.
+// The cases of sparse attention's three ops, and their definitions in float64.
 #include <math.h>
 #include <stdlib.h>
 

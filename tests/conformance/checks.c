@@ -1,4 +1,5 @@
-#include "tests/conformance/checks.h"
+// What is asked of a device in each trial: that the op is as defined, and keeps the promises that the chapters rely on.
+#include "tests/conformance/conformance.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -7,9 +8,6 @@
 
 #include "devices/port/port.h"
 #include "runtime/text.h"
-#include "tests/conformance/cases.h"
-#include "tests/conformance/far_apart.h"
-#include "tests/conformance/pieces.h"
 
 enum { LAYOUTS_IN_TURN = DENSE_F32 + 1 };
 
@@ -251,6 +249,73 @@ static bool bears_large_scores(Exam *exam) {
     return true;
 }
 
+// Multiplies an operand by 2^exponent in a copy of the image, which is exact. Gaps and blanks are NaNs, and stay so.
+static void rescale(const Trial *trial, char *copy, int operand, int exponent) {
+    Tensor tensor = in_copy(trial, trial->op.tensors[operand], copy);
+    if (!present(tensor) || exponent == 0)
+        return;
+    Interval reach = op_reach(&trial->op, operand);
+    for (int64_t i = reach.first; i < reach.first + reach.count; i++)
+        if (!isnan(element(tensor, 0, i)))
+            set_element(tensor, 0, i, ldexpf(element(tensor, 0, i), exponent));
+}
+
+static float *epsilon_of(Op *op) {
+    switch (op->kind) {
+    case OP_NORM: return &op->norm.epsilon;
+    case OP_GROUP_NORM: return &op->group_norm.epsilon;
+    case OP_ADD_NORM: return &op->add_norm.epsilon;
+    case OP_NORM_ROPE: return &op->norm_rope.epsilon;
+    default: return NULL;
+    }
+}
+
+// Runs the op on operands that are scaled by powers of 2^exponent, scales them all back, and judges that as usual.
+static void check_scaled(Exam *exam, OpSymmetries symmetries, int exponent) {
+    Trial scaled = exam->trial;
+    const Tensor *tensors = scaled.op.tensors;
+    char *copy = copy_of(&scaled, scaled.image);
+    if (!copy)
+        return;
+    bool in_place = false;
+    for (int i = 1; i < op_tensor_count(scaled.op.kind); i++) {
+        rescale(&scaled, copy, i, symmetries.powers[i] * exponent);
+        in_place |= tensors[i].data == tensors[0].data;
+    }
+    if (!in_place) // a blend reads `out` too
+        rescale(&scaled, copy, 0, symmetries.powers[0] * exponent);
+    if (epsilon_of(&scaled.op))
+        *epsilon_of(&scaled.op) *= ldexpf(1, 2 * exponent);
+
+    if (run_in(exam, exam->bench->rig, &scaled, copy)) {
+        for (int i = 0; i < op_tensor_count(scaled.op.kind); i++)
+            if (i == 0 || tensors[i].data != tensors[0].data)
+                rescale(&scaled, copy, i, -symmetries.powers[i] * exponent);
+        Error wrong = {0};
+        scaled = exam->trial;
+        scaled.error = &wrong;
+        check_defined(&scaled, copy);
+        if (failed(&wrong))
+            fail(exam->trial.error, "with `%s` times 2^%d, which f16 cannot hold, and the result scaled back, %s",
+                 operand_name(scaled.op.kind, 1), exponent, wrong.message);
+    }
+    free(copy);
+}
+
+// The cases draw values near 1, where f16 holds nearly every bf16 exactly. But bf16 has the range of f32, while f16
+// overflows at 2^16 and rounds what is below 2^-25 to zero.
+static bool has_the_range_of_bf16(Exam *exam) {
+    const Op *op = &exam->trial.op;
+    OpSymmetries symmetries = OP_SYMMETRIES[op->kind];
+    if (symmetries.powers[1] == 0 || !is_early(exam))
+        return false;
+    if (op->kind == OP_COMBINE) // whose table row is that of a sum
+        symmetries.powers[0] += (op->combine.function == COMBINE_MULTIPLY) - (op->combine.function == COMBINE_DIVIDE);
+    check_scaled(exam, symmetries, 26);
+    check_scaled(exam, symmetries, -26);
+    return true;
+}
+
 // Chapters rely on this when they drop a mask that blocks nothing.
 static bool ignores_a_mask_of_zeros(Exam *exam) {
     Trial *trial = &exam->trial, plain = *trial;
@@ -302,6 +367,7 @@ static const struct {
     {"state", leaves_a_state},
     {"far rows", reaches_far},
     {"large scores", bears_large_scores},
+    {"range", has_the_range_of_bf16},
     {"mask of zeros", ignores_a_mask_of_zeros},
     {"NaN", lets_a_nan_through},
 };

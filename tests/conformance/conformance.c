@@ -7,10 +7,7 @@
 #include "setup/devices.h"
 #include "setup/job.h"
 #include "setup/report.h"
-#include "tests/conformance/cases.h"
-#include "tests/conformance/far_apart.h"
-#include "tests/conformance/results.h"
-#include "tests/conformance/transfers.h"
+#include "tests/conformance/conformance.h"
 
 enum { DEFAULT_TRIALS = 4 * LARGE_EVERY }; // so that each layout has a large one
 
@@ -64,6 +61,55 @@ static bool has_room_far_apart(Conformance *test, Device *device) {
 
 static Rig rig_on(Device *device, Error *error) {
     return (Rig){device, failed(error) ? NULL : device->reserve(device, IMAGE_BYTES, error)};
+}
+
+// ---- Transfers
+// A port with its own memory is judged by what comes back from it, so its `upload` and `download` are tried first.
+
+#define FAULT "the port %s cannot be tested, since "
+
+// A transfer that does not wait is a race, which takes a few rounds to lose. It reaches its last byte last.
+enum { ROUNDS = 8, BYTES = 4 << 20 };
+
+static bool is_filled_with(const char *bytes, char value) {
+    return bytes[BYTES - 1] == value && memcmp(bytes, bytes + 1, BYTES - 1) == 0;
+}
+
+static void check_timing(Rig rig, char *sent, char *got, char value, Error *error) {
+    Device *device = rig.device;
+    memset(sent, value, BYTES);
+    device->upload(device, rig.memory, sent, BYTES, error);
+    sent[BYTES - 1] = (char)BLANK;
+    device->download(device, got, rig.memory, BYTES, error);
+    if (is_filled_with(got, value))
+        return;
+    device->wait(device, error);
+    fail(error, FAULT "%s", port_name(device),
+         is_filled_with(got, value) ? "`download` returned before its bytes had come. Make it wait for them"
+                                    : "bytes that were uploaded did not come back. `upload` must be done with the "
+                                      "host's bytes when it returns, and `download` must wait for the queue");
+}
+
+// The reference's operands may start and end at any byte.
+static void check_odd_bytes(Rig rig, char *got, Error *error) {
+    Device *device = rig.device;
+    memset(got, '.', 12);
+    device->upload(device, rig.memory, "0123456789ab", 12, error);
+    device->upload(device, (void *)((uintptr_t)rig.memory + 5), "odd", 3, error);
+    device->download(device, got + 1, (void *)((uintptr_t)rig.memory + 1), 9, error);
+    if (memcmp(got, ".1234odd89..", 12) != 0)
+        fail(error,
+             FAULT "3 bytes that were uploaded to offset 5, or 9 that were downloaded from offset 1, went astray. "
+                   "A transfer may have any offset and length",
+             port_name(device));
+}
+
+// `host` has IMAGE_BYTES, and must outlive the device, which may wrongly go on using them.
+static void check_transfers(Rig rig, char *host, Error *error) {
+    for (int round = 1; round <= ROUNDS && !failed(error); round++)
+        check_timing(rig, host, host + BYTES, (char)round, error);
+    if (!failed(error))
+        check_odd_bytes(rig, host, error);
 }
 
 // ---- Running

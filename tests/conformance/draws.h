@@ -1,7 +1,29 @@
-// How the op cases draw their sizes and operands.
+// What the files of op cases share. A case draws its sizes, types, layouts and options from the trial's seed. It never
+// draws twice within one initialiser or one call's arguments, whose order C leaves to the compiler.
+//
+// A definition is the op as ops.h words it, in float64 and with the C library's functions. Apart from Philox, which has
+// known answers of its own, it shares no arithmetic or geometry with a kernel.
 #pragma once
 
+#include <math.h>
+
 #include "tests/conformance/cases.h"
+
+#define DECLARE_DEFINITION(KIND, name, Arguments, tensors) void define_##name(Trial *trial, const Arguments *op);
+OP_LIST(DECLARE_DEFINITION)
+
+// The cases that cases.c takes from the files beside it.
+typedef Op Draw(Trial *trial);
+Draw draw_linear_few_rows, draw_linear_wide, draw_linear_many_rows;
+Draw draw_convolution_video, draw_convolution_deep, draw_convolution_sound;
+Draw draw_attention_plain, draw_attention_masked, draw_attention_causal;
+Draw draw_neighbourhood_wide, draw_neighbourhood_narrow, draw_neighbourhood_long;
+Draw draw_add_norm, draw_norm_rope, draw_swiglu, draw_gated_linear, draw_blend_patches, draw_take_frame;
+Draw draw_rotate_quantize, draw_int8_linear, draw_int8_linear_deep;
+Draw draw_head_means, draw_quantize_tiles, draw_int8_attention, draw_fp4_attention;
+Draw draw_block_means, draw_choose_blocks, draw_sparse_attention;
+
+// ---- For cases
 
 // From 1 to `most`; in a large trial, from `low` to `high`.
 static inline int64_t size(Trial *trial, int64_t most, int64_t low, int64_t high) {
@@ -51,4 +73,41 @@ static inline Tensor any_index(Trial *trial, int64_t rows, int64_t count) {
     for (int64_t m = 0; m < rows; m++)
         *(int32_t *)address_of(index, m, 0) = (int32_t)between(trial, 0, count - 1);
     return index;
+}
+
+// ---- For definitions
+
+// The error allowed to f32 arithmetic, as a share of the size of the terms that went into a result.
+#define F32_ERROR 1e-6
+#define BF16_ERROR 0x1p-8 // the most that one rounding changes a value by
+
+// What a norm may lose beyond that, as a share of its result. A plain loop over the squares rounds once for each, and
+// those of bf16 values round mostly one way. The square root halves the error.
+static inline double error_of_squares(const Trial *trial, int64_t count) {
+    return trial->by_any_method ? (double)count * 0x1p-25 : 0;
+}
+
+static inline double at(Tensor tensor, int64_t row, int64_t column) {
+    return element(tensor, row, column);
+}
+
+static inline double at_or(Tensor tensor, int64_t row, int64_t column, double otherwise) {
+    return present(tensor) ? at(tensor, row, column) : otherwise;
+}
+
+static inline void expect_within(Trial *trial, int64_t m, int64_t n, double want, double error) {
+    expect_in(trial, trial->op.tensors[0], m, n, want, error);
+}
+
+static inline void expect(Trial *trial, int64_t m, int64_t n, double want, double size_of_terms) {
+    expect_within(trial, m, n, want, F32_ERROR * size_of_terms);
+}
+
+typedef struct {
+    double value, size;
+} Sum;
+
+static inline void add(Sum *sum, double term) {
+    sum->value += term;
+    sum->size += fabs(term);
 }

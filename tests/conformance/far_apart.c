@@ -1,6 +1,7 @@
-#include "tests/conformance/far_apart.h"
-
+// A decoder's tensor at 1080p has more than 2^32 elements. To try such offsets quickly, a trial's few rows are dealt
+// out over as many elements.
 #include "devices/port/port.h"
+#include "tests/conformance/cases.h"
 
 // The operands share one span of memory, each with its own lane of every slot.
 enum { LANE_BYTES = 1 << 15, SLOT_BYTES = 8 * LANE_BYTES };

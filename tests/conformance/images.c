@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "runtime/op_facts.h"
 #include "runtime/text.h"
 #include "runtime/written.h"
 #include "tests/conformance/trial.h"
@@ -100,4 +99,20 @@ void check_same_bytes(const Trial *trial, char *got, char *want) {
              value_at(in_copy(trial, tensor, want), spot.row, spot.column));
     else
         fail(trial->error, "%s was written, and should have been left alone", name_of(trial, byte).text);
+}
+
+// The value, give or take the error, must round to what was stored. The element is then put back as it was before the
+// op, so that whatever still differs at the end was written by mistake.
+void expect_in(Trial *trial, Tensor before, int64_t m, int64_t n, double want, double error) {
+    Tensor out = in_copy(trial, before, trial->result);
+    void *address = address_of(out, m, n);
+    bool whole = out.dtype == U8 || out.dtype == I8 || out.dtype == I32;
+    double got = value_at(out, m, n);
+    double low = whole ? rint(want - error) : rounded(out.dtype, (float)(want - error));
+    double high = whole ? rint(want + error) : rounded(out.dtype, (float)(want + error));
+    if (!(got >= low && got <= high))
+        fail(trial->error, "%s is %.9g%s, and should be %.9g give or take %.2g",
+             name_of(trial, address_of(before, m, n)).text, got,
+             is_unwritten(out, m, n) ? ", as if it had not been written" : "", want, error);
+    memcpy(address, address_of(before, m, n), (size_t)dtype_bytes(out.dtype));
 }

@@ -1,19 +1,5 @@
-#include "tests/conformance/pieces.h"
-
-// How many of an op's first operands have a row, or a frame, for each of out's. 0 if it cannot be cut so.
-static const int CUT_OPERANDS[OP_KINDS] = {[OP_LINEAR] = 2,        [OP_ROTATE_QUANTIZE] = 3,
-                                           [OP_INT8_LINEAR] = 3,   [OP_CONVOLUTION] = 1,
-                                           [OP_NEIGHBOURHOOD] = 2, [OP_NORM] = 2,
-                                           [OP_MAP] = 2,           [OP_COMBINE] = 3,
-                                           [OP_MULTIPLY_ADD] = 2,  [OP_SINUSOIDS] = 2,
-                                           [OP_ROPE] = 3,          [OP_VOLUME_ROPE] = 2,
-                                           [OP_GATHER] = 1,        [OP_WIDEN_FP8] = 2,
-                                           [OP_FILL] = 1,          [OP_NOISE] = 1,
-                                           [OP_LERP] = 4,          [OP_PREDICT] = 4,
-                                           [OP_EULER] = 4,         [OP_WEIGHTED_SUM] = 5,
-                                           [OP_SNAKE] = 2,         [OP_ADD_NORM] = 4,
-                                           [OP_NORM_ROPE] = 2,     [OP_SWIGLU] = 3,
-                                           [OP_GATED_LINEAR] = 2};
+// Cutting an op into pieces that, run in turn, must give the bytes of the whole. Chapters 4 and 9 rely on it.
+#include "tests/conformance/cases.h"
 
 // For an op that is cut between frames, where it says which frame is its first. Otherwise NULL.
 static int64_t *first_frame_of(Op *op) {
@@ -49,7 +35,7 @@ static void cut_later_operands(Op *op, Interval part) {
 
 static Op piece_of(Op op, Interval part) {
     int64_t *first_frame = first_frame_of(&op);
-    for (Tensor *operand = op.tensors; operand < op.tensors + CUT_OPERANDS[op.kind]; operand++)
+    for (Tensor *operand = op.tensors; operand < op.tensors + OP_SYMMETRIES[op.kind].cut_operands; operand++)
         if (first_frame)
             *operand = frames_of(*operand, part.first, part.count);
         else
@@ -95,7 +81,7 @@ int cut_into_pieces(Trial *trial, Op pieces[MAX_PIECES]) {
     if (op.kind == OP_ATTENTION)
         return cut_attention(trial, pieces);
     int64_t length = first_frame_of(&op) ? op.tensors[0].grid.frames : op.tensors[0].rows;
-    if (CUT_OPERANDS[op.kind] == 0 || length == 1 || (op.kind == OP_LINEAR && !op.linear.pinned))
+    if (OP_SYMMETRIES[op.kind].cut_operands == 0 || length == 1 || (op.kind == OP_LINEAR && !op.linear.pinned))
         return 0;
     int64_t cut = between(trial, 1, length - 1);
     pieces[0] = piece_of(op, (Interval){0, cut});

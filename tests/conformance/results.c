@@ -1,4 +1,4 @@
-#include "tests/conformance/results.h"
+#include "tests/conformance/conformance.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -101,3 +101,6 @@ void check_same_bytes(const Trial *trial, char *got, char *want);
 
 // Fails if the copy differs from the trial's image.
 void check_untouched(const Trial *trial, const char *copy);
+
+// For a definition: what one element of a tensor that the op writes must be.
+void expect_in(Trial *trial, Tensor before, int64_t m, int64_t n, double want, double error);
