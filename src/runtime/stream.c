@@ -251,7 +251,7 @@ void launch(Stream *stream, Op op) {
     if (!op_is_well_formed(&op)) {
         refuse(stream->error,
                "the model's parts do not fit together: the op %s got tensors of sizes that disagree. "
-               "Use unedited files from one release. If the call is yours, src/runtime/op_shapes.c has the rules",
+               "Use unedited files from one release. If the call is yours, src/runtime/op_facts.c has the rules",
                op_name(op.kind));
         return;
     }
