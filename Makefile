@@ -43,8 +43,7 @@ LIBS := -fopenmp $(call pkg_config,--libs $(PACKAGES)) -lm -ldl -lrt
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 # The library makes clips, and has the instruments that ltx2.h offers too.
 CLIP_SOURCES := $(wildcard src/*.c src/*/*.c src/*/*/*.c kernels/*/*.c chapters/*.c chapters/*/*.c)
-INSTRUMENT_SOURCES := $(filter-out %/lesson_tables.c,\
-	$(wildcard bench/instruments/*.c bench/compare/*.c bench/ladder/*.c tests/conformance/*.c))
+INSTRUMENT_SOURCES := $(wildcard bench/instruments/*.c bench/shared/*.c bench/compare/*.c bench/ladder/*.c tests/conformance/*.c)
 COMMAND_LINE := $(call objects,$(wildcard src/cli/*.c))
 POCKET_FOLDER := $(BUILD)/pocket-folder.o
 LIBRARY := $(POCKET_FOLDER) $(filter-out $(COMMAND_LINE),\

@@ -1,63 +1,57 @@
-# make bench [THREADS=n] [KERNELS=flavour] [ONLY=op] times the CPU kernels: see docs/kernels.md.
-# make bench DEVICE=cuda [ONLY=op] times every rung on the card: see docs/status.md.
+# The programs that measure. make bench [DEVICE=cuda|PORT.so] [THREADS=n] [KERNELS=flavour] [ONLY=op] times each op alone:
+# see docs/kernels.md, docs/status.md and docs/porting.md. For make peers, see docs/speed.md.
 
-BENCH := $(call objects,$(filter-out %/rungs.c,$(wildcard bench/kernels/*.c)))
-
-.PHONY: bench run-bench
-bench: ## time the kernels against this CPU's peak or, with DEVICE=cuda, the card's
+.PHONY: bench run-bench bench-seams bench-decode peers peers-programs roofline op-shares
+bench: ## time the kernels against this CPU's peak, or those of DEVICE=cuda or of a port
 	$(INSTALL_PACKAGES)
 	$(MAKE) run-bench
 
-ifeq ($(filter cuda emu,$(DEVICE)),)
 run-bench: $(BUILD)/ltx2-bench
-	$< $(or $(THREADS),1) $(or $(KERNELS),auto) $(ONLY)
-else
-run-bench: $(BUILD)/ltx2-rungs
-	$< $(DEVICE) $(if $(filter emu,$(DEVICE)),small,full) $(ONLY)
-endif
+	$< $(call from_variable,DEVICE,--device) $(call from_variable,THREADS,--threads) $(call from_variable,KERNELS,--kernels) $(ONLY)
 
-$(BUILD)/ltx2-bench: $(BENCH) $(foreach name,$(FLAVOURS),$(BUILD)/bench/kernels/peak.$(name).o) $(LIBRARY)
-	echo "link     $@"
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+bench-seams: $(BUILD)/ltx2-bench ## time what chapters 5 and 7 change, alone and at the released widths
+	$< seams
 
-$(BUILD)/ltx2-rungs: $(BUILD)/bench/kernels/rungs.o $(BUILD)/bench/kernels/cases.o $(LIBRARY)
-	echo "link     $@"
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+bench-decode: $(BUILD)/ltx2-bench ## time chapter 8's tiles against chapter 9's whole frames
+	$< decode
 
-.PHONY: bench-seams
-bench-seams: $(BUILD)/ltx2-seams ## time what chapters 5 and 7 change, alone and at the released widths
-	$<
-
-$(BUILD)/ltx2-seams: $(BUILD)/bench/seams.o $(LIBRARY)
-	echo "link     $@"
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
-
-.PHONY: bench-decode
-bench-decode: $(BUILD)/ltx2-decode ## time chapter 8's tiles against chapter 9's whole frames
-	$<
-
-$(BUILD)/ltx2-decode: $(BUILD)/bench/decode.o $(LIBRARY)
-	echo "link     $@"
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
-
-# ---- make peers [PYTHON=path] [PEERS='more flags'] times us beside the official code: see docs/speed.md.
-
-.PHONY: peers peers-programs
 peers-programs: $(BUILD)/ltx2 $(BUILD)/ltx2-timed $(BUILD)/ltx2-bench $(BUILD)/write-synthetic
-
 peers: peers-programs ## time this program beside the official package and OpenBLAS
 	$(or $(PYTHON),python3) bench/peers/run.py --build $(BUILD) $(PEERS)
 
-$(BUILD)/run-tests: | $(BUILD)/ltx2-timed
-$(BUILD)/ltx2-timed: $(BUILD)/bench/peers/timed.o $(LIBRARY)
-	echo "link     $@"
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
-
-.PHONY: roofline
 roofline: $(BUILD)/ltx2-roofline ## model the least time of each chapter on an H100 and an RTX PRO 6000
 	$<
 
-run-tests: $(BUILD)/ltx2-roofline
-$(BUILD)/ltx2-roofline: $(BUILD)/bench/roofline.o $(BUILD)/bench/floor.o $(BUILD)/bench/reproduce/jobs.o $(LIBRARY)
+op-shares: $(BUILD)/ltx2-roofline ## count each op's share of the released model's work
+	$< ops
+
+# A flag with the value of a variable, if that is set. The shell reads the value from its environment, so that a file may
+# have any name. Not every shell has expanded the ~ in MODEL=~/models.
+below_home = "$$HOME$${$(1)\#?}"
+from_variable = $(if $(value $(1)),$(2) $(if $(filter ~/%,$(firstword $(value $(1)))),$(below_home),"$$$(1)"))
+
+# ---- Linking
+
+REPRODUCE_PARTS := $(call objects,$(filter-out bench/reproduce/main.c,$(wildcard bench/reproduce/*.c)) bench/floor.c)
+EXPERIMENTS = $(BUILD)/softmax-merge $(BUILD)/int8-error $(BUILD)/attention-error
+BENCH_PROGRAMS = $(EXPERIMENTS) $(BUILD)/lesson-tables $(addprefix $(BUILD)/ltx2-,bench timed roofline reproduce)
+tools: $(EXPERIMENTS)
+
+$(BUILD)/softmax-merge: $(BUILD)/bench/lessons/softmax_merge.o
+$(BUILD)/int8-error: $(BUILD)/bench/lessons/int8_error.o
+$(BUILD)/attention-error: $(BUILD)/bench/lessons/attention_error.o
+$(BUILD)/lesson-tables: $(BUILD)/bench/lessons/lesson_tables.o
+$(BUILD)/ltx2-bench: $(call objects,$(wildcard bench/kernels/*.c)) $(FLAVOURS:%=$(BUILD)/bench/kernels/peak.%.o)
+$(BUILD)/ltx2-timed: $(BUILD)/bench/peers/timed.o
+$(BUILD)/ltx2-roofline: $(call objects,bench/roofline.c bench/floor.c bench/reproduce/jobs.c)
+$(BUILD)/ltx2-reproduce: $(call objects,bench/reproduce/main.c src/cli/monitor.c) $(REPRODUCE_PARTS)
+$(BENCH_PROGRAMS): $(LIBRARY) $(BUILD)/members
 	echo "link     $@"
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LIBS)
+
+# The assembler embeds the comparison page's sources, so the compiler does not list them as dependencies.
+$(BUILD)/bench/compare/page.o: $(addprefix bench/compare/page.,html css js)
+
+# The tests run the programs, and also give reproduce's parts timings that no machine here could make.
+TESTS += $(REPRODUCE_PARTS)
+$(BUILD)/run-tests: $(REPRODUCE_PARTS) | $(BENCH_PROGRAMS)

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "bench/compare/decibels.h"
-#include "bench/compare/metrics.h"
 #include "media.h"
 #include "runtime/numbers.h"
 #include "weights/config.h"
@@ -159,7 +157,7 @@ START_TEST(the_worst_frame_the_seam_and_the_sound_have_known_answers) {
     ck_assert_double_eq_tol(number_at(findings, "a.jump_psnr"), 20 * log10(4), 1e-4);
     ck_assert_double_eq_tol(number_at(findings, "a.step_psnr"), 20 * log10(8), 1e-4);
     ck_assert_double_eq_tol(number_at(findings, "b.jump_psnr"), -20 * log10(7.0 / 32), 1e-4);
-    assert_words(table, "    2    36.1 dB|PSNR         22.7 dB|Worst frame  1, at 18.1 dB|seam  30.1 dB|SNR  20.0 dB");
+    assert_words(table, "    2  36.1 dB|PSNR         22.7 dB|Worst frame  1, at 18.1 dB|seam  30.1 dB|SNR  20.0 dB");
     free(table);
 }
 END_TEST

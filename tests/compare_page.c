@@ -2,7 +2,7 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-#include "bench/compare/page.h"
+#include "bench/compare/pictures.h"
 #include "compare.h"
 #include "weights/config.h"
 
@@ -112,7 +112,7 @@ START_TEST(a_long_clip_is_shrunk_and_compressed_to_its_budget) {
         mean += views.of[DIFFERENCE].rgb[i] / (255.0 * 101 * 140 * 3);
     ck_assert_double_eq_tol(mean, 0.25 * 2 / 3, 0.005);
 
-    Footage run = {.size = size};
+    ClipReader run = {.size = size};
     cJSON *media = new_page_media(&(Pair){.runs = {&run, &run}}, &views, &error);
     add_page_frame(media, &views, size, &error);
     add_page_still(media, &views, &error);

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "bench/ladder/statistics.h"
+#include "bench/shared/timing.h"
 #include "media.h"
 #include "runtime/numbers.h"
 #include "weights/config.h"

@@ -1,8 +1,8 @@
 // What the tests of the ladder, its energy and its trace share.
 #pragma once
 
-#include "bench/ladder/figures.h"
 #include "bench/ladder/ladder.h"
+#include "bench/ladder/report.h"
 #include "program.h"
 
 // The tiny job, made quicker still.

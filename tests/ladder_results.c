@@ -1,7 +1,7 @@
 // What is made of a ladder's times: the statistics, the three formats, and the lessons' tables.
 #include <stdlib.h>
 
-#include "bench/ladder/statistics.h"
+#include "bench/shared/timing.h"
 #include "ladder.h"
 #include "media.h"
 #include "runtime/numbers.h"

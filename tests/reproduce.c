@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "bench/reproduce/files.h"
-#include "bench/reproduce/weights.h"
+#include "bench/reproduce/claims.h"
 #include "hollow.h"
 #include "ladder.h"
 #include "weights/config.h"

@@ -50,14 +50,14 @@ say "ltx2.c $(git describe --always --dirty 2>/dev/null) on $device, $(date -u +
 say "$(cc --version | head -n 1); $(nvcc --version 2>/dev/null | grep release || echo 'no nvcc on the PATH')"
 if [ "$device" = emu ]; then
     say "This is a rehearsal on the emulator. None of its times is a speed."
-    folder=$build options='' sizes=small trials=1 suites='@(emu_ptx|emulator)'
+    folder=$build options='' trials=1 suites='@(emu_ptx|emulator)'
     clip="--model synthetic:tiny --width 64 --height 64 --num-frames 9"
     ladder="--model synthetic:tiny --decoder conv --width 64 --height 64 --num-frames 9 --chapters 7-8"
 else
     say "Card, capability, MiB, watts, driver: $(ask_card name,compute_cap,memory.total,power.limit,driver_version)"
     arch=$(ask_card compute_cap | tr -dc 0-9) memory=$(ask_card memory.total | tr -dc 0-9)
     archs=${arch:+native}
-    folder=$build/gpu-check options="FFMPEG=0 CUDA=1 CUDA_ARCHS=${archs:-80}" sizes=full trials=64 suites='@(cuda_*|chapter_seams|sparse_seam)'
+    folder=$build/gpu-check options="FFMPEG=0 CUDA=1 CUDA_ARCHS=${archs:-80}" trials=64 suites='@(cuda_*|chapter_seams|sparse_seam)'
     clip="--model synthetic:22b --width 768 --height 512 --num-frames 49"
     ladder="--model synthetic:narrow --width 384 --height 192 --num-frames 25 --chapters 1- --rounds 3"
     if [ "${memory:-0}" -lt 46000 ]; then
@@ -69,13 +69,13 @@ fi
 export OMP_WAIT_POLICY=passive
 
 # shellcheck disable=SC2086 # the lists of words are meant to split
-step "build" 300 "${MAKE:-make}" --keep-going BUILD="$folder" $options quick "$folder/run-tests" "$folder/ltx2-rungs"
+step "build" 300 "${MAKE:-make}" --keep-going BUILD="$folder" $options quick "$folder/run-tests" "$folder/ltx2-bench"
 step "the tests: $suites" 240 env CK_RUN_SUITE="$suites" "$folder/run-tests"
 step "conformance, op by op" 60 "$folder/ltx2" conformance --device "$device" --trials $trials
 # shellcheck disable=SC2086
 step "the ladder: $ladder" 90 "$folder/ltx2" ladder --device "$device" $ladder --prompt "A fox." \
     --image tests/parity/picture.png 8 0.7 0 --guide-attention 0.7
-step "every rung's time" 90 "$folder/ltx2-rungs" "$device" $sizes
+step "every rung's time" 90 "$folder/ltx2-bench" --device "$device"
 # shellcheck disable=SC2086
 step "a clip: $clip" 120 "$folder/ltx2" generate --device "$device" $clip --prompt "A red fox trots across a lake." \
     --report "$folder/gpu-check.json"
@@ -90,7 +90,7 @@ fi
 for tool in memcheck racecheck synccheck; do
     if [ "$device" = cuda ] && command -v compute-sanitizer >/dev/null; then
         step "compute-sanitizer's $tool" 40 compute-sanitizer --tool $tool --error-exitcode 1 --print-limit 10 \
-            "$folder/ltx2-rungs" cuda small
+            "$folder/ltx2-bench" --device cuda --small
     else
         record skipped "compute-sanitizer's $tool, which needs that program and a GPU"
     fi

@@ -1,18 +1,9 @@
-# Small programs beside ltx2. The tests run them too.
-#     write-synthetic    writes a synthetic model as files: see docs/parity.md
-#     softmax-merge      chapter 4's experiment
-#     int8-error         chapter 10's
-#     attention-error    that of chapters 11 and 12
+# write-synthetic writes a synthetic model as files: see docs/parity.md.
 
-TOOLS = $(BUILD)/write-synthetic $(BUILD)/softmax-merge $(BUILD)/int8-error $(BUILD)/attention-error
 .PHONY: tools
-tools: $(TOOLS) ## build build/write-synthetic and the lessons' experiments
-run-tests: $(TOOLS)
+tools: $(BUILD)/write-synthetic ## build build/write-synthetic and the lessons' experiments
+run-tests: tools
 
-$(BUILD)/write-synthetic: $(BUILD)/tools/write_synthetic.o
-$(BUILD)/softmax-merge: $(BUILD)/tools/softmax_merge.o
-$(BUILD)/int8-error: $(BUILD)/tools/int8_error.o
-$(BUILD)/attention-error: $(BUILD)/tools/attention_error.o
-$(TOOLS): $(LIBRARY) $(BUILD)/members
+$(BUILD)/write-synthetic: $(BUILD)/tools/write_synthetic.o $(LIBRARY) $(BUILD)/members
 	echo "link     $@"
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LIBS)

@@ -2,12 +2,9 @@
 #include <stdlib.h>
 
 #include "bench/compare/comparison.h"
-#include "bench/compare/findings.h"
-#include "bench/compare/parting.h"
-#include "bench/compare/table.h"
+#include "bench/compare/divergence.h"
 #include "media/frames_folder.h"
 #include "runtime/numbers.h"
-#include "runtime/text.h"
 #include "setup/job.h"
 #include "setup/plan.h"
 #include "setup/report.h"
@@ -70,8 +67,9 @@ static void tell_of_frame(void *context, double fraction, Error *error) {
 
 static void write_results(const Ltx2Compare *options, const Comparison *comparison, Error *error) {
     tell(options, (Ltx2Progress){"report", 1, true}, error);
-    OutputFile files[3];
-    files[0] = write_findings(comparison, options->report, error);
+    OutputFile files[3] = {0};
+    if (options->report && !failed(error))
+        files[0] = write_json(cJSON_Duplicate(comparison->findings, true), options->report, error);
     files[1] = write_side_by_side(comparison, options->side_by_side, error);
     files[2] = write_comparison_page(comparison, options->page, error);
     tell(options, (Ltx2Progress){"report", 1, true}, error); // the last chance to cancel
@@ -94,28 +92,28 @@ static Ltx2Distance public_distance(const Distance *distance) {
 
 Ltx2Status ltx2_compare(const Ltx2Compare *options, Ltx2Distance *distance, char **table, Ltx2Error *public_error) {
     Error error = {0};
-    Footage a, b;
-    Table text = {0};
+    ClipReader a, b;
+    MemoryFile text = {0};
     if (options->tolerance != 0)
         refuse(&error, "--tolerance is for two files of --dump-ops. Leave it out: clips get figures, and no verdict");
     check_options(options, &error);
-    footage_open(&a, options->a, options->wav_a, &error);
-    footage_open(&b, options->b, options->wav_b, &error);
+    clip_reader_open(&a, options->a, options->wav_a, &error);
+    clip_reader_open(&b, options->b, options->wav_b, &error);
     Progress progress = {options, .last_fraction = -1};
     Pair pair = {{&a, &b}, options->threads, options->frame_rate, tell_of_frame, &progress};
     Comparison comparison = compare_pair(&pair, options->side_by_side, options->page, &error);
-    if (table && table_begin(&text, &error))
-        print_findings(text.stream, comparison.findings);
-    table_check(&text, &error);
+    if (table && begin_text(&text, &error))
+        write_findings((Writer){text.stream, .error = &error}, comparison.findings);
+    check_text(&text, &error);
     write_results(options, &comparison, &error);
 
     if (table)
-        *table = table_end(&text, &error);
+        *table = end_text(&text, &error);
     if (distance)
         *distance = failed(&error) ? (Ltx2Distance){0} : public_distance(&comparison.distance);
     free_comparison(&comparison);
-    footage_close(&a);
-    footage_close(&b);
+    clip_reader_close(&a);
+    clip_reader_close(&b);
     return public_status(&error, public_error);
 }
 
@@ -136,43 +134,44 @@ static void check_op_options(const Ltx2Compare *options, Error *error) {
     check_options(options, error);
 }
 
-static void write_parting(const Ltx2Compare *options, const Parting *parting, Error *error) {
+static void save_divergence(const Ltx2Compare *options, const Divergence *divergence, Error *error) {
     tell(options, (Ltx2Progress){"report", 1, true}, error);
     if (!options->report || failed(error))
         return;
-    OutputFile file = write_json(parting_as_json(parting, error), options->report, error);
+    OutputFile file = write_json(divergence_as_json(divergence, error), options->report, error);
     output_end(&file, error);
 }
 
-static Ltx2Parting public_parting(const Parting *found) {
-    Ltx2Parting parting = {parting_verdict_name(found->verdict), found->pairs, found->op[A], found->op[B],
-                           .relative_error = found->difference.error};
+static Ltx2Parting public_divergence(const Divergence *found) {
+    Ltx2Parting divergence = {divergence_verdict_name(found->verdict), found->pairs, found->op[A], found->op[B],
+                              .relative_error = found->difference.error};
     if (found->op[A] != NO_OP) {
-        APPEND(parting.place, "%s", found->logs[A].ops[found->op[A]].place);
-        APPEND(parting.op, "%s", found->logs[A].ops[found->op[A]].op);
+        APPEND(divergence.place, "%s", found->logs[A].ops[found->op[A]].place);
+        APPEND(divergence.op, "%s", found->logs[A].ops[found->op[A]].op);
     }
-    return parting;
+    return divergence;
 }
 
-Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *parting, char **table, Ltx2Error *public_error) {
+Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *divergence, char **table,
+                            Ltx2Error *public_error) {
     Error error = {0};
     OpLog logs[RUNS];
-    Table text = {0};
+    MemoryFile text = {0};
     check_op_options(options, &error);
     for (int run = A; run < RUNS; run++) {
         tell(options, (Ltx2Progress){"compare", (double)run / RUNS, false}, &error);
         op_log_open(&logs[run], run == A ? options->a : options->b, &error);
     }
-    Parting found = find_parting(logs, options->tolerance, &error);
-    if (table && table_begin(&text, &error))
-        print_parting(text.stream, &found);
-    table_check(&text, &error);
-    write_parting(options, &found, &error);
+    Divergence found = find_divergence(logs, options->tolerance, &error);
+    if (table && begin_text(&text, &error))
+        write_divergence((Writer){text.stream, .error = &error}, &found);
+    check_text(&text, &error);
+    save_divergence(options, &found, &error);
 
     if (table)
-        *table = table_end(&text, &error);
-    if (parting)
-        *parting = failed(&error) ? (Ltx2Parting){.op_a = NO_OP, .op_b = NO_OP} : public_parting(&found);
+        *table = end_text(&text, &error);
+    if (divergence)
+        *divergence = failed(&error) ? (Ltx2Parting){.op_a = NO_OP, .op_b = NO_OP} : public_divergence(&found);
     for (int run = A; run < RUNS; run++)
         op_log_close(&logs[run]);
     return public_status(&error, public_error);

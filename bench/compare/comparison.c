@@ -3,9 +3,7 @@
 
 #include <stdlib.h>
 
-#include "bench/compare/findings.h"
-#include "bench/compare/page.h"
-#include "bench/compare/side_by_side.h"
+#include "bench/compare/pictures.h"
 #include "media/png_write.h"
 #include "runtime/json.h"
 
@@ -58,17 +56,6 @@ void free_comparison(Comparison *comparison) {
 }
 
 // ---- Files
-
-OutputFile write_findings(const Comparison *comparison, const char *path, Error *error) {
-    OutputFile output = {0};
-    FILE *file = path && output_begin(&output, path, error) ? output_open(&output, error) : NULL;
-    char *text = file ? json_print(comparison->findings, true, error) : NULL;
-    if (text)
-        fprintf(file, "%s\n", text);
-    cJSON_free(text);
-    output_close(&output, file, error);
-    return output;
-}
 
 OutputFile write_side_by_side(const Comparison *comparison, const char *path, Error *error) {
     OutputFile output = {0};

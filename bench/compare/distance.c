@@ -1,17 +1,23 @@
-#include "bench/compare/distance.h"
+#include "bench/compare/comparison.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <omp.h>
 #include <stdlib.h>
 
-#include "bench/compare/decibels.h"
-#include "bench/compare/metrics.h"
 #include "runtime/numbers.h"
 #include "setup/job.h"
 
-bool check_pair(const Pair *pair, Error *error) {
-    const Footage *a = pair->runs[A], *b = pair->runs[B];
+static double mean_square_error(const float *a, const float *b, int64_t count) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++)
+        sum += ((double)a[i] - b[i]) * ((double)a[i] - b[i]);
+    return sum / (double)count;
+}
+
+static bool check_pair(const Pair *pair, Error *error) {
+    const ClipReader *a = pair->runs[A], *b = pair->runs[B];
     Grid size = a->size;
     if (size.height != b->size.height || size.width != b->size.width)
         refuse(error,

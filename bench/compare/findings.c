@@ -1,11 +1,10 @@
 // The terminal's table and the page are both made from the JSON, so the three cannot disagree.
-#include "bench/compare/findings.h"
+#include "bench/compare/comparison.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 #include "runtime/json.h"
-#include "runtime/text.h"
 #include "weights/config.h"
 
 enum { DEFAULT_FRAME_RATE = 24 };
@@ -27,7 +26,7 @@ void add_distance(cJSON *json, const Distance *distance) {
     add_decibels(json, "audio_snr", distance->audio_snr);
     cJSON *psnr = json_add_array(json, "frame_psnr"), *ssim = json_add_array(json, "frame_ssim");
     for (const FrameDistance *frame = distance->frames; frame < distance->frames + distance->size.frames; frame++) {
-        json_add(psnr, NULL, decibels_as_json(psnr_of(frame->error)));
+        add_decibels(psnr, NULL, psnr_of(frame->error));
         json_add(ssim, NULL, ssim_as_json(frame->ssim));
     }
 }
@@ -35,30 +34,25 @@ void add_distance(cJSON *json, const Distance *distance) {
 // ---- The runs
 
 static void add_run(cJSON *json, const Pair *pair, const Distance *distance, int run, Error *error) {
-    const Footage *footage = pair->runs[run];
-    add_legibly(json, "name", footage->name, error);
-    json_add_string(json, "form", footage->form);
-    if (footage->prompt)
-        add_legibly(json, "prompt", footage->prompt, error);
+    const ClipReader *clip = pair->runs[run];
+    add_legibly(json, "name", clip->name, error);
+    json_add_string(json, "form", clip->form);
+    if (clip->prompt)
+        add_legibly(json, "prompt", clip->prompt, error);
     add_decibels(json, "jump_psnr", psnr_of(distance->jump[run]));
     add_decibels(json, "step_psnr", psnr_of(distance->usual_step[run]));
 }
 
-#define ADD_NOTE(notes, ...)                                                                                           \
-    do {                                                                                                               \
-        char note[256];                                                                                                \
-        snprintf(note, sizeof note, __VA_ARGS__);                                                                      \
-        json_add(notes, NULL, cJSON_CreateString(note));                                                               \
-    } while (0)
+#define ADD_NOTE(notes, ...) json_add_string(notes, NULL, phrase(__VA_ARGS__).text)
 
 static void add_notes(cJSON *notes, const Pair *pair, const Distance *distance) {
-    const Footage *a = pair->runs[A], *b = pair->runs[B];
+    const ClipReader *a = pair->runs[A], *b = pair->runs[B];
     for (int run = A; run < RUNS; run++) {
-        const Footage *footage = pair->runs[run];
-        if (footage->caveat)
-            ADD_NOTE(notes, "%s %s.", LETTERS[run], footage->caveat);
-        if (footage->sound.count == 0)
-            ADD_NOTE(notes, "%s has no sound to compare: %s.", LETTERS[run], footage->sound.why_absent);
+        const ClipReader *clip = pair->runs[run];
+        if (clip->caveat)
+            ADD_NOTE(notes, "%s %s.", LETTERS[run], clip->caveat);
+        if (clip->sound.count == 0)
+            ADD_NOTE(notes, "%s has no sound to compare: %s.", LETTERS[run], clip->sound.why_absent);
     }
     if (a->sound.count > 0 && b->sound.count > 0 && sample_rates_differ(pair))
         ADD_NOTE(notes, "The sound is not compared: A has %" PRId64 " samples at %d Hz, and B %" PRId64 " at %d Hz.",
@@ -101,43 +95,43 @@ cJSON *findings_of(const Pair *pair, const Distance *distance, Error *error) {
 
 // ---- In words
 
-static double number(const cJSON *json, const char *key) {
-    return cJSON_GetNumberValue(json_at(json, key));
-}
-
-static void print_frames(FILE *file, const cJSON *findings) {
+static void write_frames(Writer writer, const cJSON *findings) {
     const cJSON *psnr = json_at(findings, "frame_psnr")->child, *ssim = json_at(findings, "frame_ssim")->child;
-    fputs("Frame       PSNR      SSIM\n", file);
+    Table table = {writer, .columns = "r"};
+    add_cells(&table, "Frame\tPSNR\tSSIM\n");
     for (int frame = 0; psnr && ssim; frame++, psnr = psnr->next, ssim = ssim->next)
-        fprintf(file, "%5d  %9s  %8.6f\n", frame, decibel_text(psnr).text, ssim->valuedouble);
+        add_cells(&table, "%d\t%s\t%.6f\n", frame, decibels_at(psnr, "").text, ssim->valuedouble);
+    write_table(&table);
 }
 
-static void print_seam(FILE *file, const cJSON *findings) {
-    fprintf(file, "Loop's seam  %s, between A's jump from the last frame to the first and B's\n",
-            decibel_text(json_at(findings, "seam_psnr")).text);
+static void add_seam(Table *table, const cJSON *findings) {
+    add_cells(table, "Loop's seam\t%s, between A's jump from the last frame to the first and B's\n",
+              decibels_at(findings, "seam_psnr").text);
     for (int run = A; run < RUNS; run++)
-        fprintf(file, "  in %s       %s across it, and %s across an average step\n", LETTERS[run],
-                decibel_text(json_at(json_at(findings, KEYS[run]), "jump_psnr")).text,
-                decibel_text(json_at(json_at(findings, KEYS[run]), "step_psnr")).text);
+        add_cells(table, "  in %s\t%s across it, and %s across an average step\n", LETTERS[run],
+                  decibels_at(json_at(findings, KEYS[run]), "jump_psnr").text,
+                  decibels_at(json_at(findings, KEYS[run]), "step_psnr").text);
 }
 
 // The summary comes last, where a long table has not scrolled it away.
-void print_findings(FILE *file, const cJSON *findings) {
-    DecibelText sound = decibel_text(json_at(findings, "audio_snr"));
-    print_frames(file, findings);
-    fprintf(file, "\nA            %s\nB            %s\nSize         %.0fx%.0f, %.0f frame%s\n",
-            cJSON_GetStringValue(json_at(findings, "a.name")), cJSON_GetStringValue(json_at(findings, "b.name")),
-            number(findings, "width"), number(findings, "height"), number(findings, "num_frames"),
-            number(findings, "num_frames") == 1 ? "" : "s");
-    fprintf(file, "PSNR         %s\nSSIM         %.6f\n", decibel_text(json_at(findings, "psnr")).text,
-            number(findings, "ssim"));
-    if (number(findings, "psnr") < ENDLESS_DECIBELS)
-        fprintf(file, "Worst frame  %.0f, at %s\n", number(findings, "worst_frame"),
-                decibel_text(json_at(findings, "worst_psnr")).text);
-    if (number(findings, "num_frames") > 1)
-        print_seam(file, findings);
-    fprintf(file, "Sound's SNR  %s\n", sound.text[0] ? sound.text : "not compared");
+void write_findings(Writer writer, const cJSON *findings) {
+    write_frames(writer, findings);
+    fputc('\n', writer.file);
+    Table table = {writer, .columns = "l"};
+    double frames = number_at(findings, "num_frames");
+    add_cells(&table, "A\t%s\nB\t%s\nSize\t%.0fx%.0f, %.0f frame%s\n", string_at(findings, "a.name"),
+              string_at(findings, "b.name"), number_at(findings, "width"), number_at(findings, "height"), frames,
+              frames == 1 ? "" : "s");
+    add_cells(&table, "PSNR\t%s\nSSIM\t%.6f\n", decibels_at(findings, "psnr").text, number_at(findings, "ssim"));
+    if (number_at(findings, "psnr") < ENDLESS_DECIBELS)
+        add_cells(&table, "Worst frame\t%.0f, at %s\n", number_at(findings, "worst_frame"),
+                  decibels_at(findings, "worst_psnr").text);
+    if (frames > 1)
+        add_seam(&table, findings);
+    Phrase sound = decibels_at(findings, "audio_snr");
+    add_cells(&table, "Sound's SNR\t%s\n", sound.text[0] ? sound.text : "not compared");
+    write_table(&table);
     const cJSON *notes = json_at(findings, "notes");
     for (const cJSON *note = notes->child; note; note = note->next)
-        fprintf(file, "%s%s\n", note == notes->child ? "\n" : "", note->valuestring);
+        fprintf(writer.file, "%s%s\n", note == notes->child ? "\n" : "", note->valuestring);
 }

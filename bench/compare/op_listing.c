@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "bench/compare/op_log.h"
-#include "bench/compare/table.h"
 #include "bench/instruments/op_pattern.h"
+#include "bench/shared/writer.h"
 #include "setup/job.h"
 
 enum { DEFAULT_COLUMNS = 4, MAX_COLUMNS = 1 << 16 };
@@ -19,11 +19,13 @@ static int outline_length(const LoggedOp *op) {
     return (int)(end - op->place);
 }
 
-static void print_outline(FILE *file, const OpLog *log) {
+static void print_outline(FILE *file, const OpLog *log, Error *error) {
     print_log_heading(file, "Dump", log);
     if (log->failure)
         fprintf(file, "%-11s%s\n", "Failure", log->failure);
-    fputs("\n  first    ops  with values  place\n", file);
+    fputc('\n', file);
+    Table table = {{file, .error = error}, .columns = "rrrl"};
+    add_cells(&table, "first\tops\twith values\tplace\n");
     for (int64_t first = 0, end = 0; first < log->count; first = end) {
         const LoggedOp *op = &log->ops[first];
         int length = outline_length(op);
@@ -32,9 +34,10 @@ static void print_outline(FILE *file, const OpLog *log) {
                strncmp(log->ops[end].place, op->place, (size_t)length) == 0;
              end++)
             with_values += log->ops[end].wrote[0].values_at != 0;
-        fprintf(file, "%7" PRId64 "%7" PRId64 "%13" PRId64 "  %.*s\n", first, end - first, with_values, length,
-                op->place);
+        add_cells(&table, "%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%.*s\n", first, end - first, with_values, length,
+                  op->place);
     }
+    write_table(&table);
     fputs("\n--ops PATTERN lists the ops of a place, and --row N adds a row of their values.\n", file);
 }
 
@@ -100,11 +103,10 @@ static void print_op(Listing *listing, int64_t number) {
     fprintf(file, "%7" PRId64 "  %-18s", number, op->op);
     fputs(op->count == 0 ? "(only its state)\n" : "", file);
     for (const LoggedTensor *tensor = op->wrote; tensor < op->wrote + op->count; tensor++) {
-        char shape[64];
-        snprintf(shape, sizeof shape, "%" PRId64 "x%" PRId64, tensor->rows, tensor->columns);
         if (tensor > op->wrote)
             fprintf(file, "%11sand %-12s", "", tensor->name);
-        fprintf(file, "%10s %-4s", shape, DTYPE_NAMES[tensor->dtype]);
+        fprintf(file, "%10s %-4s", phrase("%" PRId64 "x%" PRId64, tensor->rows, tensor->columns).text,
+                DTYPE_NAMES[tensor->dtype]);
         if (listing->row >= 0)
             print_row(listing, tensor);
         else
@@ -119,11 +121,8 @@ static void print_op(Listing *listing, int64_t number) {
 
 static void print_titles(const Listing *listing) {
     fprintf(listing->file, "%7s  %-18s%10s %-4s", "op", "name", "shape", "type");
-    for (int column = 0; listing->row >= 0 && column < listing->columns; column++) {
-        char title[64];
-        snprintf(title, sizeof title, "[%" PRId64 ",%d]", listing->row, column);
-        print_blanks(listing, 1, title);
-    }
+    for (int column = 0; listing->row >= 0 && column < listing->columns; column++)
+        print_blanks(listing, 1, phrase("[%" PRId64 ",%d]", listing->row, column).text);
     if (listing->row < 0)
         fprintf(listing->file, " %10s %10s %10s", "min", "max", "mean");
     print_blanks(listing, 1, listing->row >= 0 ? "row's rms" : "rms");
@@ -172,18 +171,18 @@ static void check_options(const Ltx2OpListing *options, Error *error) {
 Ltx2Status ltx2_list_ops(const Ltx2OpListing *options, char **table, Ltx2Error *public_error) {
     Error error = {0};
     OpLog log;
-    Table text;
+    MemoryFile text;
     check_options(options, &error);
     op_log_open(&log, options->path, &error);
-    if (table_begin(&text, &error)) {
+    if (begin_text(&text, &error)) {
         Listing listing = {text.stream, &log, options->row.given ? (int64_t)options->row.value : -1,
                            options->columns ? options->columns : DEFAULT_COLUMNS, .error = &error};
         if (options->ops)
             print_ops(&listing, options->ops);
         else
-            print_outline(text.stream, &log);
+            print_outline(text.stream, &log, &error);
     }
-    *table = table_end(&text, &error);
+    *table = end_text(&text, &error);
     op_log_close(&log);
     return public_status(&error, public_error);
 }

@@ -1,6 +1,6 @@
 // The page carries a picture of each frame and not a video. The runs then cannot drift apart as they play, no codec
 // smooths their differences away, and it needs no FFmpeg. The price is size, so a large clip is shrunk to a budget.
-#include "bench/compare/page.h"
+#include "bench/compare/pictures.h"
 
 #include <math.h>
 #include <openssl/evp.h>
@@ -10,7 +10,6 @@
 #include "media/png_write.h"
 #include "runtime/json.h"
 #include "runtime/numbers.h"
-#include "runtime/text.h"
 #include "weights/config.h"
 
 // The assembler copies a file into the program, as a string.

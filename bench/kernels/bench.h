@@ -1,40 +1,52 @@
-// What the benchmark's files share.
+// What the files of ltx2-bench share.
 #pragma once
 
-#include "runtime/device.h"
+#include "bench/shared/program.h"
+#include "bench/shared/writer.h"
 
-// Operands are taken from one block of the device's memory, which each case starts afresh.
 typedef struct {
-    char *memory;
-    int64_t used;
-    bool on_card; // where the host cannot fill them
-    Op makers[4]; // to be launched first, for operands that cannot be just any numbers
-    int maker_count;
-} Operands;
-enum { OPERAND_BYTES = 1 << 29 };
+    const char *device, *kernels;
+    const char *only; // an op's name, or NULL
+    int threads;
+    bool small; // a card runs each rung once, on a small case: for the emulator and for compute-sanitizer
+} Choices;
+
+// ---- cases.c
 
 typedef struct BenchCase BenchCase;
 struct BenchCase {
     const char *name;
-    Op (*build)(Operands *operands, const BenchCase *sizes);
-    Grid grid;             // of the output's rows
-    int64_t width;         // of an input row
-    int64_t outputs, keys; // channels out, for a product; keys, for attention
+    Op (*build)(Stream *stream, const BenchCase *sizes); // with random operands
+    Grid grid;                                           // of the output's rows
+    int64_t width;                                       // of an input row
+    int64_t outputs, keys;                               // channels out, for a product; keys, for attention
     int64_t head_size;
     Grid window; // or kernel
 };
 
-extern const BenchCase BENCH_CASES[];
-extern const int BENCH_CASE_COUNT;
+// Each ends in one without a name. A port has the CPU's. The first of a card's is the product that sets its ceiling.
+extern const BenchCase CPU_CASES[], CARD_CASES[];
 
-// For a card. The first is the product that sets its ceiling.
-extern const BenchCase CARD_CASES[];
-extern const int CARD_CASE_COUNT;
+// A case's op without its operands, and the memory that those need on this device.
+typedef struct {
+    Op op;
+    int64_t bytes;
+} Outline;
 
-// Chapter 13 against the dense kernel, with all that it launches.
-void compare_sparse_attention(Device *device, int threads, Error *error);
+Outline outline_of(const BenchCase *sizes, Device *device, Error *error);
+bool is_chosen(const Choices *choices, OpKind kind);
 
-double seconds_for(int threads);
+// The best time of one launch, by clock_for(threads). NAN after a failure, or if a port declines: `why_not` says why.
+double time_op(Stream *stream, const Op *op, int threads, Phrase *why_not);
+
+// ---- The benchmarks
+
+void time_rungs(const Choices *choices, Error *error);
+
+// What a chapter changes, beside what it replaces: chapters 5 and 7, 9, and 13.
+void time_seams(Stream *stream);
+void time_decoders(Stream *stream);
+void time_sparse_attention(Stream *stream, int threads);
 
 // Each runs nothing but independent multiply-adds in registers, and returns the FLOPs that it did.
 int64_t portable_peak(void), avx2_peak(void), avx512_peak(void), neon_peak(void);

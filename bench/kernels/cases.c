@@ -2,88 +2,99 @@
 // a fraction of a second.
 #include "bench/kernels/bench.h"
 
-#include <assert.h>
 #include <math.h>
 
+#include "devices/port/port.h"
 #include "kernels/shared/elements.h"
 
-static Tensor operand_of(Operands *operands, Dtype dtype, Grid grid, int64_t columns) {
-    Tensor tensor = on_grid(tensor_at(operands->memory + operands->used, dtype, 1, columns), grid);
-    uint64_t seed = (uint64_t)operands->used;
-    operands->used += round_up(tensor_bytes(tensor), 256);
-    if (operands->on_card)
-        return tensor;
-    assert(operands->used <= OPERAND_BYTES);
-    for (int64_t i = 0; dtype == I8 && i < tensor.rows * columns; i++)
-        ((uint8_t *)tensor.data)[i] = (uint8_t)scramble(seed + (uint64_t)i);
-    for (int64_t i = 0; dtype != U8 && dtype != I8 && i < tensor.rows * columns; i++)
-        store_element(tensor.data, dtype, i, (float)(scramble(seed + (uint64_t)i) >> 48) / 32768 - 1);
+// ---- Operands
+
+// Random, because a card draws less power on zeros and then runs faster. The bytes are those of bf16 numbers from -1 to
+// 1, and so are also f32 numbers of that size. Each operand starts at another place in the pattern.
+static Tensor operand_of(Stream *stream, Dtype dtype, Grid grid, int64_t columns) {
+    enum { PIECE_BYTES = 1 << 22 };
+    static uint16_t pattern[PIECE_BYTES];
+    for (int i = pattern[0] ? COUNT(pattern) : 0; i < COUNT(pattern); i++)
+        pattern[i] = float_to_bf16((float)(scramble((uint64_t)i + 1) >> 48) / 32768 - 1);
+    Tensor tensor = new_volume(stream, dtype, grid, columns);
+    const uint16_t *piece = pattern + scramble((uintptr_t)tensor.data) % (PIECE_BYTES / 2);
+    for (int64_t at = 0; at < tensor_bytes(tensor) && healthy(stream); at += PIECE_BYTES)
+        stream->device->upload(stream->device, (void *)((uintptr_t)tensor.data + (uintptr_t)at), piece,
+                               smaller(PIECE_BYTES, tensor_bytes(tensor) - at), stream->error);
     return tensor;
 }
 
-static Tensor matrix(Operands *operands, int64_t rows, int64_t columns) {
-    return operand_of(operands, BF16, grid_of(rows, 1, 1), columns);
+// For an operand that cannot be just any numbers.
+static Tensor made_by(Stream *stream, Op op) {
+    launch(stream, op);
+    return op.tensors[0];
 }
 
-static Tensor rows(Operands *operands, const BenchCase *sizes) {
-    return operand_of(operands, BF16, sizes->grid, sizes->width);
+static Tensor matrix(Stream *stream, int64_t rows, int64_t columns) {
+    return operand_of(stream, BF16, grid_of(rows, 1, 1), columns);
 }
 
-static Op linear(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_LINEAR, .linear = {operand_of(operands, BF16, sizes->grid, sizes->outputs), rows(operands, sizes),
-                                      matrix(operands, sizes->outputs, sizes->width),
-                                      .bias = matrix(operands, 1, sizes->outputs)}};
+static Tensor rows(Stream *stream, const BenchCase *sizes) {
+    return operand_of(stream, BF16, sizes->grid, sizes->width);
 }
 
-static Quantized quantized(Operands *operands, Grid grid, int64_t columns) {
-    return (Quantized){operand_of(operands, F32, grid, 1), operand_of(operands, I8, grid, columns)};
+// ---- Ops
+
+static Op linear(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_LINEAR,
+                .linear = {operand_of(stream, BF16, sizes->grid, sizes->outputs), rows(stream, sizes),
+                           matrix(stream, sizes->outputs, sizes->width), .bias = matrix(stream, 1, sizes->outputs)}};
 }
 
-static Op rotate_quantize(Operands *operands, const BenchCase *sizes) {
-    Quantized out = quantized(operands, sizes->grid, sizes->width);
+static Quantized quantized(Stream *stream, Grid grid, int64_t columns) {
+    return (Quantized){operand_of(stream, F32, grid, 1), operand_of(stream, I8, grid, columns)};
+}
+
+static Op rotate_quantize(Stream *stream, const BenchCase *sizes) {
+    Quantized out = quantized(stream, sizes->grid, sizes->width);
     int64_t group = sizes->width % MAX_ROTATION ? MAX_ROTATION / 4 : MAX_ROTATION;
-    return (Op){OP_ROTATE_QUANTIZE, .rotate_quantize = {out.scales, rows(operands, sizes), out.codes, group}};
+    return (Op){OP_ROTATE_QUANTIZE, .rotate_quantize = {out.scales, rows(stream, sizes), out.codes, group}};
 }
 
-static Op int8_linear(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_INT8_LINEAR, .int8_linear = {operand_of(operands, BF16, sizes->grid, sizes->outputs),
-                                                quantized(operands, sizes->grid, sizes->width),
-                                                quantized(operands, grid_of(sizes->outputs, 1, 1), sizes->width),
-                                                matrix(operands, 1, sizes->outputs)}};
+static Op int8_linear(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_INT8_LINEAR, .int8_linear = {operand_of(stream, BF16, sizes->grid, sizes->outputs),
+                                                quantized(stream, sizes->grid, sizes->width),
+                                                quantized(stream, grid_of(sizes->outputs, 1, 1), sizes->width),
+                                                matrix(stream, 1, sizes->outputs)}};
 }
 
-static Op gated_linear(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_GATED_LINEAR, .gated_linear = {operand_of(operands, BF16, sizes->grid, sizes->outputs),
-                                                  rows(operands, sizes), matrix(operands, sizes->outputs, sizes->width),
-                                                  matrix(operands, sizes->outputs, sizes->width)}};
+static Op gated_linear(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_GATED_LINEAR, .gated_linear = {operand_of(stream, BF16, sizes->grid, sizes->outputs),
+                                                  rows(stream, sizes), matrix(stream, sizes->outputs, sizes->width),
+                                                  matrix(stream, sizes->outputs, sizes->width)}};
 }
 
-static Op convolution(Operands *operands, const BenchCase *sizes) {
+static Op convolution(Stream *stream, const BenchCase *sizes) {
     Grid kernel = sizes->window;
     return (Op){OP_CONVOLUTION,
-                .convolution = {operand_of(operands, BF16, sizes->grid, sizes->outputs), rows(operands, sizes),
-                                matrix(operands, sizes->outputs, sizes->width * grid_volume(kernel)),
-                                matrix(operands, 1, sizes->outputs), kernel,
+                .convolution = {operand_of(stream, BF16, sizes->grid, sizes->outputs), rows(stream, sizes),
+                                matrix(stream, sizes->outputs, sizes->width * grid_volume(kernel)),
+                                matrix(stream, 1, sizes->outputs), kernel,
                                 grid_of(kernel.frames / 2, kernel.height / 2, kernel.width / 2), .dilation = 1,
                                 .time_padding = PAD_REPEAT, .range = {0, sizes->grid.frames}}};
 }
 
-static Op attention(Operands *operands, const BenchCase *sizes) {
+static Op attention(Stream *stream, const BenchCase *sizes) {
     int64_t heads = sizes->width / sizes->head_size;
     return (Op){OP_ATTENTION,
-                .attention = {rows(operands, sizes), rows(operands, sizes), matrix(operands, sizes->keys, sizes->width),
-                              matrix(operands, sizes->keys, sizes->width), .heads = heads, .key_heads = heads,
+                .attention = {rows(stream, sizes), rows(stream, sizes), matrix(stream, sizes->keys, sizes->width),
+                              matrix(stream, sizes->keys, sizes->width), .heads = heads, .key_heads = heads,
                               .scale = 1 / sqrtf((float)sizes->head_size)}};
 }
 
-static Op masked_attention(Operands *operands, const BenchCase *sizes) {
-    Op op = attention(operands, sizes);
-    op.attention.mask = matrix(operands, grid_volume(sizes->grid), sizes->keys);
+static Op masked_attention(Stream *stream, const BenchCase *sizes) {
+    Op op = attention(stream, sizes);
+    op.attention.mask = matrix(stream, grid_volume(sizes->grid), sizes->keys);
     return op;
 }
 
-static Op causal_attention(Operands *operands, const BenchCase *sizes) {
-    Op op = attention(operands, sizes);
+static Op causal_attention(Stream *stream, const BenchCase *sizes) {
+    Op op = attention(stream, sizes);
     op.attention.causal_window = sizes->keys;
     return op;
 }
@@ -94,40 +105,35 @@ static Interval middle_of(const BenchCase *sizes) {
     return (Interval){frame, sizes->keys - 2 * frame};
 }
 
-static Op means_of(Operands *operands, const BenchCase *sizes, Tensor x, int64_t length) {
+static Op means_of(Stream *stream, const BenchCase *sizes, Tensor x, int64_t length) {
     int64_t heads = sizes->width / sizes->head_size;
-    Tensor means = matrix(operands, heads * runs_within(middle_of(sizes), length).count, sizes->head_size);
+    Tensor means = matrix(stream, heads * runs_within(middle_of(sizes), length).count, sizes->head_size);
     return (Op){OP_BLOCK_MEANS, .block_means = {means, x, heads, false, middle_of(sizes), length}};
 }
 
-static Op block_means(Operands *operands, const BenchCase *sizes) {
-    return means_of(operands, sizes, rows(operands, sizes), KEY_BLOCK);
+static Op block_means(Stream *stream, const BenchCase *sizes) {
+    return means_of(stream, sizes, rows(stream, sizes), KEY_BLOCK);
 }
 
-static Tensor made_by(Operands *operands, Op op) {
-    operands->makers[operands->maker_count++] = op;
-    return op.tensors[0];
-}
-
-static Op choice_for(Operands *operands, const BenchCase *sizes, AttentionOp dense) {
+static Op choice_for(Stream *stream, const BenchCase *sizes, AttentionOp dense) {
     ChooseBlocksOp op = {.heads = dense.heads, .middle = middle_of(sizes), .blocks = divide_up(sizes->keys, KEY_BLOCK)};
     int64_t within = runs_within(op.middle, KEY_BLOCK).count;
-    op.query_means = made_by(operands, means_of(operands, sizes, dense.q, QUERY_GROUP));
-    op.key_means = made_by(operands, means_of(operands, sizes, dense.k, KEY_BLOCK));
-    op.out = operand_of(operands, I32, op.query_means.grid, op.blocks - within * 3 / 4);
-    op.bias = operand_of(operands, F32, op.query_means.grid, round_up(within, KEY_BLOCK));
+    op.query_means = made_by(stream, means_of(stream, sizes, dense.q, QUERY_GROUP));
+    op.key_means = made_by(stream, means_of(stream, sizes, dense.k, KEY_BLOCK));
+    op.out = operand_of(stream, I32, op.query_means.grid, op.blocks - within * 3 / 4);
+    op.bias = operand_of(stream, F32, op.query_means.grid, round_up(within, KEY_BLOCK));
     return (Op){OP_CHOOSE_BLOCKS, .choose_blocks = op};
 }
 
-static Op choose_blocks(Operands *operands, const BenchCase *sizes) {
-    return choice_for(operands, sizes, attention(operands, sizes).attention);
+static Op choose_blocks(Stream *stream, const BenchCase *sizes) {
+    return choice_for(stream, sizes, attention(stream, sizes).attention);
 }
 
-static Op sparse_attention(Operands *operands, const BenchCase *sizes) {
-    AttentionOp dense = attention(operands, sizes).attention;
-    Op choice = choice_for(operands, sizes, dense);
-    Tensor lists = made_by(operands, choice);
-    Tensor value_means = made_by(operands, means_of(operands, sizes, dense.v, KEY_BLOCK));
+static Op sparse_attention(Stream *stream, const BenchCase *sizes) {
+    AttentionOp dense = attention(stream, sizes).attention;
+    Op choice = choice_for(stream, sizes, dense);
+    Tensor lists = made_by(stream, choice);
+    Tensor value_means = made_by(stream, means_of(stream, sizes, dense.v, KEY_BLOCK));
     return (Op){OP_SPARSE_ATTENTION,
                 .sparse_attention = {dense.out, dense.q, dense.k, dense.v, choice.choose_blocks.key_means, value_means,
                                      NO_TENSOR, lists, choice.choose_blocks.bias, dense.heads, false, dense.scale,
@@ -138,26 +144,26 @@ static HeadLayout heads_of(const BenchCase *sizes) {
     return (HeadLayout){.count = sizes->width / sizes->head_size, .size = sizes->head_size};
 }
 
-static Tensor means(Operands *operands, const BenchCase *sizes) {
-    return operand_of(operands, F32, grid_of(heads_of(sizes).count, 1, 1), sizes->head_size);
+static Tensor means(Stream *stream, const BenchCase *sizes) {
+    return operand_of(stream, F32, grid_of(heads_of(sizes).count, 1, 1), sizes->head_size);
 }
 
-static Op head_means(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_HEAD_MEANS, .head_means = {means(operands, sizes), rows(operands, sizes), heads_of(sizes),
-                                              grid_volume(sizes->grid)}};
+static Op head_means(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_HEAD_MEANS,
+                .head_means = {means(stream, sizes), rows(stream, sizes), heads_of(sizes), grid_volume(sizes->grid)}};
 }
 
-static Op quantize_tiles(Operands *operands, const BenchCase *sizes, TileFormat format) {
+static Op quantize_tiles(Stream *stream, const BenchCase *sizes, TileFormat format) {
     int64_t tokens = grid_volume(sizes->grid);
     Grid tiles = grid_of(heads_of(sizes).count * tiles_for(tokens), 1, 1);
     return (Op){OP_QUANTIZE_TILES,
-                .quantize_tiles = {operand_of(operands, U8, tiles, tile_layout(format, sizes->head_size).bytes),
-                                   rows(operands, sizes), means(operands, sizes), heads_of(sizes), tokens, format}};
+                .quantize_tiles = {operand_of(stream, U8, tiles, tile_layout(format, sizes->head_size).bytes),
+                                   rows(stream, sizes), means(stream, sizes), heads_of(sizes), tokens, format}};
 }
 
 #define QUANTIZING(name, format)                                                                                       \
-    static Op name(Operands *operands, const BenchCase *sizes) {                                                       \
-        return quantize_tiles(operands, sizes, format);                                                                \
+    static Op name(Stream *stream, const BenchCase *sizes) {                                                           \
+        return quantize_tiles(stream, sizes, format);                                                                  \
     }
 QUANTIZING(int8_queries, INT8_QUERIES)
 QUANTIZING(int8_keys, INT8_KEYS)
@@ -165,179 +171,177 @@ QUANTIZING(fp4_queries, FP4_QUERIES)
 QUANTIZING(fp4_keys, FP4_KEYS)
 QUANTIZING(fp4_values, FP4_VALUES)
 
-static Tensor tiles(Operands *operands, const BenchCase *sizes, TileFormat format) {
-    return made_by(operands, quantize_tiles(operands, sizes, format));
+static Tensor tiles(Stream *stream, const BenchCase *sizes, TileFormat format) {
+    return made_by(stream, quantize_tiles(stream, sizes, format));
 }
 
-static Op int8_attention(Operands *operands, const BenchCase *sizes) {
+static Op int8_attention(Stream *stream, const BenchCase *sizes) {
     int64_t tokens = grid_volume(sizes->grid);
     return (Op){OP_INT8_ATTENTION,
-                .int8_attention = {rows(operands, sizes), rows(operands, sizes), tiles(operands, sizes, INT8_QUERIES),
-                                   tiles(operands, sizes, INT8_KEYS), .heads = heads_of(sizes), tokens, tokens,
+                .int8_attention = {rows(stream, sizes), rows(stream, sizes), tiles(stream, sizes, INT8_QUERIES),
+                                   tiles(stream, sizes, INT8_KEYS), .heads = heads_of(sizes), tokens, tokens,
                                    1 / sqrtf((float)sizes->head_size)}};
 }
 
-static Op fp4_attention(Operands *operands, const BenchCase *sizes) {
+static Op fp4_attention(Stream *stream, const BenchCase *sizes) {
     int64_t tokens = grid_volume(sizes->grid);
     return (Op){OP_FP4_ATTENTION,
-                .fp4_attention = {rows(operands, sizes), means(operands, sizes), tiles(operands, sizes, FP4_QUERIES),
-                                  tiles(operands, sizes, FP4_KEYS), tiles(operands, sizes, FP4_VALUES),
+                .fp4_attention = {rows(stream, sizes), means(stream, sizes), tiles(stream, sizes, FP4_QUERIES),
+                                  tiles(stream, sizes, FP4_KEYS), tiles(stream, sizes, FP4_VALUES),
                                   .heads = heads_of(sizes), tokens, tokens, 1 / sqrtf((float)sizes->head_size)}};
 }
 
-static Op neighbourhood(Operands *operands, const BenchCase *sizes) {
+static Op neighbourhood(Stream *stream, const BenchCase *sizes) {
     return (Op){OP_NEIGHBOURHOOD,
-                .neighbourhood = {rows(operands, sizes), rows(operands, sizes), rows(operands, sizes),
-                                  rows(operands, sizes), sizes->width / sizes->head_size, sizes->window,
+                .neighbourhood = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes), rows(stream, sizes),
+                                  sizes->width / sizes->head_size, sizes->window,
                                   .scale = 1 / sqrtf((float)sizes->head_size), .range = {0, sizes->grid.frames}}};
 }
 
-static Op norm(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_NORM, .norm = {rows(operands, sizes), rows(operands, sizes), matrix(operands, 1, sizes->head_size),
+static Op norm(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_NORM, .norm = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1, sizes->head_size),
                                   .group = sizes->head_size, .epsilon = 1e-6f}};
 }
 
-static Op modulated_norm(Operands *operands, const BenchCase *sizes) {
-    Op op = norm(operands, sizes);
+static Op modulated_norm(Stream *stream, const BenchCase *sizes) {
+    Op op = norm(stream, sizes);
     op.norm.weight = NO_TENSOR;
-    op.norm.scale = repeated(matrix(operands, 1, sizes->width), op.norm.x.rows);
-    op.norm.shift = repeated(matrix(operands, 1, sizes->width), op.norm.x.rows);
+    op.norm.scale = repeated(matrix(stream, 1, sizes->width), op.norm.x.rows);
+    op.norm.shift = repeated(matrix(stream, 1, sizes->width), op.norm.x.rows);
     return op;
 }
 
-static Op group_norm(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_GROUP_NORM,
-                .group_norm = {rows(operands, sizes), rows(operands, sizes), matrix(operands, 1, sizes->width),
-                               matrix(operands, 1, sizes->width), sizes->width / sizes->head_size, 1e-5f}};
+static Op group_norm(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_GROUP_NORM, .group_norm = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1, sizes->width),
+                                              matrix(stream, 1, sizes->width), sizes->width / sizes->head_size, 1e-5f}};
 }
 
-static Op add(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_COMBINE,
-                .combine = {rows(operands, sizes), rows(operands, sizes), rows(operands, sizes), COMBINE_ADD}};
+static Op add(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_COMBINE, .combine = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes), COMBINE_ADD}};
 }
 
-static Op heads_first(Operands *operands, const BenchCase *sizes) {
+static Op heads_first(Stream *stream, const BenchCase *sizes) {
     int64_t tokens = grid_volume(sizes->grid), size = sizes->head_size;
     return (Op){OP_COPY,
-                .copy = {rows(operands, sizes),
-                         rows(operands, sizes),
+                .copy = {rows(stream, sizes),
+                         rows(stream, sizes),
                          3,
                          {{sizes->width / size, tokens * size, size}, {tokens, size, sizes->width}, {size, 1, 1}}}};
 }
 
-// Every row of the table is the same one, so that any index will do.
-static Op gather(Operands *operands, const BenchCase *sizes) {
-    Tensor first_row = repeated(matrix(operands, 1, sizes->width), 2);
-    return (Op){OP_GATHER, .gather = {rows(operands, sizes), first_row, operand_of(operands, I32, sizes->grid, 1)}};
+static Op gather(Stream *stream, const BenchCase *sizes) {
+    Tensor zeros = made_by(stream, (Op){OP_FILL, .fill = {operand_of(stream, I32, sizes->grid, 1), 0}});
+    return (Op){OP_GATHER, .gather = {rows(stream, sizes), matrix(stream, 1, sizes->width), zeros}};
 }
 
-static Op fill(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_FILL, .fill = {rows(operands, sizes), 1}};
+static Op fill(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_FILL, .fill = {rows(stream, sizes), 1}};
 }
 
-static Op lerp(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_LERP, .lerp = {rows(operands, sizes), rows(operands, sizes), rows(operands, sizes),
-                                  operand_of(operands, F32, sizes->grid, 1)}};
+static Op lerp(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_LERP, .lerp = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes),
+                                  operand_of(stream, F32, sizes->grid, 1)}};
 }
 
-static Op predict(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_PREDICT, .predict = {rows(operands, sizes), rows(operands, sizes), rows(operands, sizes),
-                                        operand_of(operands, F32, sizes->grid, 1), .sigma = 1}};
+static Op predict(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_PREDICT, .predict = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes),
+                                        operand_of(stream, F32, sizes->grid, 1), .sigma = 1}};
 }
 
-static Op euler(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_EULER, .euler = {rows(operands, sizes), rows(operands, sizes), rows(operands, sizes), .sigma = 1,
-                                    .next = 0.5f}};
+static Op euler(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_EULER,
+                .euler = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes), .sigma = 1, .next = 0.5f}};
 }
 
-static Op weighted_sum(Operands *operands, const BenchCase *sizes) {
-    WeightedSumOp op = {rows(operands, sizes), .weights = {6, -2, -1, -2}};
+static Op weighted_sum(Stream *stream, const BenchCase *sizes) {
+    WeightedSumOp op = {rows(stream, sizes), .weights = {6, -2, -1, -2}};
     for (int i = 0; i < MAX_TERMS; i++)
-        op.terms[i] = rows(operands, sizes);
+        op.terms[i] = rows(stream, sizes);
     return (Op){OP_WEIGHTED_SUM, .weighted_sum = op};
 }
 
-static Op moments(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_MOMENTS, .moments = {operand_of(operands, F32, grid_of(1, 1, 1), MOMENTS), rows(operands, sizes)}};
+static Op moments(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_MOMENTS, .moments = {operand_of(stream, F32, grid_of(1, 1, 1), MOMENTS), rows(stream, sizes)}};
 }
 
-static Op sinusoids(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_SINUSOIDS, .sinusoids = {rows(operands, sizes), operand_of(operands, F32, sizes->grid, AXES),
-                                            operand_of(operands, F32, grid_of(1, 1, 1), sizes->width / 2)}};
+static Op sinusoids(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_SINUSOIDS, .sinusoids = {rows(stream, sizes), operand_of(stream, F32, sizes->grid, AXES),
+                                            operand_of(stream, F32, grid_of(1, 1, 1), sizes->width / 2)}};
 }
 
-static Op volume_rope(Operands *operands, const BenchCase *sizes) {
+static Op volume_rope(Stream *stream, const BenchCase *sizes) {
     int64_t pairs = sizes->head_size / 2;
     return (Op){OP_VOLUME_ROPE,
-                .volume_rope = {rows(operands, sizes), rows(operands, sizes), matrix(operands, 1024, 2 * pairs),
+                .volume_rope = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1024, 2 * pairs),
                                 .pairs = grid_of(pairs / 4, pairs / 8 * 3, pairs / 8 * 3)}};
 }
 
-static Op add_norm(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_ADD_NORM, .add_norm = {rows(operands, sizes),
-                                          rows(operands, sizes),
-                                          {rows(operands, sizes)},
-                                          matrix(operands, 1, sizes->width),
-                                          matrix(operands, 1, sizes->width),
-                                          matrix(operands, 1, sizes->width),
+static Op add_norm(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_ADD_NORM, .add_norm = {rows(stream, sizes),
+                                          rows(stream, sizes),
+                                          {rows(stream, sizes)},
+                                          matrix(stream, 1, sizes->width),
+                                          matrix(stream, 1, sizes->width),
+                                          matrix(stream, 1, sizes->width),
                                           1e-6f,
                                           .rounds_once = true}};
 }
 
-static Op norm_rope(Operands *operands, const BenchCase *sizes) {
-    VolumeRopeOp rope = volume_rope(operands, sizes).volume_rope;
-    return (Op){OP_NORM_ROPE, .norm_rope = {rope.out, rope.x, matrix(operands, 1, sizes->head_size),
-                                            operand_of(operands, F32, rope.table.grid, sizes->head_size), rope.pairs,
+static Op norm_rope(Stream *stream, const BenchCase *sizes) {
+    VolumeRopeOp rope = volume_rope(stream, sizes).volume_rope;
+    return (Op){OP_NORM_ROPE, .norm_rope = {rope.out, rope.x, matrix(stream, 1, sizes->head_size),
+                                            operand_of(stream, F32, rope.table.grid, sizes->head_size), rope.pairs,
                                             .epsilon = 1e-6f, .gain = 1, .rounds_once = true}};
 }
 
-static Op blend(Operands *operands, const BenchCase *sizes) {
-    BlendOp op = {.out = rows(operands, sizes), .tile = rows(operands, sizes)};
+static Op blend(Stream *stream, const BenchCase *sizes) {
+    BlendOp op = {.out = rows(stream, sizes), .tile = rows(stream, sizes)};
     for (int axis = 0; axis < AXES; axis++)
-        op.weights[axis] = operand_of(operands, F32, grid_of(1, 1, 1), sizes->grid.axis[axis]);
+        op.weights[axis] = operand_of(stream, F32, grid_of(1, 1, 1), sizes->grid.axis[axis]);
     return (Op){OP_BLEND, .blend = op};
 }
 
-static Op gelu(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_MAP, .map = {rows(operands, sizes), rows(operands, sizes), .function = MAP_GELU}};
+static Op gelu(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_MAP, .map = {rows(stream, sizes), rows(stream, sizes), .function = MAP_GELU}};
 }
 
-static Op widen_fp8(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_WIDEN_FP8, .widen_fp8 = {rows(operands, sizes), operand_of(operands, U8, sizes->grid, sizes->width),
-                                            matrix(operands, 1, 1)}};
+static Op widen_fp8(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_WIDEN_FP8, .widen_fp8 = {rows(stream, sizes), operand_of(stream, U8, sizes->grid, sizes->width),
+                                            matrix(stream, 1, 1)}};
 }
 
-static Op multiply_add(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_MULTIPLY_ADD, .multiply_add = {rows(operands, sizes), rows(operands, sizes), rows(operands, sizes),
-                                                  rows(operands, sizes), .offset = 1}};
+static Op multiply_add(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_MULTIPLY_ADD, .multiply_add = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes),
+                                                  rows(stream, sizes), .offset = 1}};
 }
 
-static Op rope(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_ROPE,
-                .rope = {rows(operands, sizes), rows(operands, sizes), rows(operands, sizes), sizes->head_size}};
+static Op rope(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_ROPE, .rope = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes), sizes->head_size}};
 }
 
-static Op noise(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_NOISE, .noise = {.out = rows(operands, sizes)}};
+static Op noise(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_NOISE, .noise = {.out = rows(stream, sizes)}};
 }
 
-static Op snake(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_SNAKE, .snake = {rows(operands, sizes), rows(operands, sizes), matrix(operands, 1, sizes->width),
-                                    matrix(operands, 1, sizes->width)}};
+static Op snake(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_SNAKE, .snake = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1, sizes->width),
+                                    matrix(stream, 1, sizes->width)}};
 }
 
-static Op resample(Operands *operands, const BenchCase *sizes) {
-    return (Op){OP_RESAMPLE, .resample = {rows(operands, sizes), matrix(operands, 2 * sizes->grid.frames, sizes->width),
-                                          matrix(operands, 1, 12), .ratio = 2, .offset = 5}};
+static Op resample(Stream *stream, const BenchCase *sizes) {
+    return (Op){OP_RESAMPLE, .resample = {rows(stream, sizes), matrix(stream, 2 * sizes->grid.frames, sizes->width),
+                                          matrix(stream, 1, 12), .ratio = 2, .offset = 5}};
 }
 
-static Op yuv(Operands *operands, const BenchCase *sizes) {
+static Op yuv(Stream *stream, const BenchCase *sizes) {
     Grid grid = sizes->grid;
-    return (Op){OP_YUV, .yuv = {operand_of(operands, U8, grid_of(grid.frames, 1, 1), grid.height * grid.width * 3 / 2),
-                                .rgb = rows(operands, sizes)}};
+    return (Op){OP_YUV, .yuv = {operand_of(stream, U8, grid_of(grid.frames, 1, 1), grid.height * grid.width * 3 / 2),
+                                .rgb = rows(stream, sizes)}};
 }
 
-const BenchCase BENCH_CASES[] = {
+// ---- Cases
+
+const BenchCase CPU_CASES[] = {
     {"video projection, 1536 x 4096 to 4096", linear, {{1536, 1, 1}}, 4096, .outputs = 4096},
     {"video feed-forward, 512 x 4096 to 16384", linear, {{512, 1, 1}}, 4096, .outputs = 16384},
     {"video feed-forward, 512 x 16384 to 4096", linear, {{512, 1, 1}}, 16384, .outputs = 4096},
@@ -376,10 +380,29 @@ const BenchCase BENCH_CASES[] = {
     {"40000 x 96", snake, {{40000, 1, 1}}, .width = 96},
     {"down by 2, to 20000 x 96", resample, {{20000, 1, 1}}, .width = 96},
     {"a frame of 1920 x 1088", yuv, {{1, 1088, 1920}}, .width = 3},
+    {"4096 tokens, keeping a quarter", sparse_attention, {{4096, 1, 1}}, 512, .keys = 4096, .head_size = 128},
+    {"4096 keys, in blocks of 64", block_means, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
+    {"a quarter of those blocks", choose_blocks, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
+    {"1536 x 4096", head_means, {{1536, 1, 1}}, 4096, .head_size = 128},
+    {"32768 x 256", add_norm, {{8, 64, 64}}, .width = 256},
+    {"32768 x 256", norm_rope, {{8, 64, 64}}, 256, .head_size = 64},
+    {"32768 x 256", volume_rope, {{8, 64, 64}}, 256, .head_size = 64},
+    {"4096 x 1024, in 32 groups", group_norm, {{4096, 1, 1}}, 1024, .head_size = 32},
+    {"add, 1536 x 4096", add, {{1536, 1, 1}}, .width = 4096},
+    {"1536 x 4096", sinusoids, {{1536, 1, 1}}, .width = 4096},
+    {"heads first, 1536 x 4096", heads_first, {{1536, 1, 1}}, 4096, .head_size = 128},
+    {"1536 x 4096", gather, {{1536, 1, 1}}, .width = 4096},
+    {"1536 x 4096", fill, {{1536, 1, 1}}, .width = 4096},
+    {"16320 x 128", lerp, {{16320, 1, 1}}, .width = 128},
+    {"16320 x 128", predict, {{16320, 1, 1}}, .width = 128},
+    {"16320 x 128", euler, {{16320, 1, 1}}, .width = 128},
+    {"four of 16320 x 128", weighted_sum, {{16320, 1, 1}}, .width = 128},
+    {"16320 x 128", moments, {{16320, 1, 1}}, .width = 128},
+    {"a frame of 1920 x 1088", blend, {{1, 1088, 1920}}, .width = 3},
     {"tiny, 4 x 32 to 32", linear, {{4, 1, 1}}, 32, .outputs = 32},
     {"tiny, 4 x 32", multiply_add, {{4, 1, 1}}, .width = 32},
+    {0},
 };
-const int BENCH_CASE_COUNT = COUNT(BENCH_CASES);
 
 // Large enough to fill a card and to overflow its cache.
 const BenchCase CARD_CASES[] = {
@@ -440,5 +463,80 @@ const BenchCase CARD_CASES[] = {
     {"480000 x 96", snake, {{480000, 1, 1}}, .width = 96},
     {"16 frames of 1920 x 1088", blend, {{16, 1088, 1920}}, .width = 3},
     {"16 frames of 1920 x 1088", yuv, {{16, 1088, 1920}}, .width = 3},
+    {0},
 };
-const int CARD_CASE_COUNT = COUNT(CARD_CASES);
+
+// ---- Timing one
+
+Outline outline_of(const BenchCase *sizes, Device *device, Error *error) {
+    Device *dry = dry_open_for(device, error);
+    if (!dry)
+        return (Outline){0};
+    Stream stream = bench_stream(dry, BF16, INT64_MAX / 2, error);
+    Outline outline = {.op = sizes->build(&stream, sizes)};
+    outline.bytes = stream.arena.high_water;
+    if (!failed(error) && !op_is_well_formed(&outline.op))
+        fail(error, "the case \"%s\" is ill-formed", sizes->name);
+    stream_close(&stream);
+    dry->close(dry);
+    return outline;
+}
+
+bool is_chosen(const Choices *choices, OpKind kind) {
+    return !choices->only || strcmp(choices->only, op_name(kind)) == 0;
+}
+
+typedef struct {
+    Device *device;
+    const Op *op;
+    int threads;
+    Phrase *why_not;
+    Error *error;
+} Batch;
+
+// A port may have a queue and no `wait`. Then only a download shows that the queue is empty.
+static void finish_queue(const Batch *batch) {
+    batch->device->wait(batch->device, batch->error);
+    if (is_port(batch->device))
+        batch->device->download(batch->device, &(char){0}, batch->op->tensors[0].data, 1, batch->error);
+}
+
+// A port's own `launch` would pass what it declines to the CPU, and that time is not the port's.
+static double run_batch(void *context, int64_t launches) {
+    const Batch *batch = context;
+    const char *declined = NULL;
+    bool on_port = is_port(batch->device);
+    finish_queue(batch);
+    double start = clock_for(batch->threads);
+    for (int64_t i = 0; i < launches && !declined && !failed(batch->error); i++)
+        if (on_port)
+            declined = offer_to_port(batch->device, batch->op, batch->error);
+        else
+            batch->device->launch(batch->device, batch->op, batch->error);
+    finish_queue(batch);
+    double seconds = clock_for(batch->threads) - start;
+    if (declined)
+        *batch->why_not = phrase("declined: %s", declined);
+    return declined || failed(batch->error) ? NAN : seconds;
+}
+
+// As in a job, a device may repack a product's weights once.
+static void mark_weights(Device *device, const Op *op, bool constant, Error *error) {
+    if (device->mark_constant && op->kind == OP_LINEAR)
+        device->mark_constant(device, op->linear.weight, constant, error);
+    if (device->mark_constant && op->kind == OP_CONVOLUTION)
+        device->mark_constant(device, op->convolution.weight, constant, error);
+    if (device->mark_constant && op->kind == OP_INT8_LINEAR)
+        device->mark_constant(device, op->int8_linear.weight.codes, constant, error);
+    for (int i = 2; device->mark_constant && op->kind == OP_GATED_LINEAR && i < 4; i++)
+        device->mark_constant(device, op->tensors[i], constant, error);
+}
+
+double time_op(Stream *stream, const Op *op, int threads, Phrase *why_not) {
+    if (!healthy(stream))
+        return NAN;
+    mark_weights(stream->device, op, true, stream->error);
+    double seconds = best_seconds(run_batch, &(Batch){stream->device, op, threads, why_not, stream->error});
+    mark_weights(stream->device, op, false, stream->error);
+    return seconds;
+}

@@ -1,26 +1,20 @@
 // Times every rung of the CUDA device, beside two ceilings measured on the same card: CUDA's own copy, and a large
-// product in cuBLAS. With `small` sizes it only runs each rung once, for the emulator and for compute-sanitizer.
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-
+// product in cuBLAS. A line is printed as soon as it is known, since a rung that faults ends the run.
 #include "bench/kernels/bench.h"
+
+#include <math.h>
+
 #include "devices/cuda/cuda.h"
-#include "runtime/counters.h"
 #include "runtime/numbers.h"
 
-enum { PATTERN_BYTES = 1 << 22, BATCHES = 3 };
-#define BATCH_SECONDS 0.02
 #define PATIENCE_SECONDS 0.1    // once a rung takes this long, those below it are left out
 #define MOST_NAIVE_FLOPS 1.5e12 // and so is the lowest, from an op that would take it many seconds
 
 typedef struct {
     Gpu *gpu;
     bool small;
-    char *memory;
-    int64_t bytes;
     double bytes_per_second, flops_per_second; // the ceilings
-    Error error;
+    Error *error;
 } Bench;
 
 static BenchCase shrunk(BenchCase sizes) {
@@ -34,57 +28,53 @@ static BenchCase shrunk(BenchCase sizes) {
     return sizes;
 }
 
-// Random operands, because a card draws less power on zeros and then runs faster.
-static Op prepare(Bench *bench, BenchCase sizes) {
-    static uint16_t pattern[PATTERN_BYTES / 2];
-    for (int i = pattern[0] ? COUNT(pattern) : 0; i < COUNT(pattern); i++)
-        pattern[i] = float_to_bf16((float)(scramble((uint64_t)i) >> 48) / 32768 - 1);
-    Operands operands = {.memory = bench->memory, .on_card = true};
+// Close the stream after.
+static Op prepare(const Bench *bench, BenchCase sizes, Stream *stream) {
+    Device *device = &bench->gpu->device;
     sizes = bench->small ? shrunk(sizes) : sizes;
-    Op op = sizes.build(&operands, &sizes);
-    if (operands.used > bench->bytes || !op_is_well_formed(&op))
-        fail(&bench->error, "the case \"%s\" is too large or ill-formed", sizes.name);
-    Device *device = &bench->gpu->device;
-    for (int64_t at = 0; at < operands.used; at += PATTERN_BYTES)
-        device->upload(device, bench->memory + at, pattern, smaller(PATTERN_BYTES, operands.used - at), &bench->error);
     bench->gpu->forced = NULL;
-    for (int i = 0; i < operands.maker_count; i++)
-        device->launch(device, &operands.makers[i], &bench->error);
-    return op;
+    *stream = bench_stream(device, BF16, outline_of(&sizes, device, bench->error).bytes, bench->error);
+    return sizes.build(stream, &sizes);
 }
 
-// Without an op, a launch is a copy of half of the memory to the other half.
-static double seconds_each(Bench *bench, const Op *op, int64_t launches) {
-    Device *device = &bench->gpu->device;
-    device->wait(device, &bench->error);
-    double start = seconds_now();
-    for (int64_t i = 0; i < launches; i++)
-        if (op)
-            device->launch(device, op, &bench->error);
-        else
-            bench->gpu->copy(bench->gpu, bench->memory + bench->bytes / 2, bench->memory, bench->bytes / 2,
-                             &bench->error);
-    device->wait(device, &bench->error);
-    return (seconds_now() - start) / (double)launches;
+static double time_rung(const Bench *bench, Stream *stream, const Op *op) {
+    if (!bench->small)
+        return time_op(stream, op, 0, NULL);
+    launch(stream, *op);
+    wait_for_device(stream);
+    return 0;
 }
 
-// The first launch also loads the kernel, so it only sizes the batches.
-static double best_seconds(Bench *bench, const Op *op) {
-    double best = seconds_each(bench, op, 1);
-    for (int batch = 0; batch < BATCHES && !bench->small && (batch == 0 || best < PATIENCE_SECONDS); batch++)
-        best = fmin(best, seconds_each(bench, op, (int64_t)ceil(BATCH_SECONDS / best)));
-    return best;
+// Of one half of the stream's memory to the other.
+static double time_copies(void *context, int64_t copies) {
+    Stream *stream = context;
+    Gpu *gpu = as_gpu(stream->device);
+    wait_for_device(stream);
+    double start = clock_for(0);
+    for (int64_t i = 0; i < copies && healthy(stream); i++)
+        gpu->copy(gpu, (char *)stream->memory + stream->capacity / 2, stream->memory, stream->capacity / 2,
+                  stream->error);
+    wait_for_device(stream);
+    return healthy(stream) ? clock_for(0) - start : NAN;
 }
 
 static void measure_ceilings(Bench *bench) {
-    Op product = prepare(bench, CARD_CASES[0]);
-    bench->flops_per_second = (double)op_flops(&product) / best_seconds(bench, &product);
-    bench->bytes_per_second = (double)bench->bytes / best_seconds(bench, NULL);
+    Stream stream;
+    Op product = prepare(bench, CARD_CASES[0], &stream);
+    double product_seconds = time_rung(bench, &stream, &product);
+    stream_close(&stream);
+    stream = bench_stream(&bench->gpu->device, BF16, bench->small ? 16 << 20 : 3 << 29, bench->error);
+    double copy_seconds = bench->small ? time_copies(&stream, 1) : best_seconds(time_copies, &stream);
+    stream_close(&stream);
+
     printf("%s, sm_%d, %d multiprocessors. Operands are bf16.\n", bench->gpu->card, bench->gpu->capability,
            bench->gpu->multiprocessors);
-    if (!bench->small)
-        printf("Ceilings: copy %.0f GB/s read and written, GEMM %.1f TFLOP/s\n", bench->bytes_per_second / 1e9,
-               bench->flops_per_second / 1e12);
+    if (bench->small || failed(bench->error))
+        return;
+    bench->flops_per_second = (double)op_flops(&product) / product_seconds;
+    bench->bytes_per_second = (double)stream.capacity / copy_seconds;
+    printf("Ceilings: copy %.0f GB/s read and written, GEMM %.1f TFLOP/s\n", bench->bytes_per_second / 1e9,
+           bench->flops_per_second / 1e12);
 }
 
 static void print_rate(const Bench *bench, const Op *op, double seconds) {
@@ -101,10 +91,11 @@ static void print_rate(const Bench *bench, const Op *op, double seconds) {
 
 static void time_ladder(Bench *bench, const BenchCase *sizes) {
     Gpu *gpu = bench->gpu;
-    Op op = prepare(bench, *sizes);
+    Stream stream;
+    Op op = prepare(bench, *sizes, &stream);
     printf("\n%s: %s\n", op_name(op.kind), bench->small ? "a small one" : sizes->name);
     double seconds = 0;
-    for (int at = gpu->rung_count - 1; at >= 0 && !failed(&bench->error); at--) {
+    for (int at = gpu->rung_count - 1; at >= 0 && !failed(bench->error); at--) {
         const Rung *rung = gpu->forced = &gpu->rungs[at];
         if (rung->kind != op.kind)
             continue;
@@ -115,44 +106,31 @@ static void time_ladder(Bench *bench, const BenchCase *sizes) {
             printf("left out: %s\n", why_not ? why_not : "too slow");
             continue;
         }
-        seconds = best_seconds(bench, &op);
-        if (!failed(&bench->error))
+        seconds = time_rung(bench, &stream, &op);
+        if (!failed(bench->error))
             print_rate(bench, &op, seconds);
         fflush(stdout);
     }
+    stream_close(&stream);
 }
 
-static void run_cases(Bench *bench, const char *only) {
-    bench->bytes = bench->small ? 16 << 20 : 3 << 29;
-    bench->memory = bench->gpu->device.reserve(&bench->gpu->device, bench->bytes, &bench->error);
-    if (!failed(&bench->error))
-        measure_ceilings(bench);
+void time_rungs(const Choices *choices, Error *error) {
+    bool emulated = strcmp(choices->device, "emu") == 0; // its time is not a speed
+    Device *device = emulated ? emu_open((EmuOptions){0}, error) : cuda_open(error);
+    if (!device)
+        return;
+    Bench bench = {as_gpu(device), choices->small || emulated, .error = error};
+    bench.gpu->offers_hopper = true;
+    measure_ceilings(&bench);
     int count = 0;
-    for (const BenchCase *sizes = CARD_CASES; sizes < CARD_CASES + CARD_CASE_COUNT && !failed(&bench->error); sizes++)
-        if (!only ||
-            strcmp(only, op_name(sizes->build(&(Operands){bench->memory, .on_card = true}, sizes).kind)) == 0) {
-            time_ladder(bench, sizes);
+    for (const BenchCase *sizes = CARD_CASES; sizes->name && !failed(error); sizes++) {
+        bench.gpu->forced = NULL;
+        if (is_chosen(choices, outline_of(sizes, device, error).op.kind)) {
+            time_ladder(&bench, sizes);
             count++;
         }
+    }
     if (count == 0)
-        refuse(&bench->error, "no case times an op called \"%s\"", only);
-}
-
-int main(int count, char **arguments) {
-    bool emulated = count > 2 && strcmp(arguments[1], "emu") == 0;
-    Bench bench = {.small = count > 2 && strcmp(arguments[2], "small") == 0};
-    if (count < 3 || count > 4 || (emulated && !bench.small)) { // the emulator's time is not a speed
-        fprintf(stderr, "usage: %s cuda full|small [OP]\n       %s emu small [OP]\n", arguments[0], arguments[0]);
-        return 2;
-    }
-    Device *device = emulated ? emu_open((EmuOptions){0}, &bench.error) : cuda_open(&bench.error);
-    if (device) {
-        bench.gpu = as_gpu(device);
-        bench.gpu->offers_hopper = true;
-        run_cases(&bench, arguments[3]);
-        device->close(device);
-    }
-    if (failed(&bench.error))
-        fprintf(stderr, "\n%s\n", bench.error.message);
-    return bench.error.status == STATUS_REFUSED ? 2 : failed(&bench.error);
+        refuse(error, "no case times an op called \"%s\"", choices->only);
+    device->close(device);
 }

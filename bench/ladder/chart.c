@@ -1,11 +1,9 @@
 // The chart is a column of panels under a title, and over the command that made it. Every bar starts at zero and has
 // its figure beside it, so there are no axes.
-#include "bench/ladder/chart.h"
+#include "bench/ladder/report.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "bench/compare/decibels.h"
 #include "runtime/numbers.h"
 
 enum { WIDTH = 800, MARGIN = 20, BAR_LEFT = 160, BAR_ROOM = 400, BAR_HEIGHT = 16, ROW = 24, SMALL_LINE = 16 };
@@ -40,21 +38,9 @@ static void put_box(const Canvas *canvas, double x, double width, int height, co
                 canvas->y - 4.5 - height / 2.0, width, height, colour);
 }
 
-// In bytes: up to the last space that fits on a line, or else to the last character that does.
-static int line_length(const char *text) {
-    int bytes = 0, space = 0;
-    for (int characters = 0; text[bytes] && characters < LINE_CHARACTERS; characters++) {
-        space = text[bytes] == ' ' ? bytes + 1 : space;
-        do
-            bytes++;
-        while ((text[bytes] & 0xc0) == 0x80);
-    }
-    return text[bytes] && space ? space : bytes;
-}
-
 static void put_small_print(Canvas *canvas, const char *text) {
     for (int line = 1; *text && line <= MOST_LINES; line++) {
-        int length = line_length(text);
+        int length = line_length(text, LINE_CHARACTERS);
         canvas->y += SMALL_LINE;
         put_text(canvas, MARGIN, " font-size=\"11\" fill=\"#555\"",
                  phrase("%.*s%s", length, text, line == MOST_LINES && text[length] ? "..." : "").text);
@@ -125,7 +111,7 @@ static void put_bar(Canvas *canvas, Results results, int index, const char *meas
         put_box(canvas, start - 0.5, 1, 8, "#222");
         put_box(canvas, end - 0.5, 1, 8, "#222");
     }
-    Phrase change = index > 0 ? change_phrase(results, index, measure) : (Phrase){""};
+    Phrase change = index > 0 ? change_since_before(results, index, measure) : (Phrase){""};
     if (strcmp(string_at(entry, "gate"), "differs") == 0)
         change = phrase("breaks the gate");
     bool has_news = change.text[0] && strcmp(change.text, "none") != 0;

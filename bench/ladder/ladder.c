@@ -4,9 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "bench/ladder/outputs.h"
 #include "bench/ladder/results.h"
-#include "bench/ladder/tables.h"
 #include "bench/ladder/take.h"
 #include "media/mp4.h"
 #include "runtime/json.h"
@@ -122,7 +120,7 @@ bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, 
     check_ladder_outputs(ladder, error);
     const Ltx2Job *settled = &ladder->plan.job;
     if (changes_look(ladder))
-        check_room_for_takes(grid_of(settled->num_frames, settled->height, settled->width), MOST_TAKES, error);
+        check_room_for_takes(grid_of(settled->num_frames, settled->height, settled->width), MOST_KEPT_CLIPS, error);
     return !failed(error);
 }
 
@@ -142,7 +140,7 @@ void ladder_close(Ladder *ladder) {
 static char *plain_page(Results results, Error *error) {
     MemoryFile page;
     if (memory_file_open(&page))
-        print_page(page.stream, PLAIN_TEXT, results);
+        write_page((Writer){page.stream, .error = error}, results);
     return memory_file_close(&page, error);
 }
 

@@ -35,14 +35,10 @@ tables: $(BUILD)/lesson-tables ## make the lessons' tables and charts afresh fro
 check-tables: $(BUILD)/lesson-tables
 	$< check $(call tree,*.md)
 
-$(BUILD)/lesson-tables: $(BUILD)/bench/ladder/lesson_tables.o $(LIBRARY) $(BUILD)/members
-	echo "link     $@"
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LIBRARY) $(LIBS)
-
 # ---- For the tests: one mock stands in for both of the NVIDIA driver's libraries.
 
 MOCK_DRIVER = $(BUILD)/tests/mock/libnvidia-ml.so.1 $(BUILD)/tests/mock/libcuda.so.1
-$(BUILD)/run-tests: | $(BUILD)/lesson-tables $(MOCK_DRIVER)
+$(BUILD)/run-tests: | $(MOCK_DRIVER)
 
 $(MOCK_DRIVER): tests/mock/driver.c tests/mock/driver.h $(BUILD)/flags
 	mkdir -p $(@D)

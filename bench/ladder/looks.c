@@ -2,25 +2,24 @@
 
 #include <math.h>
 
-#include "bench/compare/decibels.h"
 #include "bench/ladder/ladder.h"
 #include "bench/ladder/take.h"
 #include "setup/job.h"
 
-// ---- Who takes part
+// ---- Whose clips are kept
 
 static Promise next_promise(const Ladder *ladder, const Contender *contender) {
     return contender + 1 < ladder->contenders + ladder->count ? contender[1].promise : SAME_BYTES;
 }
 
-bool needs_take(const Ladder *ladder, const Contender *contender) {
+bool keeps_clip(const Ladder *ladder, const Contender *contender) {
     return ladder->plan.device->computes &&
            (contender->promise != SAME_BYTES || next_promise(ladder, contender) != SAME_BYTES);
 }
 
 bool changes_look(const Ladder *ladder) {
     for (int i = 0; i < ladder->count; i++)
-        if (needs_take(ladder, &ladder->contenders[i]))
+        if (keeps_clip(ladder, &ladder->contenders[i]))
             return true;
     return false;
 }
@@ -36,11 +35,11 @@ int reference_runs(const Ladder *ladder) {
 
 // A refusal, which is nearly always for memory, comes from the rehearsal and so at once. It is not the ladder's
 // failure.
-static Ltx2Report try_untiled(Plan plan, TakeKind kind, Footage *take, Error *refusal, Error *error) {
+static Ltx2Report try_untiled(Plan plan, TakeKind kind, ClipReader *clip, Error *refusal, Error *error) {
     *refusal = (Error){0};
     plan.tiling = (Tiling){.off = true};
-    Ltx2Report report = run_for_take(&plan, kind, NULL, take, refusal);
-    take->name = "the reference";
+    Ltx2Report report = run_for_take(&plan, kind, NULL, clip, refusal);
+    clip->name = "the reference";
     if (failed(refusal) && refusal->status != STATUS_REFUSED)
         *error = *refusal;
     return report;
@@ -48,29 +47,29 @@ static Ltx2Report try_untiled(Plan plan, TakeKind kind, Footage *take, Error *re
 
 // It has none of --with and --without. The plain decoder needs the whole clip's activations at once, so if they do not
 // fit, the chapter that streams them stands in: in f32 the two differ only in the order of their sums.
-static void make_reference(Ladder *ladder, const Contender *contender, Footage *take, Error *error) {
+static void make_reference(Ladder *ladder, const Contender *contender, ClipReader *clip, Error *error) {
     Error refusal = {0};
     Plan plan = plan_of(ladder, contender, false);
     plan.job.num_frames = contender->report.num_frames;
     plan.job.precision = "f32";
     plan.precision = F32;
     for (const Chapter *chapter = last_exact_chapter();
-         chapter <= last_chapter() && chapter->promise != ANOTHER_LOOK && !take->source && !failed(error); chapter++) {
+         chapter <= last_chapter() && chapter->promise != ANOTHER_LOOK && !clip->source && !failed(error); chapter++) {
         plan.chapter = chapter;
         plan.recipe = recipe_for(chapter, NULL, NULL, error);
-        try_untiled(plan, AS_PLANNED, take, &refusal, error);
+        try_untiled(plan, AS_PLANNED, clip, &refusal, error);
     }
-    ladder->reference = take->source ? plan.chapter : NULL;
-    if (!take->source && !failed(error))
+    ladder->reference = clip->source ? plan.chapter : NULL;
+    if (!clip->source && !failed(error))
         warn(&ladder->job, "there is no f32 reference, so no reference_psnr: in f32, %s", refusal.message);
     ladder->runs_done++;
 }
 
-static void make_decoder_reference(Ladder *ladder, Contender *contender, Footage *take, Error *error) {
+static void make_decoder_reference(Ladder *ladder, Contender *contender, ClipReader *clip, Error *error) {
     Error refusal;
-    Ltx2Report untiled = try_untiled(plan_of(ladder, contender, false), DECODED_IN_F32, take, &refusal, error);
+    Ltx2Report untiled = try_untiled(plan_of(ladder, contender, false), DECODED_IN_F32, clip, &refusal, error);
     contender->look.was_tiled = contender->report.counters.decode_flops > untiled.counters.decode_flops;
-    if (!take->source && !failed(error))
+    if (!clip->source && !failed(error))
         warn(&ladder->job, "chapter %d cannot be judged: to decode in f32 and in one piece, %s",
              contender[1].chapter->number, refusal.message);
     ladder->runs_done++;
@@ -80,12 +79,12 @@ static void between_frames(void *context, double fraction, Error *error) {
     tell_progress(context, "compare", false, error);
 }
 
-static Pair pair_of(Ladder *ladder, Footage *a, Footage *b) {
+static Pair pair_of(Ladder *ladder, ClipReader *a, ClipReader *b) {
     return (Pair){{a, b}, ladder->job.threads, .progress = between_frames, .context = ladder};
 }
 
-static double error_from(Ladder *ladder, Footage *reference, Footage *take, Error *error) {
-    Pair pair = pair_of(ladder, reference, take);
+static double error_from(Ladder *ladder, ClipReader *reference, ClipReader *clip, Error *error) {
+    Pair pair = pair_of(ladder, reference, clip);
     return reference->source ? measure_error(&pair, error) : NAN;
 }
 
@@ -105,18 +104,18 @@ const char *closeness_name(Closeness closeness) {
     return NAMES[closeness];
 }
 
-static double error_without_tiles(Ladder *ladder, const Contender *contender, Footage *reference, Error *error) {
-    Footage take;
+static double error_without_tiles(Ladder *ladder, const Contender *contender, ClipReader *reference, Error *error) {
+    ClipReader clip;
     Error refusal;
-    try_untiled(plan_of(ladder, contender, false), AS_PLANNED, &take, &refusal, error);
-    double mean_square = take.source ? error_from(ladder, reference, &take, error) : NAN;
-    footage_close(&take);
+    try_untiled(plan_of(ladder, contender, false), AS_PLANNED, &clip, &refusal, error);
+    double mean_square = clip.source ? error_from(ladder, reference, &clip, error) : NAN;
+    clip_reader_close(&clip);
     return mean_square;
 }
 
 // Luck in rounding excuses a near miss, but not keeping the harm of tiles that a chapter has done away with. So a near
 // miss must also be near what the chapter before makes without its tiles.
-static void hold_to_promise(Ladder *ladder, Contender *contender, Footage *reference, Error *error) {
+static void hold_to_promise(Ladder *ladder, Contender *contender, ClipReader *reference, Error *error) {
     const Contender *before = contender - 1;
     Look *look = &contender->look;
     double to_match = before->look.decoder_error;
@@ -135,35 +134,35 @@ static void hold_to_promise(Ladder *ladder, Contender *contender, Footage *refer
 
 // ---- One chapter
 
-void study_look(Ladder *ladder, Contender *contender, Footage *take, Takes *takes, Error *error) {
+void study_look(Ladder *ladder, Contender *contender, ClipReader *clip, KeptClips *kept, Error *error) {
     Look *look = &contender->look;
     bool wants_references = !ladder->options.no_reference, wants_pictures = ladder->options.comparisons;
     bool next_is_judged = next_promise(ladder, contender) == CLOSER_TO_EXACT;
-    take->name = contender->label;
-    if (wants_references && !takes->has_tried_reference)
-        make_reference(ladder, contender, &takes->reference, error);
-    takes->has_tried_reference = true;
+    clip->name = contender->label;
+    if (wants_references && !kept->has_tried_reference)
+        make_reference(ladder, contender, &kept->reference, error);
+    kept->has_tried_reference = true;
     if (wants_references && next_is_judged && !failed(error))
-        make_decoder_reference(ladder, contender, &takes->decoder_reference, error);
+        make_decoder_reference(ladder, contender, &kept->decoder_reference, error);
 
-    look->reference_error = error_from(ladder, &takes->reference, take, error);
-    look->decoder_error = error_from(ladder, &takes->decoder_reference, take, error);
-    bool is_compared = contender->promise != SAME_BYTES && takes->before.source;
+    look->reference_error = error_from(ladder, &kept->reference, clip, error);
+    look->decoder_error = error_from(ladder, &kept->decoder_reference, clip, error);
+    bool is_compared = contender->promise != SAME_BYTES && kept->before.source;
     if (is_compared) {
-        Pair pair = pair_of(ladder, &takes->before, take);
+        Pair pair = pair_of(ladder, &kept->before, clip);
         look->comparison = compare_pair(&pair, wants_pictures, wants_pictures, error);
     }
-    footage_close(&takes->before); // the verdict may need its room
+    clip_reader_close(&kept->before); // the verdict may need its room
     if (is_compared && contender->promise == CLOSER_TO_EXACT && !failed(error))
-        hold_to_promise(ladder, contender, &takes->decoder_reference, error);
+        hold_to_promise(ladder, contender, &kept->decoder_reference, error);
 
     if (!next_is_judged)
-        footage_close(&takes->decoder_reference);
-    takes->before = *take;
+        clip_reader_close(&kept->decoder_reference);
+    kept->before = *clip;
 }
 
-void close_takes(Takes *takes) {
-    footage_close(&takes->before);
-    footage_close(&takes->reference);
-    footage_close(&takes->decoder_reference);
+void close_kept_clips(KeptClips *kept) {
+    clip_reader_close(&kept->before);
+    clip_reader_close(&kept->reference);
+    clip_reader_close(&kept->decoder_reference);
 }

@@ -22,18 +22,18 @@ const char *closeness_name(Closeness closeness);
 typedef struct Ladder Ladder;
 typedef struct Contender Contender;
 
-// The takes that are held while the first runs go up the ladder.
+// The clips that are held while the first runs go up the ladder.
 typedef struct {
-    Footage before, reference, decoder_reference;
+    ClipReader before, reference, decoder_reference;
     bool has_tried_reference;
-} Takes;
+} KeptClips;
 
-enum { MOST_TAKES = 4 }; // those, and the chapter's own
+enum { MOST_KEPT_CLIPS = 4 }; // those, and the chapter's own
 
 bool changes_look(const Ladder *ladder); // whether any of its chapters does, on a device that computes
-bool needs_take(const Ladder *ladder, const Contender *contender);
+bool keeps_clip(const Ladder *ladder, const Contender *contender);
 int reference_runs(const Ladder *ladder);
 
-// Fills in the contender's look, making the references when it first needs them. `take` becomes the one before.
-void study_look(Ladder *ladder, Contender *contender, Footage *take, Takes *takes, Error *error);
-void close_takes(Takes *takes);
+// Fills in the contender's look, making the references when it first needs them. `clip` becomes the one before.
+void study_look(Ladder *ladder, Contender *contender, ClipReader *clip, KeptClips *kept, Error *error);
+void close_kept_clips(KeptClips *kept);

@@ -1,4 +1,5 @@
-#include "bench/ladder/outputs.h"
+// A ladder's files. They describe one measurement, so none is moved into place until all have been written.
+#include "bench/ladder/results.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -6,8 +7,6 @@
 #include <unistd.h>
 
 #include "bench/instruments/timeline.h"
-#include "bench/ladder/chart.h"
-#include "bench/ladder/tables.h"
 #include "runtime/numbers.h"
 
 enum { JSON, PAGE, CHART, FORMS };
@@ -63,7 +62,7 @@ static void write_forms(const Ladder *ladder, const char *json, Results results,
         if (file && form == JSON)
             fprintf(file, "%s\n", json);
         if (file && form == PAGE)
-            print_page(file, MARKDOWN, results);
+            write_page((Writer){file, MARKDOWN, .error = error}, results);
         if (file && form == CHART)
             draw_chart(file, results, NULL);
         output_close(&outputs[form], file, error);

@@ -1,13 +1,66 @@
 // The report keeps every round's times beside their summary, so a reader can judge the noise for themselves.
 #include "bench/ladder/results.h"
 
+#include <errno.h>
 #include <math.h>
+#include <omp.h>
+#include <stdlib.h>
 
-#include "bench/compare/findings.h"
-#include "bench/ladder/provenance.h"
-#include "bench/ladder/statistics.h"
 #include "runtime/json.h"
 #include "setup/report.h"
+
+// ---- Where the figures came from
+
+static void add_words(cJSON *object, const char *name, const char *start, const char *const *words) {
+    MemoryFile line;
+    FILE *file = memory_file_open(&line);
+    if (file)
+        fputs(start, file);
+    for (const char *const *word = words; file && *word; word++) {
+        fputs(*start || word > words ? " " : "", file);
+        write_shell_word(file, *word);
+    }
+    char *text = memory_file_close(&line, &(Error){0});
+    json_add_string(object, name, text); // which notes a NULL
+    free(text);
+}
+
+static void add_processor(cJSON *hardware) {
+    char line[256], name[128] = "an unnamed CPU";
+    FILE *file = fopen("/proc/cpuinfo", "r");
+    bool lacks_memory = !file && errno == ENOMEM;
+    while (file && fgets(line, sizeof line, file) && sscanf(line, "model name : %127[ -~]", name) != 1)
+        continue;
+    if (file)
+        fclose(file);
+    json_add_string(hardware, "cpu", lacks_memory ? NULL : name);
+}
+
+static void add_hardware(cJSON *hardware, const Plan *plan) {
+    add_processor(hardware);
+    json_add_number(hardware, "threads", plan->job.threads ? plan->job.threads : omp_get_max_threads());
+    if (!plan->meter)
+        return;
+    Board board = meter_board(plan->meter);
+    json_add_string(hardware, "gpu", board.name);
+    json_add_string(hardware, "driver", board.driver);
+    add_measured(hardware, "power_cap_watts", board.power_cap_watts);
+}
+
+static void add_provenance(cJSON *report, const Plan *plan, const char *const *arguments) {
+    const Ltx2Job *job = &plan->job;
+    if (arguments)
+        add_words(report, "command", "ltx2 ladder", arguments);
+    const char *model = job->model ? job->model : job->transformer_path;
+    add_words(report, "model", "", (const char *const[]){model ? model : "pocket", NULL});
+    if (job->with && *job->with)
+        add_words(report, "with", "", job->with);
+    if (job->without && *job->without)
+        add_words(report, "without", "", job->without);
+    add_hardware(json_add_object(report, "hardware"), plan);
+}
+
+// ---- The chapters
 
 static double to_microseconds(double seconds) {
     return round(seconds * 1e6) / 1e6;
@@ -72,9 +125,9 @@ static cJSON *entry_of(const Ladder *ladder, const Contender *contender, Error *
         json_add(entry, "gate", cJSON_CreateNull());
     if (contender->breach[0])
         json_add_string(entry, "difference", contender->breach);
-    if (needs_take(ladder, contender))
+    if (keeps_clip(ladder, contender))
         add_references(entry, &contender->look);
-    if (needs_take(ladder, contender) && contender->promise != SAME_BYTES)
+    if (keeps_clip(ladder, contender) && contender->promise != SAME_BYTES)
         add_look(entry, contender);
 
     cJSON *timing = rounds ? json_add_object(entry, "timing") : NULL;

@@ -79,10 +79,10 @@ static void check_against(Contender *contender, const Trail *trail, const Conten
 }
 
 // The first run warms the caches and leaves the trail that every later one must follow.
-static void run_first(Ladder *ladder, Contender *contender, Takes *takes, Error *error) {
+static void run_first(Ladder *ladder, Contender *contender, KeptClips *takes, Error *error) {
     Plan plan = plan_of(ladder, contender, false);
-    Footage take = {0};
-    if (needs_take(ladder, contender)) {
+    ClipReader take = {0};
+    if (keeps_clip(ladder, contender)) {
         contender->report = run_for_take(&plan, AS_PLANNED, &contender->trail, &take, error);
     } else {
         Drafts drafts;
@@ -97,7 +97,7 @@ static void run_first(Ladder *ladder, Contender *contender, Takes *takes, Error 
 }
 
 // The user did not ask for this chapter, and may have left it out because it does not fit.
-static void run_lead_in(Ladder *ladder, Takes *takes, Error *error) {
+static void run_lead_in(Ladder *ladder, KeptClips *takes, Error *error) {
     Error outcome = {0};
     run_first(ladder, ladder->first_to_run, takes, &outcome);
     if (outcome.status == STATUS_REFUSED)
@@ -170,12 +170,12 @@ void run_rounds(Ladder *ladder, Error *error) {
         check_plan(&last, ladder->runs, error);
     }
 
-    Takes takes = {0};
+    KeptClips takes = {0};
     if (has_lead_in && !failed(error))
         run_lead_in(ladder, &takes, error);
     for (int i = 0; i < ladder->count && !failed(error); i++)
         run_first(ladder, &ladder->contenders[i], &takes, error);
-    close_takes(&takes);
+    close_kept_clips(&takes);
     if (first_breach(ladder))
         ladder->options.rounds = 0; // the speed of a wrong answer is not worth waiting for
     for (int round = 0; round < ladder->options.rounds; round++)

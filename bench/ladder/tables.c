@@ -1,89 +1,9 @@
-// Each table is a function from a row and a column to a cell. One printer lays them all out, in either style.
-#include "bench/ladder/tables.h"
+// A ladder's report as tables.
+#include "bench/ladder/report.h"
 
-#include <ctype.h>
-#include <string.h>
-
-#include "bench/compare/decibels.h"
-#include "runtime/numbers.h"
 #include "weights/config.h"
 
-// ---- Layout
-
-enum { HEADING = -1, MAX_COLUMNS = 64 };
-
-typedef struct Table Table;
-struct Table {
-    Results results;
-    int rows, columns;
-    Phrase (*cell)(const Table *table, int row, int column);
-    uint64_t left_aligned; // a bit for each column
-    const Measures *measures;
-};
-
-static bool is_markup(const char *text, const char *at) {
-    bool inside_word = at > text && isalnum((unsigned char)at[-1]) && isalnum((unsigned char)at[1]);
-    return *at == '_' ? !inside_word : strchr("\\`*[]<>&|~$", *at) != NULL;
-}
-
-void print_text(FILE *file, Style style, const char *text) {
-    for (const char *at = text; *at; at++)
-        fprintf(file, "%s%c", style == MARKDOWN && is_markup(text, at) ? "\\" : "", *at);
-}
-
-static int characters_in(const char *text) {
-    int count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
-}
-
-static bool is_left_aligned(const Table *table, int column) {
-    return table->left_aligned >> column & 1;
-}
-
-static void print_plain_row(FILE *file, const Table *table, const int *widths, int row) {
-    int owed = 0; // spaces are printed only before more text, so that no line ends in them
-    for (int column = 0; column < table->columns; column++) {
-        if (!widths[column])
-            continue;
-        Phrase cell = table->cell(table, row, column);
-        int padding = widths[column] - characters_in(cell.text);
-        owed += is_left_aligned(table, column) ? 0 : padding;
-        if (cell.text[0])
-            fprintf(file, "%*s%s", owed, "", cell.text);
-        owed = (cell.text[0] ? 0 : owed) + (is_left_aligned(table, column) ? padding : 0) + 2;
-    }
-    fputc('\n', file);
-}
-
-static void print_markdown_row(FILE *file, const Table *table, const int *widths, int row) {
-    for (int column = 0; column < table->columns; column++)
-        if (widths[column]) {
-            fputs("| ", file);
-            print_text(file, MARKDOWN, table->cell(table, row, column).text);
-            fputc(' ', file);
-        }
-    fputs("|\n", file);
-    for (int column = 0; row == HEADING && column < table->columns; column++)
-        fputs(!widths[column] ? "" : is_left_aligned(table, column) ? "|---" : "|--:", file);
-    fputs(row == HEADING ? "|\n" : "", file);
-}
-
-// A column with nothing under its heading is left out.
-static void print_table(FILE *file, Style style, Table table) {
-    int widths[MAX_COLUMNS] = {0};
-    table.columns = (int)smaller(table.columns, MAX_COLUMNS);
-    for (int column = 0; column < table.columns; column++)
-        for (int row = table.rows - 1; row >= (widths[column] ? HEADING : 0); row--)
-            widths[column] = (int)larger(widths[column], characters_in(table.cell(&table, row, column).text));
-    for (int row = HEADING; row < table.rows; row++)
-        (style == MARKDOWN ? print_markdown_row : print_plain_row)(file, &table, widths, row);
-}
-
-// ---- The overview
-
-enum { CHAPTER, GATE, ENCODER, TOTAL_TIME, CHANGE, ENERGY, STAGES_CHANGED, OVERVIEW_COLUMNS };
+// ---- Times and counters
 
 static Phrase stages_beyond_noise(Results results, int index) {
     Phrase list = {""};
@@ -91,83 +11,53 @@ static Phrase stages_beyond_noise(Results results, int index) {
     for (const char **stage = stages.names; *stage; stage++)
         if (strcmp(*stage, "total") != 0 && is_beyond_noise(entry_at(results, index), *stage))
             list = phrase("%s%s%s %s", list.text, list.text[0] ? ", " : "", *stage,
-                          change_phrase(results, index, *stage).text);
+                          change_since_before(results, index, *stage).text);
     return list;
 }
 
-static Phrase overview_cell(const Table *table, int row, int column) {
-    static const char *const HEADINGS[OVERVIEW_COLUMNS] = {
-        "Chapter", "Gate", "Encoder", "Time", "Change", "Energy", "Stages beyond noise"};
-    if (row == HEADING)
-        return phrase("%s", HEADINGS[column]);
-    const cJSON *entry = entry_at(table->results, row);
-    if (column > GATE && !is_timed(table->results))
-        return (Phrase){""};
-    double energy = number_at(entry, "watt_hours");
-    switch (column) {
-    case CHAPTER: return chapter_label(entry);
-    case GATE: return phrase("%s", string_at(entry, "gate"));
-    case ENCODER: return phrase("%s", string_at(entry, "encoder"));
-    case TOTAL_TIME: return value_phrase(entry, "total");
-    case CHANGE: return change_phrase(table->results, row, "total");
-    case ENERGY: return energy > 0 ? phrase("%.3g Wh", energy) : (Phrase){""};
-    default: return stages_beyond_noise(table->results, row);
+void write_overview(Writer writer, Results results) {
+    Table table = {writer, .columns = "lllrrrl"};
+    add_cells(&table, "Chapter\tGate\tEncoder\tTime\tChange\tEnergy\tStages beyond noise\n");
+    for (int i = 0; i < results.count; i++) {
+        const cJSON *entry = entry_at(results, i);
+        double energy = number_at(entry, "watt_hours");
+        add_cells(&table, "%s\t%s", chapter_label(entry).text, string_at(entry, "gate"));
+        if (is_timed(results))
+            add_cells(&table, "\t%s\t%s\t%s\t%s\t%s", string_at(entry, "encoder"), value_phrase(entry, "total").text,
+                      change_since_before(results, i, "total").text, energy > 0 ? phrase("%.3g Wh", energy).text : "",
+                      stages_beyond_noise(results, i).text);
+        add_cells(&table, "\n");
     }
+    write_table(&table);
 }
 
-void print_overview(FILE *file, Style style, Results results) {
-    print_table(file, style,
-                (Table){results, results.count, OVERVIEW_COLUMNS, overview_cell,
-                        .left_aligned = 1 << CHAPTER | 1 << GATE | 1 << ENCODER | 1 << STAGES_CHANGED});
-}
-
-// ---- Times and counters
-
-static Phrase measure_cell(const Table *table, int row, int column) {
-    Results results = table->results;
-    const char *measure = table->measures->names[larger(row, 0)];
-    if (column == 0)
-        return phrase("%s", row != HEADING ? measure : is_time(entry_at(results, 0), measure) ? "Stage" : "Counter");
-    if (column > results.count)
-        return row == HEADING ? phrase("Change") : change_phrase(results, 1, measure);
-    const cJSON *entry = entry_at(results, column - 1);
-    if (row != HEADING)
-        return value_phrase(entry, measure);
-    return results.count <= 3 ? chapter_label(entry) : phrase("%.0f", number_at(entry, "chapter"));
-}
-
-void print_measures(FILE *file, Style style, Results results, const Measures *measures) {
-    int rows = 0, columns = 1 + results.count + (results.count == 2);
-    while (measures->names[rows])
-        rows++;
-    if (rows > 0)
-        print_table(file, style, (Table){results, rows, columns, measure_cell, 1, measures});
+void write_measures(Writer writer, Results results, const Measures *measures) {
+    Table table = {writer, .columns = "lr"};
+    add_cells(&table, is_time(entry_at(results, 0), measures->names[0]) ? "Stage" : "Counter");
+    for (int i = 0; i < results.count; i++) {
+        const cJSON *entry = entry_at(results, i);
+        add_cells(&table, "\t%s",
+                  (results.count <= 3 ? chapter_label(entry) : phrase("%.0f", number_at(entry, "chapter"))).text);
+    }
+    add_cells(&table, "\tChange\n");
+    for (const char *const *measure = measures->names; *measure; measure++) {
+        add_cells(&table, "%s", *measure);
+        for (int i = 0; i < results.count; i++)
+            add_cells(&table, "\t%s", value_phrase(entry_at(results, i), *measure).text);
+        add_cells(&table, "\t%s\n", results.count == 2 ? change_since_before(results, 1, *measure).text : "");
+    }
+    write_table(&table);
 }
 
 // ---- Looks
 
-enum { WHOSE, PSNR, SSIM, WORST, SEAM, SOUND, REFERENCE, DECODER, LOOK_COLUMNS };
-
-static Phrase look_cell(const Table *table, int row, int column) {
-    static const char *const HEADINGS[LOOK_COLUMNS] = {"Chapter",     "PSNR",        "SSIM",     "Worst frame",
-                                                       "Loop's seam", "Sound's SNR", "From f32", "Decoder alone"};
-    if (row == HEADING)
-        return phrase("%s", HEADINGS[column]);
-    const cJSON *entry = entry_at(table->results, row);
+static void add_look(Table *table, const cJSON *entry) {
     bool is_compared = json_at(entry, "ssim"), has_worst = is_compared && number_at(entry, "psnr") < ENDLESS_DECIBELS;
-    switch (column) {
-    case WHOSE: return chapter_label(entry);
-    case PSNR: return value_phrase(entry, "psnr");
-    case SSIM: return is_compared ? phrase("%.4f", number_at(entry, "ssim")) : (Phrase){""};
-    case WORST:
-        return has_worst
-                   ? phrase("%.0f, at %s", number_at(entry, "worst_frame"), value_phrase(entry, "worst_psnr").text)
-                   : (Phrase){""};
-    case SEAM: return value_phrase(entry, "seam_psnr");
-    case SOUND: return value_phrase(entry, "audio_snr");
-    case REFERENCE: return value_phrase(entry, "reference_psnr");
-    default: return value_phrase(entry, "decoder_psnr");
-    }
+    Phrase worst = phrase("%.0f, at %s", number_at(entry, "worst_frame"), decibels_at(entry, "worst_psnr").text);
+    add_cells(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", chapter_label(entry).text, decibels_at(entry, "psnr").text,
+              is_compared ? phrase("%.4f", number_at(entry, "ssim")).text : "", has_worst ? worst.text : "",
+              decibels_at(entry, "seam_psnr").text, decibels_at(entry, "audio_snr").text,
+              decibels_at(entry, "reference_psnr").text, decibels_at(entry, "decoder_psnr").text);
 }
 
 // A chapter that keeps the bytes has none, even if it follows one that does not.
@@ -175,15 +65,7 @@ static bool has_figures_of_look(const cJSON *entry) {
     return json_at(entry, "psnr") || json_at(entry, "reference_psnr");
 }
 
-void print_looks(FILE *file, Style style, Results results) {
-    for (; results.count > 1 && !json_at(entry_at(results, 0), "reference_psnr"); results.count--)
-        results.first++;
-    while (results.count > 1 && !has_figures_of_look(entry_at(results, results.count - 1)))
-        results.count--;
-    print_table(file, style, (Table){results, results.count, LOOK_COLUMNS, look_cell, .left_aligned = 1 << WHOSE});
-}
-
-static void print_closeness(FILE *file, const cJSON *entry) {
+static void write_closeness(FILE *file, const cJSON *entry) {
     double chapter = number_at(entry, "chapter"), before = number_at(entry, "previous.chapter");
     const char *closeness = string_at(entry, "closeness");
     if (!json_at(entry, "previous.tiled")) {
@@ -196,38 +78,45 @@ static void print_closeness(FILE *file, const cJSON *entry) {
         "Decoder alone is the PSNR against the same latents decoded in f32 without tiles. By that, chapter %.0f is %s",
         chapter, closeness);
     fprintf(file, " (%s; chapter %.0f: %s).\n", value_phrase(entry, "decoder_psnr").text, before,
-            value_phrase(json_at(entry, "previous"), "decoder_psnr").text);
+            decibels_at(entry, "previous.decoder_psnr").text);
     if (cJSON_IsFalse(json_at(entry, "previous.tiled")))
         fprintf(file,
                 "Chapter %.0f decoded this clip in one piece too. A smaller --decode-tile shows what tiles cost.\n",
                 before);
 }
 
-void print_look_notes(FILE *file, Results results) {
+void write_looks(Writer writer, Results results) {
+    int first = 0, last = results.count - 1;
+    while (first < last && !json_at(entry_at(results, first), "reference_psnr"))
+        first++;
+    while (first < last && !has_figures_of_look(entry_at(results, last)))
+        last--;
+    Table table = {writer, .columns = "lr"};
+    add_cells(&table, "Chapter\tPSNR\tSSIM\tWorst frame\tLoop's seam\tSound's SNR\tFrom f32\tDecoder alone\n");
+    for (int i = first; i <= last; i++)
+        add_look(&table, entry_at(results, i));
+    write_table(&table);
+
+    FILE *file = writer.file;
     double reference = number_at(results.report, "reference_chapter");
-    fputs("PSNR, SSIM and SNR are against the chapter before; higher is closer.\n", file);
+    fputs("\nPSNR, SSIM and SNR are against the chapter before; higher is closer.\n", file);
     if (reference)
         fprintf(file, "From f32 is the PSNR against the whole job in f32 without tiles, by chapter %.0f.\n", reference);
     for (int i = 0; i < results.count; i++)
         if (json_at(entry_at(results, i), "closeness"))
-            print_closeness(file, entry_at(results, i));
+            write_closeness(file, entry_at(results, i));
 }
 
 // ---- The whole page
 
-static void print_sentence(FILE *file, Style style, const char *start, const char *text) {
-    fputs(start, file);
-    print_text(file, style, text);
-    fputs(".\n", file);
-}
-
-static void print_gate(FILE *file, Style style, Results results) {
+static void write_gate(Writer writer, Results results) {
+    FILE *file = writer.file;
     bool has_gate = *string_at(entry_at(results, 0), "gate"), holds = true;
     for (int i = 0; i < results.count; i++) {
         const char *difference = string_at(entry_at(results, i), "difference");
         holds &= !*difference;
         if (*difference)
-            print_sentence(file, style, "\nThe gate is broken: ", difference);
+            write_paragraph(writer, phrase("\nThe gate is broken: %s.", difference).text);
     }
     if (!has_gate)
         fputs("\nThere is no gate: this device counts, and computes nothing to compare.\n", file);
@@ -256,7 +145,7 @@ static Measures counters_to_show(Results results) {
 }
 
 // The report has the same for each op, with the reasons.
-static void print_port(FILE *file, Style style, Results results) {
+static void write_port(Writer writer, Results results) {
     for (int i = 0; i < results.count && json_at(entry_at(results, i), "port"); i++) {
         const cJSON *entry = entry_at(results, i), *op;
         double taken = 0, left = 0;
@@ -264,34 +153,34 @@ static void print_port(FILE *file, Style style, Results results) {
             taken += number_at(op, "on_port");
             left += number_at(op, "on_reference");
         }
-        fprintf(file, "%sIn chapter %.0f the reference ran %.0f calls, and the port ", i == 0 ? "\n" : "",
-                number_at(entry, "chapter"), left);
-        print_text(file, style, string_at(entry, "port.name"));
-        fprintf(file, " %.0f.\n", taken);
+        write_text(writer,
+                   phrase("%sIn chapter %.0f the reference ran %.0f calls, and the port %s %.0f.\n", i == 0 ? "\n" : "",
+                          number_at(entry, "chapter"), left, string_at(entry, "port.name"), taken)
+                       .text);
     }
 }
 
-void print_page(FILE *file, Style style, Results results) {
+void write_page(Writer writer, Results results) {
+    FILE *file = writer.file;
     Measures stages = measures_in(results, "seconds"), counters = counters_to_show(results);
     const char *command = string_at(results.report, "command");
-    print_sentence(file, style, style == MARKDOWN ? "# The ladder\n\n" : "", job_phrase(results).text);
-    print_sentence(file, style, "", source_phrase(results, overall_basis(results)).text);
-    if (style == MARKDOWN && *command) // it is one line that starts with a word, so it cannot close the fence
+    fputs(writer.style == MARKDOWN ? "# The ladder\n\n" : "", file);
+    write_paragraph(writer, phrase("%s.", job_phrase(results).text).text);
+    write_paragraph(writer, phrase("%s.", source_phrase(results, overall_basis(results)).text).text);
+    if (writer.style == MARKDOWN && *command) // it is one line that starts with a word, so it cannot close the fence
         fprintf(file, "\n```sh\n%s\n```\n", command);
     fputc('\n', file);
-    print_overview(file, style, results);
+    write_overview(writer, results);
     if (is_timed(results)) {
         fputc('\n', file);
-        print_measures(file, style, results, &stages);
+        write_measures(writer, results, &stages);
     }
     fputc('\n', file);
-    print_measures(file, style, results, &counters);
+    write_measures(writer, results, &counters);
     if (has_looks(results)) {
         fputc('\n', file);
-        print_looks(file, style, results);
-        fputc('\n', file);
-        print_look_notes(file, results);
+        write_looks(writer, results);
     }
-    print_port(file, style, results);
-    print_gate(file, style, results);
+    write_port(writer, results);
+    write_gate(writer, results);
 }

@@ -49,7 +49,7 @@ static FILE *open_nameless(Error *error) {
     return file;
 }
 
-static void read_take(Footage *take, int64_t index, float *rgb, Error *error) {
+static void read_take(ClipReader *take, int64_t index, float *rgb, Error *error) {
     int64_t bytes = frame_bytes(take->size);
     if (fseeko(take->source, index * bytes, SEEK_SET) != 0 || fread(rgb, (size_t)bytes, 1, take->source) != 1)
         fail_to_keep(error);
@@ -64,7 +64,7 @@ static void close_take(void *file) {
 typedef struct {
     Plan plan; // first, so that a run's plan leads here
     Recipe untapped;
-    Footage *take;
+    ClipReader *take;
 } TappedPlan;
 
 typedef struct {
@@ -77,7 +77,7 @@ typedef struct {
 static void take_frame(FrameSink *sink, Tensor frame) {
     Tap *tap = (Tap *)sink;
     Stream *stream = &tap->run->stream;
-    const Footage *take = tap->tapped->take;
+    const ClipReader *take = tap->tapped->take;
     download_into(stream, tap->rgb, frame);
     if (tap->rgb && healthy(stream) && fwrite(tap->rgb, (size_t)frame_bytes(take->size), 1, take->source) != 1)
         fail_to_keep(stream->error);
@@ -126,8 +126,8 @@ static void decode_in_f32(const Decoding *decoding) {
     stream->precision = precision;
 }
 
-Ltx2Report run_for_take(const Plan *plan, TakeKind kind, Trail *trail, Footage *take, Error *error) {
-    *take = (Footage){.form = "take", .frame_rate = plan->job.frame_rate, .read = read_take, .close = close_take};
+Ltx2Report run_for_take(const Plan *plan, TakeKind kind, Trail *trail, ClipReader *take, Error *error) {
+    *take = (ClipReader){.form = "take", .frame_rate = plan->job.frame_rate, .read = read_take, .close = close_take};
     take->source = open_nameless(error);
     take->prompt = formatted(error, "%s", plan->job.prompt);
     TappedPlan tapped = {*plan, plan->recipe, take};
@@ -141,6 +141,6 @@ Ltx2Report run_for_take(const Plan *plan, TakeKind kind, Trail *trail, Footage *
     if (!failed(error) && fflush(take->source) != 0)
         fail_to_keep(error);
     if (failed(error))
-        footage_close(take);
+        clip_reader_close(take);
     return report;
 }

@@ -2,7 +2,7 @@
 // are 6 GB of floats, so the frames go to a temporary file, which has no name and cannot be left behind.
 #pragma once
 
-#include "bench/compare/footage.h"
+#include "bench/compare/reader.h"
 #include "pipelines/record.h"
 #include "setup/plan.h"
 
@@ -12,4 +12,4 @@ void check_room_for_takes(Grid clip, int count, Error *error);
 typedef enum { AS_PLANNED, DECODED_IN_F32 } TakeKind;
 
 // Runs a plan that has no outputs to keep. `take` is left closed after a failure. `trail` may be NULL.
-Ltx2Report run_for_take(const Plan *plan, TakeKind kind, Trail *trail, Footage *take, Error *error);
+Ltx2Report run_for_take(const Plan *plan, TakeKind kind, Trail *trail, ClipReader *take, Error *error);

@@ -111,7 +111,7 @@ class Bench:
 
     def peak(self, threads: int | None = None) -> float:
         """The FLOPs each second of a loop of independent multiply-adds."""
-        text = run_program([self.build / "ltx2-bench", threads or self.threads, "auto", "peak"])
+        text = run_program([self.build / "ltx2-bench", "--threads", threads or self.threads, "peak"])
         return float(text.split("FMA peak:")[1].split()[0]) * 1e9
 
     def generate(self, flags: list[object]) -> tuple[Json, MemoryWatch]:

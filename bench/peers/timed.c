@@ -1,9 +1,9 @@
 // Our side of bench/peers: one part of the pipeline, loaded once and run whenever a line arrives on standard input, so
 // that it can take turns with a peer. Each run is answered with a line of JSON. The first run's results are saved.
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "bench/shared/program.h"
 #include "model/video_vae.h"
 #include "pipelines/run.h"
 #include "runtime/counters.h"
@@ -227,7 +227,5 @@ int main(int count, char **arguments) {
     if (plan_open(&plan, &job, &error))
         serve(&plan, work, &error);
     plan_close(&plan);
-    if (failed(&error))
-        fprintf(stderr, "ltx2-timed: %s\n", error.message);
-    return failed(&error);
+    return exit_status("ltx2-timed", &error);
 }

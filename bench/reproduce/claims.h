@@ -1,9 +1,8 @@
 // A claim is what a write-up says, beside what we find. Whether the two agree is worked out here, and never stated.
 #pragma once
 
-#include "bench/ladder/statistics.h"
-#include "bench/reproduce/timings.h"
-#include "bench/reproduce/trials.h"
+#include "bench/reproduce/evidence.h"
+#include "bench/shared/writer.h"
 
 typedef struct {
     Counts counts;
@@ -108,3 +107,18 @@ const char *verdict_of(const Claim *claim); // "agrees", and so on; may be empty
 
 void list_claims_of_a(Claims *claims, const Evidence *evidence);
 void list_claims_of_b(Claims *claims, const Evidence *evidence);
+
+// ---- results.c
+
+void write_key(Writer writer); // to the marks, which the page in docs/ explains for itself
+void write_claims(Writer writer, const Claims *claims, const Evidence *evidence);
+
+typedef struct {
+    char *markdown, *json;
+    const char *page; // or NULL
+} ResultPaths;
+
+void check_result_paths(ResultPaths paths, Error *error);
+
+// None is moved into place until all have been written.
+void write_results(ResultPaths paths, const Claims *claims, const Evidence *evidence, Error *error);

@@ -1,7 +1,6 @@
-#include "bench/reproduce/counts.h"
+#include "bench/reproduce/evidence.h"
 
 #include "bench/floor.h"
-#include "bench/reproduce/weights.h"
 #include "model/video_vae.h"
 #include "setup/job.h"
 #include "setup/report.h"

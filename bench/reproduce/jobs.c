@@ -1,6 +1,8 @@
 #include "bench/reproduce/jobs.h"
 
-#include "bench/ladder/provenance.h"
+#include <stdlib.h>
+
+#include "runtime/text.h"
 
 // The pull request names the model and the pipeline. The size and the guidance are SGLang's defaults for that model.
 static void describe_job_a(Ltx2Job *job) {
@@ -87,10 +89,9 @@ Plan plan_for_version(const Plan *shared, Version version, Error *error) {
 
 Phrase describe_plan(const Plan *plan) {
     const Ltx2Job *job = &plan->job;
-    cJSON *provenance = cJSON_CreateObject(); // which makes a folder's name printable
-    add_provenance(provenance, plan, NULL);
+    char *model = legible(job->model, &(Error){0});
     Phrase description = phrase("%dx%d, %d frames, %s, %s", (int)job->width, (int)job->height, (int)job->num_frames,
-                                job->pipeline, string_at(provenance, "model"));
-    cJSON_Delete(provenance);
+                                job->pipeline, model ? model : "?");
+    free(model);
     return description;
 }

@@ -1,7 +1,7 @@
 // The two write-ups' jobs, as far as they can be inferred, and the versions of each that their claims compare.
 #pragma once
 
-#include "bench/ladder/figures.h"
+#include "bench/shared/figures.h"
 #include "setup/plan.h"
 
 typedef enum { WRITE_UP_A, WRITE_UP_B, WRITE_UPS } WriteUp;
@@ -55,3 +55,16 @@ bool open_shared_plan(Plan *plan, Ltx2Job job, Error *error);
 Plan plan_for_version(const Plan *shared, Version version, Error *error);
 
 Phrase describe_plan(const Plan *plan); // "1920x1088, 241 frames, distilled, synthetic:22b"
+
+// ---- weights.c: each job gets the released files of its own version, LTX-2.0 for A and LTX-2.5 for B
+
+typedef struct {
+    const char *either;        // a folder that holds one version or both, or NULL
+    const char *of[WRITE_UPS]; // a folder that must hold this job's, or NULL
+} Folders;
+
+// A job whose version is in none of them keeps its synthetic weights. `paths` get what the jobs point to, for free().
+void choose_weights(Folders folders, Jobs *jobs, char *paths[WRITE_UPS], Error *error);
+
+// Opens the shared plan of a job with such files. It refuses quantized ones, since the stock pipelines ran in bf16.
+bool open_plan_with_weights(Plan *plan, Ltx2Job job, Error *error);

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "bench/reproduce/timings.h"
+#include "bench/reproduce/evidence.h"
+#include "bench/shared/writer.h"
 #include "runtime/json.h"
-#include "runtime/text.h"
 #include "setup/report.h"
 #include "weights/config.h"
 
@@ -80,19 +80,6 @@ void save_progress(const Timings *timings, const char *path, Error *error) {
 }
 
 // ---- Reading
-
-char *read_small_file(const char *path) {
-    enum { MOST_BYTES = 1 << 20 };
-    FILE *file = fopen(path, "r");
-    char *text = file ? calloc(MOST_BYTES + 1, 1) : NULL;
-    if (text && (fread(text, 1, MOST_BYTES, file) == MOST_BYTES || ferror(file))) {
-        free(text);
-        text = NULL;
-    }
-    if (file)
-        fclose(file);
-    return text;
-}
 
 // A version that could not run is tried again, since the card may have room by now, unless it would end the session.
 static int take_up_runs(Runs *runs, const cJSON *entry) {

@@ -108,8 +108,7 @@ static double mean_ratio(const Runs *before, const Runs *after, Measure measure)
 // Its value is the change and not the ratio, so that a tolerance is a share of the gain.
 static Finding change_of(Origin origin, double ratio, Verdict noise) {
     double change = ratio - 1;
-    Phrase text =
-        phrase("%+.*f%%%s", fabs(change) < 0.0995, 100 * change, noise == WITHIN_NOISE ? ", in the noise" : "");
+    Phrase text = phrase("%s%s", change_phrase(change).text, noise == WITHIN_NOISE ? ", in the noise" : "");
     return (Finding){origin, change, text, .noise = noise};
 }
 

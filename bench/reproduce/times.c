@@ -1,4 +1,4 @@
-#include "bench/reproduce/times.h"
+#include "bench/reproduce/evidence.h"
 
 // What quantized attention does first, on its operands, is part of its price.
 static bool is_part_of_attention(OpKind kind) {

@@ -1,6 +1,5 @@
-// As in the ladder, the versions take turns, forwards in one round and backwards in the next, so that a drift in the
-// card's speed falls on all alike. Unlike there, one that does not fit is left out, and the others go on.
-#include "bench/reproduce/timings.h"
+// The versions take turns, as the ladder's chapters do. Here one that does not fit is left out, and the others go on.
+#include "bench/reproduce/evidence.h"
 
 #include "bench/instruments/timeline.h"
 #include "bench/ladder/ladder.h"
@@ -189,7 +188,7 @@ static void take_turn(Timings *timings, const Session *session, const Plan *shar
 static void run_round(Timings *timings, const Session *session, const Plan *shared, WriteUp write_up, int round,
                       Error *error) {
     for (int turn = 0; turn < VERSIONS && !failed(error); turn++) {
-        Version version = round % 2 ? turn : VERSIONS - 1 - turn;
+        Version version = whose_turn(round, turn, VERSIONS);
         if (VERSION_SETTINGS[version].write_up == write_up && needs_warming(timings, session, version) &&
             (round == WARM_UP || timings->of[version].count == round))
             take_turn(timings, session, shared, version, round, error);

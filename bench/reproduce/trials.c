@@ -1,6 +1,5 @@
-#include "bench/reproduce/trials.h"
+#include "bench/reproduce/evidence.h"
 
-#include "bench/compare/decibels.h"
 #include "bench/ladder/ladder.h"
 
 static Ltx2Job pocket_job(const Ltx2Job *base) {

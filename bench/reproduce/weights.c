@@ -1,4 +1,4 @@
-#include "bench/reproduce/weights.h"
+#include "bench/reproduce/jobs.h"
 
 #include <sys/stat.h>
 

@@ -4,8 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bench/compare/table.h"
-#include "bench/ladder/provenance.h"
+#include "bench/shared/writer.h"
 #include "runtime/json.h"
 
 typedef enum { OP_PASSED, OP_FAILED, OP_DECLINED, OP_UNIMPLEMENTED } OpVerdict;
@@ -33,7 +32,7 @@ static void print_command(FILE *file, const Ltx2Conformance *options, OpKind kin
         return;
     }
     fputs("ltx2 conformance --device ", file);
-    put_shell_word(file, options->device);
+    write_shell_word(file, options->device);
     if (options->kernels)
         fprintf(file, " --kernels %s", options->kernels);
     if (options->threads)
@@ -42,10 +41,10 @@ static void print_command(FILE *file, const Ltx2Conformance *options, OpKind kin
 }
 
 char *rerun_command(const Conformance *test, OpKind kind, int trial, Error *error) {
-    Table table;
-    if (table_begin(&table, error))
+    MemoryFile table;
+    if (begin_text(&table, error))
         print_command(table.stream, &test->options, kind, trial);
-    return table_end(&table, error);
+    return end_text(&table, error);
 }
 
 static void print_row(FILE *file, OpKind kind, const Score *score) {
@@ -99,10 +98,10 @@ static void print_table(FILE *file, const Conformance *test) {
 }
 
 char *conformance_table(const Conformance *test, Error *error) {
-    Table table;
-    if (table_begin(&table, error))
+    MemoryFile table;
+    if (begin_text(&table, error))
         print_table(table.stream, test);
-    return table_end(&table, error);
+    return end_text(&table, error);
 }
 
 // ---- JSON

@@ -1,0 +1,63 @@
+// A ladder's report, read back and shown. Tables and charts are made from the JSON alone, so they cannot disagree with
+// it.
+#pragma once
+
+#include "bench/shared/writer.h"
+
+// Some neighbouring chapters of a report.
+typedef struct {
+    const cJSON *report;
+    int first, count; // among its entries
+} Results;
+
+Results all_results(const cJSON *report);
+const cJSON *entry_at(Results results, int index);
+bool is_timed(Results results);
+bool has_looks(Results results); // whether any of them was measured for a change of look
+
+// A measure is a stage's name, "total", a counter's name, or a figure of the look in decibels. Lists of them end in
+// NULL.
+enum { MAX_MEASURES = 64 };
+typedef struct {
+    const char *names[MAX_MEASURES + 1];
+} Measures;
+
+Measures measures_in(Results results, const char *group); // "seconds" or "counters"
+bool is_time(const cJSON *entry, const char *measure);
+bool is_in_decibels(const char *measure);
+double value_of(const cJSON *entry, const char *measure);
+
+Phrase chapter_label(const cJSON *entry);                     // "2 sigma-sync"
+Phrase value_phrase(const cJSON *entry, const char *measure); // "1.25 s ±3%", "533 MB"
+
+// How an entry stands to the one before it: "-12%", "within noise". Empty for a report's first.
+Phrase change_since_before(Results results, int index, const char *measure);
+bool is_beyond_noise(const cJSON *entry, const char *stage);
+
+// How figures were come by. A set of them has the basis that comes last here.
+typedef enum { COUNTED, COMPARED, TIMED } Basis;
+Basis basis_of(Results results, const Measures *measures);
+Basis overall_basis(Results results);
+
+Phrase job_phrase(Results results);                 // the model, the size and the precision
+Phrase source_phrase(Results results, Basis basis); // how and where the figures were taken
+
+// ---- tables.c
+
+// A row for each chapter: its gate, its total time and what changed beyond noise.
+void write_overview(Writer writer, Results results);
+
+// A row for each measure and a column for each chapter. With two chapters, a last column says what changed.
+void write_measures(Writer writer, Results results, const Measures *measures);
+
+// How far each chapter that changes the look moved the clip, and what those figures mean.
+void write_looks(Writer writer, Results results);
+
+// All of a report, with where it came from.
+void write_page(Writer writer, Results results);
+
+// ---- chart.c
+
+// An SVG with a panel for each measure. NULL chooses the total time or, if nothing was timed, the counters that change,
+// and then the PSNRs of any chapters that change the look.
+void draw_chart(FILE *file, Results results, const Measures *measures);

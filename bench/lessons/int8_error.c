@@ -1,0 +1,62 @@
+// Chapter 10's experiment: how far is an 8-bit linear layer from the exact one, and what does the rotation buy? The
+// weights and inputs are normal random numbers, but a few of the inputs' channels are many times larger than the rest.
+#include <math.h>
+#include <stdio.h>
+
+#include "bench/shared/program.h"
+#include "kernels/shared/elements.h"
+#include "model/int8_layers.h"
+#include "runtime/numbers.h"
+
+enum { ROWS = 32, INPUTS = 4096, OUTPUTS = 128, OUTLIERS = 8 };
+
+static Tensor normal_numbers(Stream *stream, int64_t rows, uint64_t key) {
+    Tensor x = new_tensor(stream, BF16, rows, INPUTS);
+    LAUNCH(stream, NOISE, noise, {.out = x, .key = key});
+    return x;
+}
+
+// In percent of the exact result's size, both as roots of sums of squares.
+static double error_of(Tensor out, double exact[ROWS][OUTPUTS]) {
+    double error = 0, size = 0;
+    for (int m = 0; m < ROWS; m++)
+        for (int n = 0; n < OUTPUTS; n++) {
+            error += pow(element(out, m, n) - exact[m][n], 2);
+            size += pow(exact[m][n], 2);
+        }
+    return 100 * sqrt(error / size);
+}
+
+static Tensor in_int8(Stream *stream, Tensor x, Tensor weight, int64_t group) {
+    Int8Matrix left = quantize_into(stream, new_int8_matrix(stream, ROWS, INPUTS, group), x);
+    Int8Matrix right = quantize_into(stream, new_int8_matrix(stream, OUTPUTS, INPUTS, group), weight);
+    return int8_linear(stream, x, left, right, NO_TENSOR);
+}
+
+static void print_row(Stream *stream, float times) {
+    Scope scope = begin_scope(stream);
+    Tensor x = normal_numbers(stream, ROWS, 1), weight = normal_numbers(stream, OUTPUTS, 2);
+    for (uint64_t i = 0; i < OUTLIERS; i++)
+        affine(stream, columns_of(x, (int64_t)(scramble(i) % INPUTS), 1), times, 0);
+    double exact[ROWS][OUTPUTS] = {0};
+    for (int m = 0; m < ROWS; m++)
+        for (int n = 0; n < OUTPUTS; n++)
+            for (int k = 0; k < INPUTS; k++)
+                exact[m][n] += (double)element(x, m, k) * element(weight, n, k);
+
+    printf("%7gx %7.2f%%", times, error_of(linear(stream, x, weight, NO_TENSOR), exact));
+    for (int64_t group = 1; group <= MAX_ROTATION; group *= 4)
+        printf(" %7.2f%%", error_of(in_int8(stream, x, weight, group), exact));
+    putchar('\n');
+    end_scope(stream, scope);
+}
+
+static void print_errors(Stream *stream) {
+    printf("%8s %8s %8s %8s %8s %8s %8s\n", "outliers", "bf16", "plain", "by 4", "by 16", "by 64", "by 256");
+    for (int times = 1; times <= 100 && healthy(stream); times *= 10)
+        print_row(stream, (float)times);
+}
+
+int main(void) {
+    return run_on_cpu("int8-error", BF16, print_errors);
+}

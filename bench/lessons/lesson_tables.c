@@ -1,0 +1,220 @@
+// Keeps the tables and charts in the lessons equal to the ladder reports that they come from. Everything between
+//     <!-- ladder: KIND REPORT CHAPTERS NAME... -->   and   <!-- ladder: end -->
+// in a Markdown file is made here. docs/ladder.md lists the kinds.
+//
+// usage: lesson-tables check|write FILE...     (from the folder that the paths start in)
+#include <stdlib.h>
+
+#include "bench/ladder/report.h"
+#include "media/output_file.h"
+
+#define MARKER "<!-- ladder:"
+#define END_MARKER MARKER " end -->"
+
+static bool writes;
+
+// ---- Files
+
+static void replace_file(const char *path, const char *text, Error *error) {
+    OutputFile output;
+    FILE *file = output_begin(&output, path, error) ? output_open(&output, error) : NULL;
+    if (file)
+        fputs(text, file);
+    output_close(&output, file, error);
+    output_end(&output, error);
+    if (!failed(error))
+        printf("updated  %s\n", path);
+}
+
+// Sees that the file holds the draft, which it ends.
+static void end_draft(MemoryFile *draft, const char *path, Error *error) {
+    char *text = end_text(draft, error), *old = read_small_file(path);
+    bool has_drifted = text && (!old || strcmp(old, text) != 0);
+    if (has_drifted && writes)
+        replace_file(path, text, error);
+    else if (has_drifted)
+        fail(error, "%s has drifted from its ladder report. Run 'make tables', then reread the prose round it", path);
+    free(old);
+    free(text);
+}
+
+// ---- One marker
+
+typedef struct {
+    const char *page, *kind, *report, *chapters, *chart;
+    Measures measures;
+} Marker;
+
+// The marker points into `line`.
+static Marker parse_marker(const char *page, char *line, Error *error) {
+    Marker marker = {.page = page};
+    char *rest = line + strlen(MARKER), *close = strstr(rest, " -->");
+    if (close && !close[strlen(" -->")]) {
+        *close = '\0';
+        marker.kind = strtok_r(rest, " ", &rest);
+        marker.report = strtok_r(NULL, " ", &rest);
+        marker.chapters = strtok_r(NULL, " ", &rest);
+    }
+    if (!marker.chapters) {
+        fail(error, "a marker is " MARKER " KIND REPORT CHAPTERS NAME... -->, alone on its line");
+        return marker;
+    }
+    if (strcmp(marker.kind, "chart") == 0)
+        marker.chart = strtok_r(NULL, " ", &rest);
+    for (int i = 0; i < MAX_MEASURES; i++)
+        marker.measures.names[i] = strtok_r(NULL, " ", &rest);
+    return marker;
+}
+
+static int place_of_chapter(Results all, long number) {
+    int place = all.count - 1;
+    while (place >= 0 && number_at(entry_at(all, place), "chapter") != (double)number)
+        place--;
+    return place;
+}
+
+// "A-B", or "N" for that chapter and the one before it.
+static Results chosen_chapters(const Marker *marker, Results all, Error *error) {
+    char *end;
+    int first = place_of_chapter(all, strtol(marker->chapters, &end, 10)), last = first;
+    if (*end == '-')
+        last = place_of_chapter(all, strtol(end + 1, &end, 10));
+    else
+        first--;
+    if (*end || first < 0 || last < first)
+        fail(error, "%s does not hold chapters %s. Give A-B, or one chapter to set beside the one before it",
+             marker->report, marker->chapters);
+    return (Results){all.report, first, last - first + 1};
+}
+
+static bool is_among(const char *name, Measures measures) {
+    for (const char **each = measures.names; *each; each++)
+        if (strcmp(*each, name) == 0)
+            return true;
+    return false;
+}
+
+static void check_measures(const Marker *marker, Results results, Error *error) {
+    for (const char *const *name = marker->measures.names; *name; name++) {
+        bool is_stage = is_among(*name, measures_in(results, "seconds"));
+        bool is_look = is_in_decibels(*name) && has_looks(results);
+        if (!is_stage && !is_look && !is_among(*name, measures_in(results, "counters")))
+            fail(error, "%s has no stage or counter '%s'. Use a name from its seconds or counters", marker->report,
+                 *name);
+        if (is_stage && !is_timed(results))
+            fail(error, "%s was not timed, so it has no speed for '%s'. Use a report with rounds", marker->report,
+                 *name);
+    }
+}
+
+static void put_caption(Writer writer, const Marker *marker, Results results, Basis basis) {
+    FILE *file = writer.file;
+    write_text(writer, phrase("\n%s. %s. ", job_phrase(results).text, source_phrase(results, basis).text).text);
+    fputs("The command is in [the report](", file);
+    for (const char *slash = strchr(marker->page, '/'); slash; slash = strchr(slash + 1, '/'))
+        fputs("../", file);
+    fprintf(file, "%s).\n", marker->report);
+}
+
+// The chart is a file beside the page.
+static void put_chart(FILE *file, const Marker *marker, Results results, Error *error) {
+    const char *slash = strrchr(marker->page, '/');
+    MemoryFile draft;
+    if (begin_text(&draft, error))
+        draw_chart(draft.stream, results, marker->measures.names[0] ? &marker->measures : NULL);
+    end_draft(&draft, phrase("%.*s%s", slash ? (int)(slash + 1 - marker->page) : 0, marker->page, marker->chart).text,
+              error);
+    fprintf(file, "![A bar for each chapter from %s to %s](%s)\n", chapter_label(entry_at(results, 0)).text,
+            chapter_label(entry_at(results, results.count - 1)).text, marker->chart);
+}
+
+static void put_block(FILE *file, const Marker *marker, Results results, Error *error) {
+    Writer writer = {file, MARKDOWN, .error = error};
+    bool has_names = marker->measures.names[0];
+    check_measures(marker, results, error);
+    if (failed(error))
+        return;
+    if (strcmp(marker->kind, "table") == 0 && has_names) {
+        write_measures(writer, results, &marker->measures);
+        put_caption(writer, marker, results, basis_of(results, &marker->measures));
+    } else if (strcmp(marker->kind, "overview") == 0 && !has_names) {
+        write_overview(writer, results);
+        put_caption(writer, marker, results, overall_basis(results));
+    } else if (strcmp(marker->kind, "look") == 0 && !has_names) {
+        if (!has_looks(results))
+            fail(error, "in %s, none of chapters %s changes the look. Use the report of 'make looks'", marker->report,
+                 marker->chapters);
+        write_looks(writer, results);
+        put_caption(writer, marker, results, COMPARED);
+    } else if (marker->chart && strlen(marker->chart) > 4 && has_suffix(marker->chart, ".svg")) {
+        put_chart(file, marker, results, error);
+    } else {
+        fail(error, "the kinds are 'table' with stages or counters, 'overview' and 'look' with none, and 'chart' with "
+                    "FILE.svg");
+    }
+}
+
+static void expand_marker(FILE *file, const char *page, char *line, Error *error) {
+    Marker marker = parse_marker(page, line, error);
+    char *json = marker.chapters ? read_small_file(marker.report) : NULL;
+    cJSON *report = json ? cJSON_Parse(json) : NULL;
+    if (marker.chapters && all_results(report).count == 0)
+        fail(error, "cannot read a ladder report from %s. Make it with 'ltx2 ladder --report'", marker.report);
+    else if (marker.chapters)
+        put_block(file, &marker, chosen_chapters(&marker, all_results(report), error), error);
+    cJSON_Delete(report);
+    free(json);
+}
+
+// ---- One page
+
+// Markers in fenced blocks are examples. Returns the number of the line of the last marker that was met.
+static int rewrite(FILE *file, const char *page, char *text, Error *error) {
+    bool fenced = false, replacing = false;
+    int marker_line = 0;
+    for (int number = 1; text && !failed(error); number++) {
+        char *line = strsep(&text, "\n");
+        fenced ^= !replacing && has_prefix(line, "```");
+        bool is_marker = !fenced && has_prefix(line, MARKER);
+        if (replacing && is_marker && strcmp(line, END_MARKER) != 0)
+            break;
+        if (is_marker || !replacing)
+            fprintf(file, "%s%s", line, text ? "\n" : "");
+        if (is_marker && !replacing) {
+            marker_line = number;
+            expand_marker(file, page, line, error);
+        }
+        replacing ^= is_marker;
+    }
+    if (replacing)
+        fail(error, "this marker has no " END_MARKER " after it");
+    return marker_line;
+}
+
+static bool update_page(const char *page) {
+    Error error = {0};
+    char *text = read_small_file(page);
+    if (!text)
+        fail(&error, "cannot read it");
+    MemoryFile draft;
+    int line = begin_text(&draft, &error) ? rewrite(draft.stream, page, text, &error) : 0;
+    if (failed(&error))
+        fprintf(stderr, "%s:%d: ", page, line);
+    end_draft(&draft, page, &error);
+    if (failed(&error))
+        fprintf(stderr, "%s.\n", error.message);
+    free(text);
+    return !failed(&error);
+}
+
+int main(int count, char **arguments) {
+    writes = count > 1 && strcmp(arguments[1], "write") == 0;
+    if (!writes && (count < 2 || strcmp(arguments[1], "check") != 0)) {
+        fputs("usage: lesson-tables check|write FILE...\n", stderr);
+        return 2;
+    }
+    bool all_well = true;
+    for (int i = 2; i < count; i++)
+        all_well &= update_page(arguments[i]);
+    return !all_well;
+}
