@@ -142,7 +142,7 @@ static void save_divergence(const Ltx2Compare *options, const Divergence *diverg
     output_end(&file, error);
 }
 
-static Ltx2Parting public_divergence(const Divergence *found) {
+static Ltx2Parting public_parting(const Divergence *found) {
     Ltx2Parting divergence = {divergence_verdict_name(found->verdict), found->pairs, found->op[A], found->op[B],
                               .relative_error = found->difference.error};
     if (found->op[A] != NO_OP) {
@@ -152,8 +152,7 @@ static Ltx2Parting public_divergence(const Divergence *found) {
     return divergence;
 }
 
-Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *divergence, char **table,
-                            Ltx2Error *public_error) {
+Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *parting, char **table, Ltx2Error *public_error) {
     Error error = {0};
     OpLog logs[RUNS];
     MemoryFile text = {0};
@@ -170,8 +169,8 @@ Ltx2Status ltx2_compare_ops(const Ltx2Compare *options, Ltx2Parting *divergence,
 
     if (table)
         *table = end_text(&text, &error);
-    if (divergence)
-        *divergence = failed(&error) ? (Ltx2Parting){.op_a = NO_OP, .op_b = NO_OP} : public_divergence(&found);
+    if (parting)
+        *parting = failed(&error) ? (Ltx2Parting){.op_a = NO_OP, .op_b = NO_OP} : public_parting(&found);
     for (int run = A; run < RUNS; run++)
         op_log_close(&logs[run]);
     return public_status(&error, public_error);

@@ -31,8 +31,8 @@ static double run_version(void *context, int version) {
 
 static Table begin_races(Stream *stream, int rounds) {
     Table table = {{stdout, .error = stream->error}, .columns = "lrrrrl"};
-    printf("\nMedians of %d interleaved rounds, ± half their range\n", rounds);
-    add_cells(&table, "\tBefore\tAfter\tAs fast\tFLOPs left\tVerdict\n");
+    printf("Medians of %d interleaved rounds, ± half their range\n", rounds);
+    add_cells(&table, "\tBefore\tAfter\tFaster by\tFewer FLOPs by\tVerdict\n");
     return table;
 }
 
@@ -44,7 +44,7 @@ static void add_race(Table *table, const char *name, Trial trial, int rounds) {
     for (int i = 0; i < 2; i++)
         add_cells(table, "\t%s", with_spread(seconds_phrase(times.of[i].median), times.of[i], 0).text);
     add_cells(table, "\t%.2fx\t%s\t%s\n", times.of[0].median / times.of[1].median,
-              trial.flops[0] > 0 ? phrase("%.0f%%", 100 * trial.flops[1] / trial.flops[0]).text : "",
+              trial.flops[0] > 0 ? phrase("%.2fx", trial.flops[0] / trial.flops[1]).text : "",
               verdict_name(times.verdict));
 }
 
@@ -171,10 +171,13 @@ static double time_attention(const Trial *trial, const Recipe *unused, int layer
 }
 
 void time_sparse_attention(Stream *stream, int threads) {
-    enum { ROUNDS = 5 };
-    printf("\nSelf-attention of %d tokens in %d latent frames, %d heads of %d", CLIP_TOKENS, FRAMES, SOME_HEADS,
-           HEAD_SIZE);
-    Table table = begin_races(stream, ROUNDS);
-    add_race(&table, "keeping a quarter", (Trial){stream, {"13", "13"}, time_attention, .input = &threads}, ROUNDS);
-    write_table(&table);
+    Trial trial = {stream, {"13", "13"}, time_attention, .input = &threads};
+    Race times = race(run_version, &trial, 3);
+    double dense = times.of[0].least, sparse = times.of[1].least;
+    if (healthy(stream))
+        printf("\nSelf-attention of %d tokens in %d latent frames, %d heads of %d: the best of 3 interleaved rounds\n"
+               "Dense: %s\nA quarter kept, with the means and the choice: %s, %.2f times as fast, with %.0f%% of the "
+               "FLOPs\n",
+               CLIP_TOKENS, FRAMES, SOME_HEADS, HEAD_SIZE, seconds_phrase(dense).text, seconds_phrase(sparse).text,
+               dense / sparse, 100 * trial.flops[1] / trial.flops[0]);
 }

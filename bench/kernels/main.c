@@ -63,7 +63,7 @@ static void time_case(Timing *timing, int side, Device *device, int threads, Err
     Stream stream = bench_stream(device, BF16, bytes, error);
     Op op = timing->sizes->build(&stream, timing->sizes);
     double seconds = time_op(&stream, &op, threads, &timing->why_not);
-    timing->seconds[side] = isnan(seconds) ? NAN : fmin(timing->seconds[side], seconds); // a late refusal counts too
+    timing->seconds[side] = isnan(seconds) ? NAN : fmin(timing->seconds[side], seconds); // fmin passes over a NaN
     stream_close(&stream);
 }
 

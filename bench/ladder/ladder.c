@@ -141,7 +141,7 @@ static char *plain_page(Results results, Error *error) {
     MemoryFile page;
     if (memory_file_open(&page))
         write_page((Writer){page.stream, .error = error}, results);
-    return memory_file_close(&page, error);
+    return end_text(&page, error);
 }
 
 char *ladder_run(Ladder *ladder, Error *error) {

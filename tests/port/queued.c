@@ -12,8 +12,9 @@ static Ltx2Outcome reserve(void *state, int64_t bytes, void **block) {
 }
 
 static Ltx2Outcome transfer(void *state, void *to, const void *from, int64_t bytes) {
-    for (; queued > 0; queued--)
-        thrd_sleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+    if (queued > 0) // a timer that ignored the queue would let millions pile up
+        thrd_sleep(&(struct timespec){.tv_nsec = 2000000 * smaller(queued, 100)}, NULL);
+    queued = 0;
     return ltx2_done();
 }
 
