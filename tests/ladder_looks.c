@@ -232,7 +232,7 @@ END_TEST
 
 START_TEST(a_temporary_folder_without_room_is_refused) {
     Error error = {0};
-    check_room_for_takes(grid_of(4097, 8192, 8192), 1000, &error);
+    check_room_for_clips(grid_of(4097, 8192, 8192), 1000, &error);
     assert_refused(&error, "Set TMPDIR to a folder with more room");
 }
 END_TEST

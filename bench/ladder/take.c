@@ -21,7 +21,7 @@ static int64_t frame_bytes(Grid clip) {
     return clip.height * clip.width * 3 * (int64_t)sizeof(float);
 }
 
-void check_room_for_takes(Grid clip, int count, Error *error) {
+void check_room_for_clips(Grid clip, int count, Error *error) {
     struct statvfs disk;
     double needed = (double)(count * clip.frames * frame_bytes(clip));
     if (statvfs(temporary_folder(), &disk) != 0)
@@ -49,13 +49,13 @@ static FILE *open_nameless(Error *error) {
     return file;
 }
 
-static void read_take(Footage *take, int64_t index, float *rgb, Error *error) {
-    int64_t bytes = frame_bytes(take->size);
-    if (fseeko(take->source, index * bytes, SEEK_SET) != 0 || fread(rgb, (size_t)bytes, 1, take->source) != 1)
+static void read_kept(ClipReader *clip, int64_t index, float *rgb, Error *error) {
+    int64_t bytes = frame_bytes(clip->size);
+    if (fseeko(clip->source, index * bytes, SEEK_SET) != 0 || fread(rgb, (size_t)bytes, 1, clip->source) != 1)
         fail_to_keep(error);
 }
 
-static void close_take(void *file) {
+static void close_kept(void *file) {
     fclose(file);
 }
 
@@ -64,7 +64,7 @@ static void close_take(void *file) {
 typedef struct {
     Plan plan; // first, so that a run's plan leads here
     Recipe untapped;
-    Footage *take;
+    ClipReader *clip;
 } TappedPlan;
 
 typedef struct {
@@ -77,9 +77,9 @@ typedef struct {
 static void take_frame(FrameSink *sink, Tensor frame) {
     Tap *tap = (Tap *)sink;
     Stream *stream = &tap->run->stream;
-    const Footage *take = tap->tapped->take;
+    const ClipReader *clip = tap->tapped->clip;
     download_into(stream, tap->rgb, frame);
-    if (tap->rgb && healthy(stream) && fwrite(tap->rgb, (size_t)frame_bytes(take->size), 1, take->source) != 1)
+    if (tap->rgb && healthy(stream) && fwrite(tap->rgb, (size_t)frame_bytes(clip->size), 1, clip->source) != 1)
         fail_to_keep(stream->error);
     tap->next->take(tap->next, frame);
 }
@@ -104,9 +104,9 @@ static void keep_sound(Soundtrack *kept, Sound sound, Error *error) {
 
 static FrameSink *open_tap(Run *run) {
     const TappedPlan *tapped = (const TappedPlan *)run->plan;
-    tapped->take->size = run->clip;
+    tapped->clip->size = run->clip;
     if (run->sound.samples)
-        keep_sound(&tapped->take->sound, run->sound, run->error);
+        keep_sound(&tapped->clip->sound, run->sound, run->error);
     float *rgb = host_floats(&run->stream, run->clip.height * run->clip.width * 3);
     Tap *tap = host_memory(&run->stream, sizeof *tap);
     FrameSink *next = tap ? tapped->untapped.open_sink(run) : NULL;
@@ -126,11 +126,11 @@ static void decode_in_f32(const Decoding *decoding) {
     stream->precision = precision;
 }
 
-Ltx2Report run_for_take(const Plan *plan, TakeKind kind, Trail *trail, Footage *take, Error *error) {
-    *take = (Footage){.form = "take", .frame_rate = plan->job.frame_rate, .read = read_take, .close = close_take};
-    take->source = open_nameless(error);
-    take->prompt = formatted(error, "%s", plan->job.prompt);
-    TappedPlan tapped = {*plan, plan->recipe, take};
+Ltx2Report run_keeping_clip(const Plan *plan, DecodeAs kind, Trail *trail, ClipReader *clip, Error *error) {
+    *clip = (ClipReader){.form = "take", .frame_rate = plan->job.frame_rate, .read = read_kept, .close = close_kept};
+    clip->source = open_nameless(error);
+    clip->prompt = formatted(error, "%s", plan->job.prompt);
+    TappedPlan tapped = {*plan, plan->recipe, clip};
     tapped.plan.recipe.open_sink = open_tap;
     if (kind == DECODED_IN_F32)
         tapped.plan.recipe.decode = decode_in_f32;
@@ -138,9 +138,9 @@ Ltx2Report run_for_take(const Plan *plan, TakeKind kind, Trail *trail, Footage *
     Drafts drafts;
     Ltx2Report report = run_plan(&tapped.plan, seconds_now(), NULL, trail, &drafts, error);
     publish(&drafts, error);
-    if (!failed(error) && fflush(take->source) != 0)
+    if (!failed(error) && fflush(clip->source) != 0)
         fail_to_keep(error);
     if (failed(error))
-        footage_close(take);
+        clip_reader_close(clip);
     return report;
 }

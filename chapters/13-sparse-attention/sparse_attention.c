@@ -1,6 +1,5 @@
 // Chapter 13: each group of queries sees only the blocks of keys that promise the most, and the mean of every other.
 #include "chapters/13-sparse-attention/settings.h"
-#include "runtime/sparse_shapes.h"
 #include "setup/report.h"
 #include <inttypes.h>
 
@@ -43,8 +42,8 @@ static void attend_sparsely(Stream *stream, const AttentionOp *op, Interval midd
         op->out, op->q,     op->k,           op->v,     key_means,          value_means,     op->state, lists,
         bias,    op->heads, op->heads_first, op->scale, part.queries.count, part.keys.count, middle};
     LAUNCH(stream, SPARSE_ATTENTION, sparse_attention, sparse);
-    count_up(stream->counters, "sparse_pairs", op->heads * sparse.queries * sparse.keys);
-    count_up(stream->counters, "sparse_pairs_kept", pairs_kept(&sparse));
+    count_up(stream->counters, "sparse_pairs", sparse_pairs(&sparse).all);
+    count_up(stream->counters, "sparse_pairs_kept", sparse_pairs(&sparse).kept);
     end_scope(stream, scope);
 }
 
