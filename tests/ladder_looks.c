@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "bench/ladder/take.h"
+#include "bench/ladder/kept_clip.h"
 #include "compare.h"
 #include "media.h"
 #include "runtime/numbers.h"

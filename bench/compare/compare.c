@@ -3,12 +3,12 @@
 
 #include "bench/compare/comparison.h"
 #include "bench/compare/divergence.h"
+#include "bench/instruments/report.h"
 #include "media/frames_folder.h"
 #include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "setup/job.h"
 #include "setup/plan.h"
-#include "setup/report.h"
 
 static void check_options(const Ltx2Compare *options, Error *error) {
     if (!options->a || !options->b)

@@ -16,7 +16,7 @@
 #include "media/output_file.h"
 #include "runtime/numbers.h"
 #include "weights/config.h"
-#include "weights/stored_floats.h"
+#include "weights/safetensors.h"
 
 // ---- Safetensors: the file of --dump, or the official pipeline's results under the same names
 

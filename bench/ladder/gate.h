@@ -1,7 +1,7 @@
 // The gate: whether two runs made the same bytes and, if not, where they first parted.
 #pragma once
 
-#include "pipelines/record.h"
+#include "bench/instruments/record.h"
 
 typedef struct {
     char text[80]; // "frame 5"; empty if the runs are identical

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "bench/ladder/kept_clip.h"
 #include "bench/ladder/results.h"
-#include "bench/ladder/take.h"
 #include "media/mp4.h"
 #include "runtime/json.h"
 #include "runtime/locale.h"

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "bench/ladder/kept_clip.h"
 #include "bench/ladder/ladder.h"
-#include "bench/ladder/take.h"
 #include "setup/job.h"
 
 // ---- Whose clips are kept
@@ -119,7 +119,7 @@ static void hold_to_promise(Ladder *ladder, Contender *contender, ClipReader *re
     Look *look = &contender->look;
     double to_match = before->look.decoder_error;
     if (judge_closeness(to_match, look->decoder_error) == AS_CLOSE && before->look.was_tiled &&
-        contender->recipe.has_no_tiles)
+        recipe_has(&contender->recipe, "whole-frame"))
         to_match = fmin(to_match, error_without_tiles(ladder, before, reference, error));
     look->closeness = judge_closeness(to_match, look->decoder_error);
     if (look->closeness == FURTHER)

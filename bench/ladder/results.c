@@ -6,8 +6,8 @@
 #include <omp.h>
 #include <stdlib.h>
 
+#include "bench/instruments/report.h"
 #include "runtime/json.h"
-#include "setup/report.h"
 
 // ---- Where the figures came from
 

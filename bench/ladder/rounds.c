@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "bench/instruments/timeline.h"
-#include "bench/ladder/take.h"
+#include "bench/ladder/kept_clip.h"
 #include "runtime/counters.h"
 #include "runtime/locale.h"
 #include "runtime/text.h"

@@ -1,9 +1,9 @@
 #include "bench/reproduce/evidence.h"
 
 #include "bench/floor.h"
+#include "bench/instruments/report.h"
 #include "model/video_vae.h"
 #include "setup/job.h"
-#include "setup/report.h"
 
 // ---- A dry device that looks at what passes
 

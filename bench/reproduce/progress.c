@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "bench/instruments/report.h"
 #include "bench/reproduce/evidence.h"
 #include "bench/shared/writer.h"
 #include "runtime/json.h"
-#include "setup/report.h"
 #include "weights/config.h"
 
 // ---- What the times depend on

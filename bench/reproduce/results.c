@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "bench/instruments/report.h"
 #include "runtime/json.h"
-#include "setup/report.h"
 
 static const struct {
     const char *title, *theirs, *modelled;

@@ -1,6 +1,6 @@
 #include "chapters/01-eager/eager.h"
+#include "bench/instruments/report.h"
 #include "model/video_vae.h"
-#include "setup/report.h"
 #include <inttypes.h>
 
 static void eager(Recipe *recipe) {

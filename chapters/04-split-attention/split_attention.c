@@ -1,6 +1,6 @@
 // Chapter 4: no dense mask. Video tokens attend to video tokens in the fast kernel, and a small exact pass takes over
 // its softmax for the guides' keys.
-#include "setup/report.h"
+#include "bench/instruments/report.h"
 
 // The dense mask has only a few different rows: one for all the video tokens, and one for each guide's.
 static Tensor build_distinct_rows(Stream *stream, const Guides *guides) {
@@ -19,7 +19,7 @@ static Tensor build_distinct_rows(Stream *stream, const Guides *guides) {
     return rows;
 }
 
-static AttentionOp restricted(AttentionOp op, Interval queries, Interval keys, Tensor bias) {
+static AttentionOp part_of(AttentionOp op, Interval queries, Interval keys, Tensor bias) {
     op.queries = queries;
     op.keys = keys;
     op.mask = bias;
@@ -27,7 +27,7 @@ static AttentionOp restricted(AttentionOp op, Interval queries, Interval keys, T
 }
 
 static void exact_pass(Stream *stream, AttentionOp op, Interval queries, Interval keys, Tensor bias) {
-    LAUNCH(stream, ATTENTION, attention, restricted(op, queries, keys, bias));
+    LAUNCH(stream, ATTENTION, attention, part_of(op, queries, keys, bias));
 }
 
 static void attend_in_parts(Stream *stream, AttentionOp op, const VideoAttention *call) {
@@ -40,7 +40,7 @@ static void attend_in_parts(Stream *stream, AttentionOp op, const VideoAttention
 
     op.state = new_tensor(stream, F32, op.heads * video.count, shape.head_size + STATE_EXTRA);
     if (whole_tiles.count > 0)
-        launch_video_attention(stream, restricted(op, video, whole_tiles, NO_TENSOR), call);
+        launch_video_attention(stream, part_of(op, video, whole_tiles, NO_TENSOR), call);
     else
         count_slow_attention(stream->counters, "under 64 video tokens");
     exact_pass(stream, op, video, rest, rows_of(rows, 0, 1));

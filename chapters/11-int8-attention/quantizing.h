@@ -1,7 +1,7 @@
 // The steps from an exact attention op to a quantized one. Chapter 12 takes them too.
 #pragma once
 
-#include "setup/report.h"
+#include "bench/instruments/report.h"
 
 // Why no quantized kernel can take the op on this device, or NULL.
 const char *unfit_for_quantizing(const Stream *stream, const AttentionOp *op);

@@ -5,12 +5,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "bench/instruments/report.h"
 #include "chapters/13-sparse-attention/settings.h"
 #include "runtime/counters.h"
 #include "runtime/json.h"
 #include "runtime/locale.h"
 #include "setup/job.h"
-#include "setup/report.h"
 
 typedef struct {
     int steps;                              // in which blocks could be skipped

@@ -11,7 +11,7 @@ static int prompt_count(const Run *run) {
 }
 
 static int64_t width_of_context(const Run *run, Modality modality) {
-    return context_width(part_of(run, PART_TRANSFORMER), modality, run->error);
+    return context_width(checkpoint_of(run, PART_TRANSFORMER), modality, run->error);
 }
 
 // Absent without an engine that keeps things.
@@ -51,7 +51,8 @@ static void keep_context(Run *run, PromptKind kind, Modality modality, Tensor to
 static TensorPair make_contexts(Run *run, PromptKind kind, Tensor states) {
     Stream *stream = &run->stream;
     const Seams *seams = &run->plan->recipe.seams;
-    const Checkpoint *text_encoder = part_of(run, PART_TEXT_ENCODER), *transformer = part_of(run, PART_TRANSFORMER);
+    const Checkpoint *text_encoder = checkpoint_of(run, PART_TEXT_ENCODER),
+                     *transformer = checkpoint_of(run, PART_TRANSFORMER);
     Tensor features[MODALITIES], contexts[MODALITIES];
     mark_place(stream, AT_STEP, kind == NEGATIVE ? "negative" : NULL);
     mark_place(stream, AT_PART, "features");
@@ -77,8 +78,8 @@ void encode_prompt(Run *run) {
     if (run->device->computes)
         plan->engine->predicted_seconds = NAN;
     mark_place(stream, AT_PART, "gemma");
-    HiddenStates states =
-        gemma_hidden_states(stream, &plan->recipe.seams, part_of(run, PART_TEXT_ENCODER), &plan->prompt, negative);
+    HiddenStates states = gemma_hidden_states(stream, &plan->recipe.seams, checkpoint_of(run, PART_TEXT_ENCODER),
+                                              &plan->prompt, negative);
     Scope scope = begin_scope(stream);
     if (negative)
         make_contexts(run, NEGATIVE, states.of[NEGATIVE]);
@@ -88,7 +89,7 @@ void encode_prompt(Run *run) {
     if (plan->job.num_frames == 0) {
         mark_place(stream, AT_PART, "duration");
         run->predicted_seconds =
-            predict_seconds(stream, part_of(run, PART_DURATION_HEAD), contexts.of[VIDEO], contexts.of[AUDIO]);
+            predict_seconds(stream, checkpoint_of(run, PART_DURATION_HEAD), contexts.of[VIDEO], contexts.of[AUDIO]);
         check_finite(run, &run->predicted_seconds, 1, STAGE_TEXT, "the predicted duration");
         if (run->device->computes)
             plan->engine->predicted_seconds = healthy(stream) ? run->predicted_seconds : NAN;

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 #include "bench/instruments/op_dump.h"
+#include "bench/instruments/report.h"
 #include "bench/instruments/timeline.h"
 #include "devices/port/port.h"
 #include "pipelines/stages.h"
 #include "runtime/counters.h"
 #include "runtime/locale.h"
 #include "setup/engine.h"
-#include "setup/report.h"
 #include "weights/integrity.h"
 
 _Static_assert((int)STAGES == (int)LTX2_STAGES, "the report has a row for each stage");
@@ -48,7 +48,7 @@ void release_part(Run *run, CheckpointKind part) {
         return;
     check_files(run);
     run->released[part] = !failed(run->error);
-    done_with_file(&run->stream, part_of(run, part));
+    done_with_file(&run->stream, checkpoint_of(run, part));
     for (int i = 0; part == PART_TRANSFORMER && i < run->plan->loras.count; i++)
         done_with_file(&run->stream, run->plan->loras.each[i].file);
 }

@@ -1,8 +1,8 @@
 // One pass through the pipeline on one device, and its accounts: time and counters by stage, and progress.
 #pragma once
 
+#include "bench/instruments/record.h"
 #include "bench/instruments/trace.h"
-#include "pipelines/record.h"
 #include "setup/plan.h"
 
 typedef enum {
@@ -58,7 +58,7 @@ struct Run {
 void run_open(Run *run, const Plan *plan, Device *device, int64_t frames, Error *error);
 void run_close(Run *run);
 
-static inline const Checkpoint *part_of(const Run *run, CheckpointKind part) {
+static inline const Checkpoint *checkpoint_of(const Run *run, CheckpointKind part) {
     return run->plan->parts.of[part];
 }
 

@@ -9,7 +9,7 @@ _Static_assert((int)LTX2_MAX_IMAGES <= (int)MAX_GUIDES, "every image may be a gu
 // ---- The transformer and its latents
 
 Denoiser load_denoiser(Run *run) {
-    Denoiser denoiser = {part_of(run, PART_TRANSFORMER), .scope = begin_scope(&run->stream)};
+    Denoiser denoiser = {checkpoint_of(run, PART_TRANSFORMER), .scope = begin_scope(&run->stream)};
     denoiser.contexts = load_contexts(run);
     denoiser.transformer = load_transformer(&run->stream, &run->plan->recipe.seams, denoiser.checkpoint);
     return denoiser;
@@ -22,7 +22,7 @@ void unload_denoiser(Run *run, const Denoiser *denoiser) {
 
 Tensor empty_latent(Run *run, Modality modality) {
     Grid sound = grid_of(audio_token_count(run->clip.frames, run->plan->job.frame_rate), 1, 1);
-    int64_t channels = latent_channels(part_of(run, PART_TRANSFORMER), modality, run->error);
+    int64_t channels = latent_channels(checkpoint_of(run, PART_TRANSFORMER), modality, run->error);
     Grid grid = modality == VIDEO ? latent_grid(run->clip) : sound;
     return fill(&run->stream, new_volume(&run->stream, run->stream.precision, grid, channels), 0);
 }
@@ -50,7 +50,7 @@ static Tensor encode_image(Run *run, const Image *image, Grid size) {
         image_fit(image, size.height, size.width, values);
     Tensor pixels =
         copy_as(stream, stream->precision, on_grid(upload(stream, values, grid_volume(size), COLOURS), size));
-    Tensor latent = encode_video(stream, &run->plan->recipe.seams, part_of(run, PART_VIDEO_VAE), pixels);
+    Tensor latent = encode_video(stream, &run->plan->recipe.seams, checkpoint_of(run, PART_VIDEO_VAE), pixels);
     fetch_finite(run, latent, "an input image's latent");
     return end_scope_keeping(stream, scope, latent);
 }
@@ -111,7 +111,8 @@ void denoise(Run *run, const Denoiser *denoiser, const SamplingStage *stage) {
 void upscale(Run *run, Tensor draft, Tensor video) {
     Stream *stream = &run->stream;
     begin_stage(run, STAGE_UPSCALE);
-    copy_into(stream, video, upscale_latent(stream, part_of(run, PART_UPSCALER), part_of(run, PART_VIDEO_VAE), draft));
+    copy_into(stream, video,
+              upscale_latent(stream, checkpoint_of(run, PART_UPSCALER), checkpoint_of(run, PART_VIDEO_VAE), draft));
     fetch_finite(run, video, "the video latent");
     dump_video_latent(&run->record, "upscaled.latent", video);
     release_part(run, PART_UPSCALER);
@@ -119,7 +120,7 @@ void upscale(Run *run, Tensor draft, Tensor video) {
 
 void decode_sound(Run *run, Tensor latent) {
     Stream *stream = &run->stream;
-    const Checkpoint *audio_vae = part_of(run, PART_AUDIO_VAE);
+    const Checkpoint *audio_vae = checkpoint_of(run, PART_AUDIO_VAE);
     begin_stage(run, STAGE_AUDIO);
     mark_place(stream, AT_PART, "decoder");
     Tensor mel = decode_audio(stream, audio_vae, latent);
@@ -137,8 +138,9 @@ void decode_frames(Run *run, Tensor latent) {
     if (!sink)
         return;
     run->sink = sink;
-    recipe->decode(&(Decoding){&run->stream, &recipe->seams, part_of(run, PART_VIDEO_VAE), latent, run->plan->tiling,
-                               &run->noise, sink, run->plan->job.decode_chunk, run->plan->gpu_bytes});
+    recipe->decode(&(Decoding){&run->stream, &recipe->seams, checkpoint_of(run, PART_VIDEO_VAE), latent,
+                               run->plan->tiling, &run->noise, sink, run->plan->job.decode_chunk,
+                               run->plan->gpu_bytes});
     run->sink = NULL;
     sink->finish(sink);
 }

@@ -18,18 +18,6 @@ struct LoraPair {
     bool used;
 };
 
-static bool holds_floats(const StoredTensor *tensor) {
-    return has_type(tensor, "F32") || has_type(tensor, "F16") || has_type(tensor, "BF16");
-}
-
-// Moved into an f32's fields, an f16 is right but for the exponent's bias. Its infinities come out as NaN.
-static float f16_at(const void *data, int64_t index) {
-    uint16_t half;
-    memcpy(&half, (const char *)data + 2 * index, sizeof half);
-    uint32_t bits = (uint32_t)(half & 0x8000) << 16 | (uint32_t)(half & 0x7fff) << 13;
-    return (half & 0x7c00) == 0x7c00 ? NAN : load_element(&bits, F32, 0) * 0x1p112f;
-}
-
 // ---- Pairs
 
 static int by_layer(const void *first, const void *second) {

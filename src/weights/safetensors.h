@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cJSON.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "runtime/dtype.h"
 #include "runtime/error.h"
 
 enum { MAX_RANK = 8, MAX_HEADER_BYTES = 100 * 1000 * 1000 };
@@ -35,6 +37,18 @@ typedef struct {
 
 static inline bool has_type(const StoredTensor *tensor, const char *type) {
     return tensor && strcmp(tensor->type, type) == 0;
+}
+
+static inline bool holds_floats(const StoredTensor *tensor) {
+    return has_type(tensor, "F32") || has_type(tensor, "F16") || has_type(tensor, "BF16");
+}
+
+// Moved into an f32's fields, an f16 is right but for the exponent's bias. Its infinities come out as NaN.
+static inline float f16_at(const void *data, int64_t index) {
+    uint16_t half;
+    memcpy(&half, (const char *)data + 2 * index, sizeof half);
+    uint32_t bits = (uint32_t)(half & 0x8000) << 16 | (uint32_t)(half & 0x7fff) << 13;
+    return (half & 0x7c00) == 0x7c00 ? NAN : load_element(&bits, F32, 0) * 0x1p112f;
 }
 
 typedef struct Safetensors {

@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bench/instruments/report.h"
 #include "devices/port/port.h"
 #include "runtime/locale.h"
 #include "runtime/text.h"
 #include "setup/job.h"
 #include "setup/plan.h"
-#include "setup/report.h"
 #include "tests/conformance/conformance.h"
 
 enum { DEFAULT_TRIALS = 4 * LARGE_EVERY }; // so that each layout has a large one

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bench/compare/reader.h"
-#include "pipelines/record.h"
+#include "bench/instruments/record.h"
 #include "setup/plan.h"
 
 // Refuses if the temporary folder has no room for so many clips of this size.

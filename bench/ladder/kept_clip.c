@@ -1,6 +1,6 @@
 // The frames are tapped through a seam, between the decoder and the recipe's own sink, so the pipeline knows nothing of
 // it.
-#include "bench/ladder/take.h"
+#include "bench/ladder/kept_clip.h"
 
 #include <errno.h>
 #include <limits.h>

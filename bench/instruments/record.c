@@ -1,4 +1,4 @@
-#include "pipelines/record.h"
+#include "bench/instruments/record.h"
 
 #include "pipelines/run.h"
 

@@ -1,14 +1,14 @@
-#include "setup/report.h"
+#include "bench/instruments/report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "bench/instruments/report.h"
 #include "devices/port/port.h"
 #include "media/output_file.h"
 #include "runtime/json.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
-#include "setup/report.h"
 
 static Ltx2Stage stage_row(const Run *run, Stage stage) {
     const Counters *did = &run->counters[stage];
