@@ -23,6 +23,6 @@ double least_seconds(const Card *card, const Op *op) {
 
 void run_dry(Run *run, const Plan *plan, Device *device, Error *error) {
     run_open(run, plan, device, plan->job.num_frames, error);
-    run_phase(run, read_prompt, INT64_MAX / 2);
+    run_phase(run, encode_prompt, INT64_MAX / 2);
     run_phase(run, make_clip, INT64_MAX / 2);
 }

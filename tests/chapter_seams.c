@@ -12,7 +12,7 @@
 START_TEST(either_copy_of_the_sigmas_gives_the_same_bits) {
     Bench *bench = open_bench(_i, "sigma-sync");
     Stream *stream = &bench->stream;
-    Schedule schedule = distilled_schedule(1);
+    Schedule schedule = distilled_schedule(1, false);
     Tensor on_device = upload(stream, schedule.sigmas, 1, schedule.steps + 1);
     Tensor latent = noise_of(bench, 37, 24), velocity = noise_of(bench, 37, 24), noise = noise_of(bench, 37, 24);
     Tensor mask = copy_as(stream, F32, noise_of(bench, 37, 1));
@@ -46,7 +46,9 @@ static AttentionOp self_attention(Bench *bench, int64_t tokens, int64_t head_siz
 
 static Tensor attend_with(Bench *bench, const Seams *seams, AttentionOp op, const Guides *guides) {
     op.mask = seams->guides.prepare(&bench->stream, guides);
-    return seams->guides.attend(&bench->stream, op, &(VideoAttention){&seams->kernels, .guides = guides});
+    op.out = fill(&bench->stream, new_like(&bench->stream, op.q), NAN);
+    seams->guides.attend(&bench->stream, op, &(VideoAttention){seams, .guides = guides});
+    return op.out;
 }
 
 // The video ends before the first tile does, on a tile's edge, and inside later tiles.
@@ -66,9 +68,9 @@ START_TEST(split_attention_gives_the_dense_masks_bytes) {
         AttentionOp op =
             self_attention(bench, tokens, HEAD_SIZES[(round + round / 20) % COUNT(HEAD_SIZES)], round / 2 % 2);
         Tensor dense = attend_with(bench, &bench->eager.seams, op, &guides);
-        int64_t fallbacks = bench->counters.attention_calls[ATTENTION_DENSE_MASK];
+        int64_t fallbacks = bench->counters.slow_attention_calls;
         assert_identical(bench, attend_with(bench, &bench->changed.seams, op, &guides), dense, text("round %d", round));
-        ck_assert_int_eq(bench->counters.attention_calls[ATTENTION_DENSE_MASK], fallbacks);
+        ck_assert_int_eq(bench->counters.slow_attention_calls, fallbacks + (guides.each[0].first < KEY_TILE));
         end_scope(&bench->stream, scope);
     }
     close_bench(bench);

@@ -227,7 +227,7 @@ START_TEST(every_launch_at_full_size_is_legal) {
     ASSERT_OK(&error);
     Run run;
     run_open(&run, &plan, emu, job.num_frames, &error);
-    run_phase(&run, read_prompt, (int64_t)1 << 42);
+    run_phase(&run, encode_prompt, (int64_t)1 << 42);
     run_phase(&run, make_clip, (int64_t)1 << 42);
     ASSERT_OK(&error);
 

@@ -191,11 +191,11 @@ START_TEST(a_width_takes_the_largest_rotation_that_divides_it) {
     for (int i = 0; i < COUNT(WIDTHS); i++) {
         Linear layer =
             recipe.seams.load_linear(weights_of(&stream, file, "a"), text("%d", i), 8, WIDTHS[i][0], NO_BIAS);
-        ck_assert_int_eq(layer.int8.group, WIDTHS[i][1]);
+        ck_assert_int_eq(layer.rotation, WIDTHS[i][1]);
         ck_assert(layer.weight.dtype == (WIDTHS[i][1] ? I8 : BF16));
     }
     ASSERT_OK(&error);
-    ck_assert_int_eq(counters.int8.layers_kept_by_width, 2);
+    ck_assert_int_eq(named_count(&counters, "int8_layers_kept_by_width").value, 2);
     stream_close(&stream);
     checkpoint_close(file);
     dry->close(dry);

@@ -57,6 +57,7 @@ static void note_warning(const char *message, void *context) {
 static Ltx2Job wide_job(Trial *trial) {
     Ltx2Job job = tiny_ladder_job();
     job.width = 128;
+    job.device = "cpu";
     job.report = scratch_path("a.json");
     job.on_warning = note_warning;
     job.context = trial;
@@ -155,7 +156,7 @@ START_TEST(a_chapter_without_tiles_may_not_keep_their_harm) {
     Ltx2Job job = wide_job(&trial);
     job.decode_tile = (Ltx2Tile){64, 32, 16, 8};
     open_trial(&trial, &job, (Ltx2Ladder){0}, CLOSER_TO_EXACT, decode_in_tiles);
-    trial.ladder.contenders[1].recipe.has_no_tiles = _i == 0; // it has them under --without whole-frame
+    trial.ladder.contenders[1].has_no_tiles = _i == 0; // it has them under --without whole-frame
     const cJSON *entry = run_trial(&trial);
     ck_assert(number_at(entry, "decoder_psnr") == number_at(entry, "previous.decoder_psnr"));
     ck_assert_str_eq(string_at(entry, "closeness"), _i == 0 ? "further" : "as close");
@@ -264,7 +265,7 @@ START_TEST(the_default_range_is_not_lossy_and_tiles_go_to_those_that_take_them) 
     ck_assert_int_eq(tiled.count, 9);
     assert_outcome(run_ladder("--device dry --width 128 --chapters 8- --report a.json"), 0, "");
     Results whole = all_results(scratch_json("a.json"));
-    ck_assert_int_eq(whole.count, last_chapter()->number - 7);
+    ck_assert_int_eq(whole.count, CHAPTER_COUNT - 7);
     ck_assert_int_gt(counter(entry_at(tiled, 7), "decode_flops"), counter(entry_at(whole, 0), "decode_flops"));
     ck_assert_int_eq(counter(entry_at(tiled, 8), "decode_flops"), counter(entry_at(whole, 1), "decode_flops"));
     assert_outcome(run_ladder("--decode-tile 65 32 16 8"), 2, "multiples of 32");

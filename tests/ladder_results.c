@@ -134,10 +134,10 @@ static void assert_tool(const char *mode, int status, const char *words) {
     assert_outcome(outcome, status, words);
 }
 
-#define JOB "\n64x128, 9 frames, bf16, \\<i\\>\\|\\*a\\*. "
+#define SMALL_JOB "\n64x128, 9 frames, bf16, \\<i\\>\\|\\*a\\*. "
 #define MEASURED                                                                                                       \
-    JOB "Measured on the cpu device (Abacus, 2 threads): medians of 7 warm rounds, ± half their range. "              \
-        "The command is in [the report](../timed.json).\n"
+    SMALL_JOB "Measured on the cpu device (Abacus, 2 threads): medians of 7 warm rounds, ± half their range. "        \
+              "The command is in [the report](../timed.json).\n"
 
 static const struct {
     const char *marker, *block;
@@ -147,7 +147,7 @@ static const struct {
                                         "| total | 4.00 s ±25% | 4.00 s ±25% | within noise |\n" MEASURED},
     {"table untimed.json 5 launches mask_bytes",
      "| Counter | 4 d | 5 e | Change |\n|---|--:|--:|--:|\n| launches | 12345 | 12345 | none |\n"
-     "| mask_bytes | 533 MB | 0 | -100% |\n" JOB
+     "| mask_bytes | 533 MB | 0 | -100% |\n" SMALL_JOB
      "Counted on the cpu device. The command is in [the report](../untimed.json).\n"},
     {"overview timed.json 3-5", "| Chapter | Gate | Time | Change | Stages beyond noise |\n|---|---|--:|--:|---|\n"
                                 "| 3 c | identical | 4.00 s ±25% |  |  |\n"

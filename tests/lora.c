@@ -114,19 +114,20 @@ static void assert_layer_follows_its_loras(Device *device, Error *error, int run
     Stream stream = stream_open(device, precision, 1 << 24, &counters, error);
     Checkpoint *model = synthetic_open("tiny", PART_TRANSFORMER, false, error);
     Weights weights = weights_of(&stream, model, "model.diffusion_model");
-    weights.sockets = new_sockets(&stream, 1);
+    weights.lora_layers = new_lora_layers(&stream, model, 1);
     bool in_int8 = run % 4 == 2;
     Recipe recipe = recipe_for(find_chapter(in_int8 ? "int8-weights" : "eager", error), NULL, NULL, error);
     Linear layer = recipe.seams.load_linear(weights, LAYER, OUTPUTS, INPUTS, WITH_BIAS);
     ASSERT_OK(error);
 
     Written written[2];
-    Lora loras[2];
+    Loras job = {.count = 2};
+    Lora *loras = job.each;
     for (int i = 0; i < 2; i++) {
         Spelling spelling = SPELLINGS[(run + i) % COUNT(SPELLINGS)];
         written[i] = put_lora(text("%d.safetensors", i), spelling, random_between(&random, 1, 19), &random);
         loras[i] = lora_of(checkpoint_open(written[i].path, error), error);
-        lora_check_layer(&loras[i], shape_of_layer(layer.socket), model, error);
+        lora_check_layer(&loras[i], shape_of_layer(layer.lora), model, error);
         ck_assert_int_eq(lora_use(&loras[i]).unused, 0);
     }
     Values x = sixteenths(&random, (int64_t)TOKENS * INPUTS);
@@ -134,9 +135,11 @@ static void assert_layer_follows_its_loras(Device *device, Error *error, int run
     Values plain = applied(&stream, layer, input);
     for (int stage = 0; stage < COUNT(STRENGTHS); stage++) {
         Scope scope = begin_scope(&stream);
-        plug_in(&stream, weights.sockets, loras, STRENGTHS[stage], 2);
+        memcpy(job.strengths[0], STRENGTHS[stage ? stage - 1 : 0], sizeof *STRENGTHS); // each stage follows the last
+        memcpy(job.strengths[1], STRENGTHS[stage], sizeof *STRENGTHS);
+        apply_loras(&stream, weights.lora_layers, &job, stage ? 2 : 1);
         bool merges = precision == BF16 && !in_int8 && !device->shares_host_memory;
-        ck_assert_int_eq(layer.socket->side_path_count, merges ? 0 : (stage + 1) % 3);
+        ck_assert_int_eq(layer.lora->side_path_count, merges ? 0 : (stage + 1) % 3);
         Values want = new_values(plain.count), got = applied(&stream, layer, input);
         memcpy(want.values, plain.values, (size_t)plain.count * sizeof(float));
         for (int i = 0; i < 2; i++)
@@ -272,12 +275,11 @@ START_TEST(on_a_card_a_lora_takes_no_lasting_memory) {
     Stream stream = stream_open(dry, BF16, INT64_MAX / 2, &counters, &error);
     Checkpoint *model = synthetic_open("22b", PART_TRANSFORMER, false, &error);
     Recipe recipe = recipe_for(find_chapter("eager", &error), NULL, NULL, &error);
-    Transformer transformer = load_transformer(&stream, &recipe.seams, model);
+    const Transformer *transformer = load_transformer(&stream, &recipe.seams, model);
     int64_t loaded = stream.live_bytes;
-    Lora lora = synthetic_lora(model, 450);
-    plug_in(&stream, transformer.sockets, &lora, (float[]){0.5f}, 1);
+    apply_loras(&stream, transformer->lora_layers, &(Loras){1, {synthetic_lora(model, 450)}, .strengths = {{0.5f}}}, 1);
     ASSERT_OK(&error);
-    ck_assert_int_eq(transformer.sockets->count, 1660); // as many as the released LoRA has pairs
+    ck_assert_int_eq(transformer->lora_layers->count, 1660); // as many as the released LoRA has pairs
     ck_assert_int_eq(stream.live_bytes, loaded);
     ck_assert(counters.peak_bytes > loaded && counters.peak_bytes < loaded + loaded / 100);
     stream_close(&stream);

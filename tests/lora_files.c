@@ -59,7 +59,7 @@ static float gain_in(const char *path, Error *error) {
     Stream stream = stream_open(dry, BF16, 1 << 20, &counters, error);
     Lora lora = lora_of(checkpoint_open(path, error), error);
     lora_check_layer(&lora, layer, lora.file, error);
-    float gain = failed(error) ? NAN : load_low_rank(&stream, &lora, layer).gain;
+    float gain = failed(error) ? NAN : load_low_rank(weights_of(&stream, lora.file, ""), &lora, layer).gain;
     lora_close(&lora);
     stream_close(&stream);
     dry->close(dry);

@@ -70,7 +70,7 @@ START_TEST(an_nvenc_that_will_not_open_is_found_before_the_work) {
     job.encoder = "auto";
     ClipFormat format = {1, 256, 256, 24, .lossless = _i};
     Error error = {0};
-    Recipe recipe = {.converts_on_device = true};
+    Recipe recipe = {.why_on_host = NULL};
     EncoderChoice choice = choose_encoder(&job, &recipe, format, &error);
     ASSERT_OK(&error);
     ck_assert_int_eq(choice.route, X264_FROM_HOST);

@@ -80,7 +80,7 @@ START_TEST(schedules) {
         const char *name;
         Schedule schedule;
     } cases[] = {
-        {"distilled.stage1", distilled_schedule(1)},        {"distilled.stage2", distilled_schedule(2)},
+        {"distilled.stage1", distilled_schedule(1, false)}, {"distilled.stage2", distilled_schedule(2, false)},
         {"steps4.default", shifted_schedule(4, 4096)},      {"steps30.default", shifted_schedule(30, 4096)},
         {"steps40.default", shifted_schedule(40, 4096)},    {"steps4.tokens12", shifted_schedule(4, 12)},
         {"steps15.tokens1024", shifted_schedule(15, 1024)}, {"steps15.tokens8160", shifted_schedule(15, 8160)}};

@@ -9,7 +9,7 @@ static const char *const NAMES[MODALITIES] = {"video", "audio"};
 
 typedef struct {
     Probe *probe;
-    Transformer transformer;
+    const Transformer *transformer;
     TowerInput inputs[MODALITIES];
     Guides guides;
 } Forward;
@@ -35,6 +35,7 @@ static TowerInput tower_input(Probe *probe, const Transformer *transformer, Moda
            first = stored_input(probe, modality, "keyframes_mask");
     in.context = (Context){input(probe, text("in.%s.context", NAMES[modality])),
                            mask.count ? upload(stream, mask.values, 1, mask.count) : NO_TENSOR};
+    in.context.tokens = project_context(stream, transformer, modality, in.context.tokens);
     for (int64_t i = 0; i < first.count; i++)
         in.first_frame_tokens += first.values[i] != 0;
 
@@ -66,8 +67,9 @@ static void add_guides(Forward *forward) {
 static void begin_forward(Forward *forward, const char *name, int run) {
     Probe *probe = begin_probe(name, "transformer", run);
     *forward = (Forward){probe, .transformer = load_transformer(&probe->stream, &probe->recipe.seams, probe->model)};
+    ASSERT_OK(&probe->error);
     for (Modality modality = VIDEO; modality < MODALITIES; modality++)
-        forward->inputs[modality] = tower_input(probe, &forward->transformer, modality);
+        forward->inputs[modality] = tower_input(probe, forward->transformer, modality);
     add_guides(forward);
 }
 
@@ -77,7 +79,7 @@ START_TEST(velocities) {
     begin_forward(&forward, CASES[run / 2], run);
     Probe *probe = forward.probe;
     TensorPair velocity =
-        transformer_forward(&probe->stream, &probe->recipe.seams, &forward.transformer, forward.inputs);
+        transformer_forward(&probe->stream, &probe->recipe.seams, forward.transformer, forward.inputs);
     expect(probe, "out.video", velocity.of[VIDEO]);
     expect(probe, "out.audio", velocity.of[AUDIO]);
     end_probe(probe);
@@ -88,15 +90,15 @@ START_TEST(velocities_with_a_lora) {
     Forward forward;
     begin_forward(&forward, "transformer_lora", _i);
     Probe *probe = forward.probe;
-    Sockets *sockets = forward.transformer.sockets;
+    LoraLayers *layers = forward.transformer->lora_layers;
     Lora lora = lora_of(open_oracle_model("distilled-lora"), &probe->error);
-    for (int64_t i = 0; i < sockets->count; i++)
-        lora_check_layer(&lora, shape_of_layer(&sockets->each[i]), probe->model, &probe->error);
-    ck_assert_int_eq(lora_use(&lora).used, 2 * sockets->count);
+    for (int64_t i = 0; i < layers->count; i++)
+        lora_check_layer(&lora, shape_of_layer(&layers->each[i]), probe->model, &probe->error);
+    ck_assert_int_eq(lora_use(&lora).used, 2 * layers->count);
     float strength = (float)json_at(probe->oracle.entry, "settings.lora_strength")->valuedouble;
-    plug_in(&probe->stream, sockets, &lora, &strength, 1);
+    apply_loras(&probe->stream, layers, &(Loras){1, {lora}, .strengths = {{strength}}}, 1);
     TensorPair velocity =
-        transformer_forward(&probe->stream, &probe->recipe.seams, &forward.transformer, forward.inputs);
+        transformer_forward(&probe->stream, &probe->recipe.seams, forward.transformer, forward.inputs);
     expect(probe, "out.video", velocity.of[VIDEO]);
     expect(probe, "out.audio", velocity.of[AUDIO]);
     end_probe(probe);
@@ -111,16 +113,16 @@ START_TEST(a_mask_with_zeros_converted_once_gives_the_same_bytes) {
     Probe *probe = forward.probe;
     Values results[2][MODALITIES];
     for (int changed = 0; changed < 2; changed++) {
-        probe->counters.prompt_mask_launches = 0;
+        probe->counters = (Counters){0};
         TensorPair velocity =
-            transformer_forward(&probe->stream, &probe->recipe.seams, &forward.transformer, forward.inputs);
-        ck_assert_int_eq(probe->counters.prompt_mask_launches,
-                         3 * MODALITIES * (changed ? 1 : forward.transformer.layers));
+            transformer_forward(&probe->stream, &probe->recipe.seams, forward.transformer, forward.inputs);
+        ck_assert_int_eq(named_count(&probe->counters, "prompt_mask_launches").value,
+                         3 * MODALITIES * (changed ? 1 : forward.transformer->blocks.count));
         for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
             expect(probe, text("out.%s", NAMES[modality]), velocity.of[modality]);
             results[changed][modality] = values_of(probe, velocity.of[modality]);
         }
-        prompt_mask(&probe->recipe);
+        find_chapter("prompt-mask", &probe->error)->apply(&probe->recipe);
     }
     for (Modality modality = VIDEO; modality < MODALITIES; modality++)
         ck_assert_mem_eq(results[0][modality].values, results[1][modality].values,
@@ -144,10 +146,10 @@ START_TEST(tables) {
     Probe *probe = forward.probe;
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
         const char *name = NAMES[modality];
-        int64_t heads = forward.transformer.towers[modality].heads.count;
+        int64_t heads = forward.transformer->towers[modality].heads.count;
         expect_rope(probe, text("rope.%s.self", name), forward.inputs[modality].rope.self, heads);
         expect_rope(probe, text("rope.%s.av", name), forward.inputs[modality].rope.cross, heads);
-        TimeRows rows = time_rows(&probe->stream, &forward.transformer, modality, forward.inputs);
+        TimeRows rows = time_rows(&probe->stream, forward.transformer, modality, forward.inputs);
         expect(probe, text("time.%s.adaln", name), rows_of(rows.block, 0, 1));
         expect(probe, text("time.%s.time_embedding", name), rows_of(rows.embedded, 0, 1));
         expect(probe, text("time.%s.av_scale_shift", name), rows_of(rows.cross, 0, 1));
@@ -194,7 +196,7 @@ START_TEST(first_block) {
     watched = forward.probe;
     Seams seams = watched->recipe.seams;
     seams.modulation.add_gated = watch_add_gated;
-    transformer_forward(&watched->stream, &seams, &forward.transformer, forward.inputs);
+    transformer_forward(&watched->stream, &seams, forward.transformer, forward.inputs);
     ck_assert_int_ge(sublayers_seen, COUNT(SUBLAYERS));
     end_probe(watched);
 }

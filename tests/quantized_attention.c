@@ -11,7 +11,9 @@
 
 // ---- Behind the seam
 
-static const char *const CHAPTERS[QUANTIZED_KERNELS] = {"int8-attention", "fp4-attention"};
+typedef enum { INT8_KERNEL, FP4_KERNEL, QUANTIZED_KERNELS } QuantizedKernel;
+static const char *const TAKEN[QUANTIZED_KERNELS] = {"int8_attention_calls", "fp4_attention_calls"};
+static const char *const KERNELS[QUANTIZED_KERNELS] = {"int8-attention", "fp4-attention"};
 
 // The error against exact attention, as a share of its result without the values' offsets. The lessons state these.
 static const double MOST_ERROR[QUANTIZED_KERNELS] = {0.03, 0.22};
@@ -60,7 +62,7 @@ static float value_offset(Call call) {
 // The result less the values' offsets, for free(). It closes the device.
 static float *attend_on(Device *device, Call call, bool quantized, Error *error) {
     ASSERT_OK(error);
-    const char *with[] = {"split-attention", quantized ? CHAPTERS[call.kernel] : NULL, NULL};
+    const char *with[] = {"split-attention", quantized ? KERNELS[call.kernel] : NULL, NULL};
     Seams seams = recipe_for(find_chapter("eager", error), with, NULL, error).seams;
     Counters counters = {0};
     Stream stream = stream_open(device, call.precision, 1 << 24, &counters, error);
@@ -70,12 +72,12 @@ static float *attend_on(Device *device, Call call, bool quantized, Error *error)
     op.k = tokens(&stream, call, 2, 20);
     op.v = tokens(&stream, call, 3, value_offset(call));
     Guides guides = {1, {{call.video_tokens, call.guide_tokens, 2}}};
-    VideoAttention video = {.kernels = &seams.kernels, .guides = call.guide_tokens ? &guides : NULL};
+    VideoAttention video = {.seams = &seams, .guides = call.guide_tokens ? &guides : NULL};
+    op.out = filled(&stream, call.precision, op.q.rows, op.q.columns, NAN);
     if (video.guides) {
         op.mask = seams.guides.prepare(&stream, &guides);
-        op.out = seams.guides.attend(&stream, op, &video);
+        seams.guides.attend(&stream, op, &video);
     } else {
-        op.out = filled(&stream, call.precision, op.q.rows, op.q.columns, NAN);
         launch_video_attention(&stream, op, &video);
     }
     float *result = malloc((size_t)elements_of(call) * sizeof *result);
@@ -84,7 +86,7 @@ static float *attend_on(Device *device, Call call, bool quantized, Error *error)
     for (int64_t i = 0; i < elements_of(call); i++)
         result[i] -= i % op.out.columns % 16 == 3 ? value_offset(call) : 0;
 
-    ck_assert_int_eq(counters.quantized_attention[call.kernel].taken, quantized);
+    ck_assert_int_eq(named_count(&counters, TAKEN[call.kernel]).value, quantized);
     for (const KernelUse *use = device->kernels; use < device->kernels + device->kernel_count; use++)
         ck_assert_msg(!use->launches || !strstr(use->name, "attention/") || use->tensor_cores, "%s ran", use->name);
     stream_close(&stream);
@@ -99,7 +101,7 @@ static float *on_cpu(const char *kernels, Call call, bool quantized) {
 
 static void assert_near(Call call, float *got, float *want, double least, double most, const char *what) {
     double error = relative_error(got, want, elements_of(call), 0);
-    ck_assert_msg(error >= least && error <= most, "%s is %g from %s", CHAPTERS[call.kernel], error, what);
+    ck_assert_msg(error >= least && error <= most, "%s is %g from %s", KERNELS[call.kernel], error, what);
     free(got);
     free(want);
 }
@@ -265,14 +267,14 @@ static int64_t bytes_for(QuantizedKernel kernel, int capability, int64_t token_c
     Error error = {0};
     Counters counters = {0};
     Seams seams =
-        recipe_for(find_chapter("eager", &error), (const char *[]){CHAPTERS[kernel], NULL}, NULL, &error).seams;
+        recipe_for(find_chapter("eager", &error), (const char *[]){KERNELS[kernel], NULL}, NULL, &error).seams;
     Device *emu = emu_open((EmuOptions){capability, .checks_only = true}, &error);
     Stream stream = stream_open(emu, BF16, (int64_t)1 << 36, &counters, &error);
     Tensor x = new_tensor(&stream, BF16, token_count, 4096);
     AttentionOp op = {x, x, x, x, .heads = 32, .key_heads = 32, .scale = 1};
-    launch_video_attention(&stream, op, &(VideoAttention){.kernels = &seams.kernels});
+    launch_video_attention(&stream, op, &(VideoAttention){.seams = &seams});
     ASSERT_OK(&error);
-    ck_assert_int_eq(counters.quantized_attention[kernel].taken, 1);
+    ck_assert_int_eq(named_count(&counters, TAKEN[kernel]).value, 1);
     stream_close(&stream);
     emu->close(emu);
     return counters.peak_bytes - tensor_bytes(x);
@@ -298,8 +300,8 @@ static const char *small_job(void) {
 // Chapters 7 and 8 change the operands' layout and record the launches, and must still change no byte.
 START_TEST(each_works_alone_on_any_chapter) {
     const char *job = text("%s --precision %s", small_job(), _i / 2 == _i % 2 ? "bf16" : "f32");
-    const cJSON *eager = report_of_job("%s --chapter 1 --with 4 --with %s", job, CHAPTERS[_i % 2]);
-    const cJSON *replayed = report_of_job("%s --chapter 8 --with %s", job, CHAPTERS[_i % 2]);
+    const cJSON *eager = report_of_job("%s --chapter 1 --with 4 --with %s", job, KERNELS[_i % 2]);
+    const cJSON *replayed = report_of_job("%s --chapter 8 --with %s", job, KERNELS[_i % 2]);
     assert_calls(eager, _i % 2 ? "fp4" : "int8", 0, 6, 0);
     assert_calls(replayed, _i % 2 ? "fp4" : "int8", 0, 6, 0);
     ck_assert_str_eq(digests_of(eager), digests_of(replayed));

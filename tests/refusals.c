@@ -189,7 +189,7 @@ START_TEST(a_spoiled_setting_never_crashes) {
         Run run;
         error = (Error){0};
         run_open(&run, &plan, plan.device, 9, &error);
-        run_phase(&run, read_prompt, INT64_MAX / 2);
+        run_phase(&run, encode_prompt, INT64_MAX / 2);
         run_phase(&run, make_clip, INT64_MAX / 2);
         run_close(&run);
         ck_assert_msg(error.status == STATUS_OK || error.status == STATUS_REFUSED, "%s", error.message);

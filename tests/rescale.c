@@ -12,14 +12,16 @@ static Tokens random_tokens(Bench *bench) {
     Random *random = &bench->random;
     Grid grid = grid_of(random_between(random, 1, 2), 2, random_between(random, 1, 3));
     int64_t per_frame = grid.height * grid.width;
-    Keyframes keyframes = {.count = (int)random_between(random, 0, 4), .guide_attention = 1};
-    for (int i = 0; i < keyframes.count; i++) {
+    StageInput input =
+        video_input(&bench->stream, on_grid(noise_of(bench, grid.frames * per_frame, CHANNELS), grid), 24);
+    input.condition_count = (int)random_between(random, 0, 4);
+    for (int i = 0; i < input.condition_count; i++) {
         int64_t frame = random_between(random, 0, 1);
         float strength = STRENGTHS[random_between(random, 0, COUNT(STRENGTHS) - 1)];
-        keyframes.each[i] = (Keyframe){noise_of(bench, per_frame, CHANNELS), frame, strength};
+        Tensor latent = on_grid(noise_of(bench, per_frame, CHANNELS), grid_of(1, grid.height, grid.width));
+        input.conditions[i] = keyframe(&bench->stream, latent, frame, 24, strength);
     }
-    Tensor latent = on_grid(noise_of(bench, grid.frames * per_frame, CHANNELS), grid);
-    return video_tokens(&bench->stream, latent, 24, &keyframes, 1);
+    return make_tokens(&bench->stream, &input, 1);
 }
 
 static const float *predicted(Stream *stream, const Tokens *tokens, const Tensor velocities[PASSES], Guider guider) {

@@ -112,9 +112,10 @@ START_TEST(any_dense_layers_are_read_as_they_are_spelled) {
             drawn.dense[layer] = random_between(&random, 1, 4) <= round % 5;
         char list[LTX2_LAYER_LIST_SIZE];
         spell_dense_layers(&drawn, list);
-        Sparsity read = read_sparsity(&(Ltx2Job){.dense_layers = list}, transformer, &error);
+        Sparsity *read = check_sparsity(&(Plan){.job.dense_layers = list, .parts.of = {transformer}}, true, &error);
         ASSERT_OK(&error);
-        ck_assert_mem_eq(read.dense, drawn.dense, sizeof read.dense);
+        ck_assert_mem_eq(read->dense, drawn.dense, sizeof read->dense);
+        free(read);
     }
     checkpoint_close(transformer);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "chapter_bench.h"
-#include "pipelines/chapter.h"
+#include "chapters/13-sparse-attention/settings.h"
 #include "runtime/layout.h"
 
 typedef enum { NO_GUIDE, PLAIN_GUIDE, WEIGHTED_GUIDE, GUIDE_KINDS } GuideKind;
@@ -31,9 +31,9 @@ static Clip with_noise(Bench *bench, Clip clip) {
 static Tensor attend_keeping(Bench *bench, const Clip *clip, double keep) {
     Stream *stream = &bench->stream;
     Recipe recipe = bench->changed;
-    split_attention(&recipe);
+    find_chapter("split-attention", &bench->error)->apply(&recipe);
     if (!clip->heads_first)
-        no_copies(&recipe);
+        find_chapter("no-copies", &bench->error)->apply(&recipe);
     const Seams *seams = &recipe.seams;
     AttentionOp op = {.heads = clip->heads, .key_heads = clip->heads, .heads_first = clip->heads_first};
     op.scale = 1 / sqrtf((float)clip->head_size);
@@ -43,19 +43,19 @@ static Tensor attend_keeping(Bench *bench, const Clip *clip, double keep) {
 
     Guides guides = {1, {{video_length(clip), clip->frame_tokens, 0.7f}}};
     Sparsity sparsity = {keep, 1, {keep == 0}};
-    VideoAttention call = {&seams->kernels, .layers = 1, .frame_tokens = clip->frame_tokens,
-                           .video_tokens = video_length(clip), .sparsity = &sparsity};
-    int64_t taken = bench->counters.sparse_offers[SPARSE_TAKEN];
+    *settings_of(seams, &sparse_attention_chapter) = &sparsity;
+    VideoAttention call = {seams, .frame_tokens = clip->frame_tokens, .video_tokens = video_length(clip)};
+    int64_t taken = named_count(&bench->counters, "sparse_attention_calls").value;
+    op.out = fill(stream, new_like(stream, op.q), NAN);
     if (clip->guide == WEIGHTED_GUIDE) {
         call.guides = &guides;
         op.mask = seams->guides.prepare(stream, &guides);
-        op.out = seams->guides.attend(stream, op, &call);
+        seams->guides.attend(stream, op, &call);
     } else {
-        op.out = fill(stream, new_like(stream, op.q), NAN);
         launch_video_attention(stream, op, &call);
     }
     ASSERT_OK(&bench->error);
-    ck_assert_int_eq(bench->counters.sparse_offers[SPARSE_TAKEN] - taken, keep > 0);
+    ck_assert_int_eq(named_count(&bench->counters, "sparse_attention_calls").value - taken, keep > 0);
     return seams->heads.merge(stream, op.out, clip->heads);
 }
 
@@ -88,7 +88,8 @@ START_TEST(with_every_block_kept_the_bytes_are_the_dense_kernels) {
         Tensor dense = attend_keeping(bench, &clip, 0);
         assert_identical(bench, attend_keeping(bench, &clip, 1), dense, text("round %d", round));
     }
-    ck_assert_int_eq(bench->counters.sparse_pairs_kept, bench->counters.sparse_pairs);
+    ck_assert_int_eq(named_count(&bench->counters, "sparse_pairs_kept").value,
+                     named_count(&bench->counters, "sparse_pairs").value);
     close_bench(bench);
 }
 END_TEST

@@ -103,6 +103,9 @@ static const struct {
     {"cli", "runtime/error.h", "only ltx2.h"},
     {"cli", "../runtime/error.h", "path from src/"},
     {"model", "kernels/kernels.h", "only a device"},
+    {"setup", "chapters/01-eager/eager.h", "may not include a chapter"},
+    {"model", "bench/instruments/trace.h", "only the pipelines"},
+    {"setup", "bench/ladder/ladder.h", "only bench/instruments"},
     {"extras", "runtime/error.h", "not a known layer"},
 };
 
@@ -111,6 +114,17 @@ START_TEST(a_layer_may_include_only_those_beneath_it) {
     ck_assert_int_eq(run_shell(text("mkdir -p '%s'", scratch_path(folder)), NULL), 0);
     put(text("%s/a.c", folder), text("#include \"%s\"\n", INCLUDES[_i].header));
     assert_tool("layers.sh", complaint ? 1 : 0, complaint ? complaint : "");
+}
+END_TEST
+
+START_TEST(the_engine_may_name_no_chapter) {
+    static const char *const CODE[] = {"f(); // as in chapter 2", "f(\"as in chapter 2\");",
+                                       "f(\"Add --with sigma-sync\");", "recipe_has(recipe, \"sigma-sync\");",
+                                       "f(&sigma_sync_chapter);"};
+    ck_assert_int_eq(run_shell(text("cd '%s' && mkdir -p src/setup chapters/02-sigma-sync", scratch_path("")), NULL),
+                     0);
+    put("src/setup/a.c", text("#include \"ltx2.h\"\n%s\n", CODE[_i]));
+    assert_tool("layers.sh", _i > 0, _i > 0 ? "may not name a chapter" : "");
 }
 END_TEST
 
@@ -139,5 +153,6 @@ SUITE(tools) {
     add_test(suite, a_page_with_a_bad_listing_is_reported_and_left_alone, COUNT(BAD_PAGES));
     add_test(suite, a_marker_inside_a_block_is_only_an_example, 1);
     add_test(suite, a_layer_may_include_only_those_beneath_it, COUNT(INCLUDES));
+    add_test(suite, the_engine_may_name_no_chapter, 5);
     add_test(suite, the_library_exports_only_its_public_names, 1);
 }

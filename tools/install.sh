@@ -108,7 +108,7 @@ install_all() {
         stage 644 "$prefix/include/ltx2/$(dirname "${header#src/}")" "$header"
     done
     stage 644 "$pocket" pocket/weights/*.safetensors
-    stage 644 "$prefix/share/doc/ltx2" NOTICE.md examples/clip.c
+    stage 644 "$prefix/share/doc/ltx2" NOTICE.md examples/clip.c examples/frames.py
     stage 644 "$prefix/share/doc/ltx2/device" examples/device/Makefile examples/device/mine.c
     while IFS= read -r file; do mv -f "$file.new" "$file"; done <"$work/staged"
     ln -sf "$SONAME" "$root$libdir/libltx2.so"

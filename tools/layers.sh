@@ -31,6 +31,18 @@ function complain(rule) {
         next
     else if (used == "kernels" && layer != "devices" && $1 != "src/ltx2_port.h")
         complain("only a device may call kernels")
+    else if (used == "chapters")
+        complain("the engine may not include a chapter")
+    else if ((used == "bench" || used == "tests") && ($4 !~ /^bench\/instruments\// || level[layer] != level["pipelines"]))
+        complain("only the pipelines and their setup may use what measures them, and then only bench/instruments")
 }
 
 END { exit failed }' >&2
+
+# Nor may its code name one, by number, in a flag or as a string. Comments may, and so may the command line's examples.
+names=$(find chapters -maxdepth 1 -name '[0-9]*' 2>/dev/null | sed 's/^[^-]*-//' | paste -sd '|' -)
+if grep -rnE --exclude-dir=cli --include='*.[ch]' '' src | sed 's| *//.*||' |
+    grep -E "[Cc]hapters? [0-9]|--with(out)? (${names:-none})\b|\"(${names:-none})[\" ]|_chapter\.|&[a-z0-9_]+_chapter\b" >&2; then
+    echo "The engine may not name a chapter. Move that into the chapter's own check, review or report." >&2
+    exit 1
+fi

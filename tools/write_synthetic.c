@@ -42,7 +42,7 @@ static void use_optional_parts(Run *run) {
 static void ask_for_every_weight(const Plan *plan, Error *error) {
     Run run;
     run_open(&run, plan, plan->device, plan->job.num_frames, error);
-    run_phase(&run, read_prompt, UNLIMITED);
+    run_phase(&run, encode_prompt, UNLIMITED);
     run_phase(&run, make_clip, UNLIMITED);
     run_phase(&run, use_optional_parts, UNLIMITED);
     run_close(&run);

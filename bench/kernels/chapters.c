@@ -2,7 +2,7 @@
 // may be a few percent, which the ladder can lose in the noise.
 #include "bench/kernels/bench.h"
 
-#include "pipelines/chapter.h"
+#include "chapters/13-sparse-attention/settings.h"
 #include "model/video_vae.h"
 #include "weights/synthetic.h"
 
@@ -160,10 +160,10 @@ static double time_attention(const Trial *trial, const Recipe *unused, int layer
                       some_heads(stream, 3),        .heads = SOME_HEADS,   .key_heads = SOME_HEADS,
                       .scale = 1 / sqrtf(HEAD_SIZE)};
     Recipe recipe = {0}; // without the quantized kernels that the chapter builds on
-    sparse_attention(&recipe);
+    sparse_attention_chapter.apply(&recipe);
     Sparsity sparsity = {0.25, 2, {true}}; // of two layers, the first is dense
-    VideoAttention call = {&recipe.seams.kernels,       .layer = layer,       .layers = 2, .frame_tokens = FRAME_TOKENS,
-                           .video_tokens = CLIP_TOKENS, .sparsity = &sparsity};
+    *settings_of(&recipe.seams, &sparse_attention_chapter) = &sparsity;
+    VideoAttention call = {&recipe.seams, layer, FRAME_TOKENS, .video_tokens = CLIP_TOKENS};
     int threads = *(const int *)trial->input;
     double start = clock_for(threads);
     launch_video_attention(stream, op, &call);

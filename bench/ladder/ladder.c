@@ -46,8 +46,8 @@ static Contender contender_for(const Chapter *chapter, const Ltx2Job *job, Error
     snprintf(contender.label, sizeof contender.label, "%d %s", chapter->number, chapter->name);
     contender.recipe = recipe_for(chapter, job->with, job->without, error);
     // --decode-tile is for the chapters before whole-frame, or the ladder could not show what that one changes.
-    contender.tiling =
-        recipe_has(&contender.recipe, "whole-frame") ? (Tiling){.off = job->no_decode_tiles} : tiling_of(job);
+    contender.has_no_tiles = recipe_has(&contender.recipe, "whole-frame");
+    contender.tiling = contender.has_no_tiles ? (Tiling){.off = job->no_decode_tiles} : tiling_of(job);
     return contender;
 }
 

@@ -14,6 +14,7 @@ struct Contender {
     char label[48]; // "9 whole-frame"
     Promise promise;
     Recipe recipe;
+    bool has_no_tiles;
     Tiling tiling;
     Ltx2Report report; // of its first run
     Trail trail;       // likewise

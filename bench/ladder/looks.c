@@ -118,8 +118,7 @@ static void hold_to_promise(Ladder *ladder, Contender *contender, ClipReader *re
     const Contender *before = contender - 1;
     Look *look = &contender->look;
     double to_match = before->look.decoder_error;
-    if (judge_closeness(to_match, look->decoder_error) == AS_CLOSE && before->look.was_tiled &&
-        recipe_has(&contender->recipe, "whole-frame"))
+    if (judge_closeness(to_match, look->decoder_error) == AS_CLOSE && before->look.was_tiled && contender->has_no_tiles)
         to_match = fmin(to_match, error_without_tiles(ladder, before, reference, error));
     look->closeness = judge_closeness(to_match, look->decoder_error);
     if (look->closeness == FURTHER)

@@ -5,7 +5,7 @@
 
 #include "bench/shared/program.h"
 #include "kernels/shared/elements.h"
-#include "model/int8_layers.h"
+#include "model/layers.h"
 #include "runtime/numbers.h"
 
 enum { ROWS = 32, INPUTS = 4096, OUTPUTS = 128, OUTLIERS = 8 };
@@ -28,9 +28,8 @@ static double error_of(Tensor out, double exact[ROWS][OUTPUTS]) {
 }
 
 static Tensor in_int8(Stream *stream, Tensor x, Tensor weight, int64_t group) {
-    Int8Matrix left = quantize_into(stream, new_int8_matrix(stream, ROWS, INPUTS, group), x);
-    Int8Matrix right = quantize_into(stream, new_int8_matrix(stream, OUTPUTS, INPUTS, group), weight);
-    return int8_linear(stream, x, left, right, NO_TENSOR);
+    Quantized rounded = quantize(stream, weight, group).quantized;
+    return apply(stream, (Linear){rounded.codes, .scales = rounded.scales, .rotation = group}, x);
 }
 
 static void print_row(Stream *stream, float times) {

@@ -105,9 +105,10 @@ static void time_attention(Run *run) {
 static void time_forward(Run *run) {
     Stream *stream = &run->stream;
     const Plan *plan = run->plan;
-    Transformer transformer = load_transformer(stream, &plan->recipe.seams, plan->parts.of[PART_TRANSFORMER]);
-    Tokens tokens[MODALITIES] = {video_tokens(stream, input(run, "video"), plan->job.frame_rate, &(Keyframes){0}, 1),
-                                 audio_tokens(stream, input(run, "audio"))};
+    const Transformer *transformer = load_transformer(stream, &plan->recipe.seams, plan->parts.of[PART_TRANSFORMER]);
+    StageInput video = video_input(stream, input(run, "video"), plan->job.frame_rate),
+               audio = audio_input(stream, input(run, "audio"));
+    Tokens tokens[MODALITIES] = {make_tokens(stream, &video, 1), make_tokens(stream, &audio, 1)};
     Tensor contexts[MODALITIES] = {input(run, "video_context"), input(run, "audio_context")};
     Tensor sigma = copy_as(stream, F32, input(run, "sigma")), mask = filled(stream, F32, 1, contexts[VIDEO].rows, 1);
     while (begin_turn(run)) {
@@ -119,10 +120,10 @@ static void time_forward(Run *run) {
                              .sigma = sigma,
                              .timesteps = sigma,
                              .level = tokens[modality].level,
-                             .context = {contexts[modality], mask},
-                             .rope = rope_tables(stream, &transformer, modality, tokens[modality].positions),
+                             .context = {project_context(stream, transformer, modality, contexts[modality]), mask},
+                             .rope = rope_tables(stream, transformer, modality, tokens[modality].positions),
                              .first_frame_tokens = tokens[modality].first_frame_tokens};
-        TensorPair velocity = transformer_forward(stream, &plan->recipe.seams, &transformer, inputs);
+        TensorPair velocity = transformer_forward(stream, &plan->recipe.seams, transformer, inputs);
         keep(run, "out.video", velocity.of[VIDEO]);
         keep(run, "out.audio", velocity.of[AUDIO]);
         end_turn(run);

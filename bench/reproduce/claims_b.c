@@ -192,7 +192,8 @@ static void list_sparsity(Claims *claims, const Evidence *evidence) {
     const Tally *rebuilt = &evidence->counts.of[B_REBUILT];
     const Counters *second = &rebuilt->stages[STAGE_2];
     claims->topic = (Topic){WRITE_UP_B, "Sparse attention", "chapters/13-sparse-attention/README.md"};
-    int64_t sparse = second->sparse_offers[SPARSE_TAKEN] / second->forwards, layers = second->layers / second->forwards;
+    int64_t sparse = named_count(second, "sparse_attention_calls").value / second->forwards,
+            layers = second->layers / second->forwards;
     claim(claims, "Sparse layers", (Quote){"41 of 48", EXACTLY, 41.0 / 48},
           chosen(counted_as((double)sparse / (double)layers, phrase("%d of %d", (int)sparse, (int)layers))));
     remark(claims, phrase("Our default share is taken from theirs. Which layers they left dense is not known."));

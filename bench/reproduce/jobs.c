@@ -74,15 +74,15 @@ const VersionSettings VERSION_SETTINGS[VERSIONS] = {
 // The last chapter settles the encoder, and the first chooses the files.
 bool open_shared_plan(Plan *plan, Ltx2Job job, Error *error) {
     Recipe first = recipe_for(find_chapter("1", error), NULL, NULL, error);
-    job.chapter = last_chapter()->name;
+    job.chapter = last_chapter_up_to(ANOTHER_LOOK)->name;
     return plan_open_from(plan, &job, &first, error);
 }
 
 Plan plan_for_version(const Plan *shared, Version version, Error *error) {
     const VersionSettings *settings = &VERSION_SETTINGS[version];
     Plan plan = *shared;
-    plan.chapter = find_chapter(settings->chapter, error);
-    plan.recipe = recipe_for(plan.chapter, settings->with, settings->without, error);
+    const Chapter *chapter = find_chapter(settings->chapter, error);
+    use_recipe(&plan, chapter, recipe_for(chapter, settings->with, settings->without, error));
     plan.job.skip_frames_digest = plan.chapter->promise != SAME_BYTES || settings->is_traced;
     return plan;
 }

@@ -231,6 +231,7 @@ static void reproduce(const Choices *choices, Error *error) {
 }
 
 int main(int count, char **arguments) {
+    ltx2_take_ffmpeg_log();
     Error error = {0};
     Choices choices = read_choices(count, arguments, &error);
     if (choices.wants_help)

@@ -5,7 +5,7 @@
 #include "bench/ladder/ladder.h"
 #include "devices/cuda/cuda.h"
 #include "media/mp4.h"
-#include "runtime/counters.h"
+#include "setup/engine.h"
 
 // ---- The plan
 
@@ -52,6 +52,7 @@ static void note_clip(Runs *runs, const Ltx2Report *report) {
 
 static Times run_version(const Plan *shared, Version version, Runs *runs, Error *error) {
     Plan plan = plan_for_version(shared, version, error);
+    engine_forget_last_job(plan.engine);
     Trace *trace = VERSION_SETTINGS[version].is_traced ? trace_open(plan.device, "", TIMELINE_CALLS, error) : NULL;
     Trail trail;
     Drafts drafts;
@@ -197,7 +198,10 @@ static void run_round(Timings *timings, const Session *session, const Plan *shar
 
 static void time_job(Timings *timings, const Session *session, WriteUp write_up, Error *error) {
     Plan shared;
-    if (open_plan(&shared, timings, session->jobs.of[write_up], error)) {
+    Ltx2Job job = session->jobs.of[write_up];
+    if (!(job.engine = ltx2_engine_open())) // both write-ups time a server whose weights are on the card
+        out_of_memory(error);
+    if (open_plan(&shared, timings, job, error)) {
         for (int round = WARM_UP; round < session->rounds && !failed(error); round++) {
             run_round(timings, session, &shared, write_up, round, error);
             save_progress(timings, session->progress, error);
@@ -210,6 +214,7 @@ static void time_job(Timings *timings, const Session *session, WriteUp write_up,
         }
     }
     plan_close(&shared);
+    ltx2_engine_close(job.engine);
 }
 
 void run_timings(Timings *timings, const Session *session, Error *error) {

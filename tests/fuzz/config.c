@@ -21,7 +21,7 @@ static const struct {
     {"synthetic:19b-tiny", "conv", PART_TEXT_ENCODER}, {"synthetic:19b-tiny", "conv", PART_VIDEO_VAE},
     {"synthetic:19b-tiny", "conv", PART_AUDIO_VAE},
 };
-static const char *const CHAPTERS[] = {"9", "1", "8", "11", "13"};
+static const char *const CHAPTERS_TRIED[] = {"9", "1", "8", "11", "13"};
 
 // An edited file keeps its tensors, so most new sizes are refused. Another model's tensors have whatever shapes its
 // settings call for, which takes those sizes on into the forward pass.
@@ -193,7 +193,7 @@ static Status read_input(const char *bytes, int64_t size) {
     if (cJSON_IsObject(settings)) {
         const Choice *choice = (const Choice *)bytes;
         int subject = chosen(choice->subject, COUNT(SUBJECTS)), manner = chosen(choice->manner, MANNERS);
-        Ltx2Job job = job_for(subject, CHAPTERS[chosen(choice->chapter, COUNT(CHAPTERS))]);
+        Ltx2Job job = job_for(subject, CHAPTERS_TRIED[chosen(choice->chapter, COUNT(CHAPTERS_TRIED))]);
         if (manner == EDITED_PART || manner == EDITED_JOB)
             read_edited(job, subject, settings, manner == EDITED_JOB, &error);
         else
@@ -258,7 +258,7 @@ static void mutate(Input *input, Mutator *mutator) {
     cJSON *settings = settings_in(input->bytes, input->size);
     if (!settings)
         return;
-    Choice choice = {(uint8_t)input->bytes[0], (uint8_t)('a' + below(mutator, COUNT(CHAPTERS))),
+    Choice choice = {(uint8_t)input->bytes[0], (uint8_t)('a' + below(mutator, COUNT(CHAPTERS_TRIED))),
                      (uint8_t)('a' + any_manner(mutator))};
     mutate_json(settings, mutator);
     Input changed = {.size = 0};

@@ -37,8 +37,9 @@ static void use_transformer(Run *run) {
     }
     if (file->kind == PART_TRANSFORMER && is_older_than(file, "2.3")) // a job's holds the text projection too
         project_states(stream, file, parts[PART_TEXT_ENCODER], volume(run, grid_of(7, 3, 1), 64), features);
-    Transformer transformer = load_transformer(stream, seams, file);
-    run_sampling_stage(run, &transformer, &contexts, 2, latents);
+    Denoiser denoiser = {file, load_transformer(stream, seams, file), .contexts = contexts};
+    SamplingStage stage = begin_sampling(run, 2, distilled_schedule(2, true), latents.of[VIDEO], latents.of[AUDIO]);
+    denoise(run, &denoiser, &stage);
 }
 
 static void use_text_encoder(Run *run) {

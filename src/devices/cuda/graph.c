@@ -36,7 +36,7 @@ static void do_without_graph(Gpu *gpu, const Error *why) {
     cudaGetLastError(); // or the next launch would be blamed for it
     if (!gpu->warned_of_graphs)
         APPEND(gpu->device.warning,
-               "graph-replay launches each kernel by itself, which is slower and gives the same clip: %.300s",
+               "each kernel of a step is launched by itself, which is slower and gives the same clip: %.300s",
                why->message);
     gpu->warned_of_graphs = true;
 }
