@@ -56,7 +56,7 @@ START_TEST(dry_counts_what_a_real_run_does) {
     const char *job = text("%s --chapter %d", guided_job(), _i ? 8 : 1);
     const cJSON *real = report_of_job("%s", job), *dry = report_of_job("%s --device dry", job);
     ck_assert(cJSON_Compare(json_at(real, "counters"), json_at(dry, "counters"), true));
-    ck_assert_int_eq(counter(real, "stage1_attention_fallbacks"), _i ? 0 : 2 * 8);
+    ck_assert_int_eq(counter(real, "stage1_attention_fallbacks"), 2 * 8); // by the dense mask, or for too few tokens
     ck_assert_str_eq(json_at(dry, "sha256.frames")->valuestring, "");
 }
 END_TEST

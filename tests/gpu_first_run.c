@@ -105,7 +105,8 @@ START_TEST(a_failed_graph_is_launched_op_by_op) {
 
     ck_assert_int_eq(card.counters.host_launches, _i % 3 ? OPS * REPLAYS : REPLAYS);
     ck_assert_int_eq(card.gpu->uses[card.gpu->forced - card.gpu->rungs].launches, OPS * REPLAYS);
-    ck_assert_int_eq(strstr(card.gpu->device.warning, "launches each kernel by itself") != NULL, _i % 3 > 0);
+    ck_assert_int_eq(strstr(card.gpu->device.warning, "each kernel of a step is launched by itself") != NULL,
+                     _i % 3 > 0);
     free_graph(stream, &graph);
     close_card(&card);
 }

@@ -1,8 +1,12 @@
 // The public header, used as another program would use it.
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "ladder.h"
 #include "ltx2.h"
 #include "media.h"
+#include "media/image.h"
 #include "program.h"
 
 typedef struct {
@@ -59,6 +63,89 @@ START_TEST(a_cancelled_job_leaves_nothing) {
 }
 END_TEST
 
+typedef struct {
+    int64_t frames, samples;
+} Received;
+
+static bool on_sound(const Ltx2Sound *sound, void *context) {
+    ck_assert(((Received *)context)->frames == 0 && sound->rate == 48000);
+    ((Received *)context)->samples = sound->count;
+    return true;
+}
+
+static bool on_frame(const Ltx2Frame *frame, void *context) {
+    ck_assert_int_eq(frame->index, ((Received *)context)->frames++);
+    Image file = {0};
+    Error error = {0};
+    image_read(scratch_path(text("frames/frame_%05d.png", (int)frame->index)), &file, &error);
+    ASSERT_OK(&error);
+    ck_assert(frame->width == file.width && frame->height == file.height);
+    ck_assert_mem_eq(frame->rgb, file.rgb, (size_t)(file.width * file.height * 3));
+    free(file.rgb);
+    return true;
+}
+
+START_TEST(frames_come_in_memory_as_they_would_in_files) {
+    Ltx2Job job = tiny_library_job();
+    job.width = 128;
+    job.chapter = _i ? "nvenc" : "eager"; // each has its own way out
+    job.frames_dir = scratch_path("frames");
+    ck_assert_int_eq(ltx2_generate(&job, NULL, NULL), LTX2_OK);
+    Received received = {0};
+    job.frames_dir = NULL;
+    job.on_sound = on_sound;
+    job.on_frame = on_frame;
+    job.context = &received;
+    ck_assert_int_eq(ltx2_generate(&job, NULL, NULL), LTX2_OK);
+    ck_assert(received.frames == job.num_frames && received.samples > 10000);
+}
+END_TEST
+
+// ---- --prompts
+
+static Outcome run_prompts(const char *bytes, int count, const char *outputs) {
+    write_file(scratch_path("prompts.txt"), bytes, count);
+    Outcome outcome;
+    const char *job = "generate --model synthetic:tiny --width 64 --height 64 --num-frames 1 --prompts prompts.txt";
+    outcome.status = run_shell(
+        text("program=$(realpath '%s') && cd '%s' && $program %s %s", program_path(), scratch_path(""), job, outputs),
+        &outcome.output);
+    return outcome;
+}
+
+#define BYTES(literal) literal, sizeof(literal) - 1
+
+START_TEST(each_line_gives_the_clip_of_its_own_prompt) {
+    static const struct {
+        const char *bytes;
+        int count;
+    } FILES[] = {{BYTES("a\n\n\xc3\xa9\n")},
+                 {BYTES("\xef\xbb\xbf"
+                        "a\r\n \r\n\xc3\xa9")},
+                 {BYTES("\xff\xfe"
+                        "a\0\r\0\r\0\xe9\0")}};
+    assert_outcome(run_prompts(FILES[_i].bytes, FILES[_i].count, "--report {n}.json"), 0, "Line 1: |Line 3: ");
+    ck_assert_int_eq(count_entries(scratch_path("")), 4); // with the prompts and the log
+    cJSON *third = cJSON_Parse(scratch_text("3.json"));
+    ck_assert_str_eq(cJSON_GetStringValue(cJSON_GetObjectItem(third, "prompt")), "\xc3\xa9");
+    ck_assert_str_eq(digests_of(third), digests_of(report_of_job(TINY_JOB " --num-frames 1 --prompt \xc3\xa9")));
+    ck_assert_ptr_nonnull(strstr(scratch_text("1.json"), "\t\"a\","));
+    cJSON_Delete(third);
+}
+END_TEST
+
+START_TEST(a_bad_list_of_prompts_is_refused_before_any_clip) {
+    assert_outcome(run_prompts(BYTES("a\nb"), "--wav a.wav"), 2, "--wav a.wav|Put {n} in its name");
+    assert_outcome(run_prompts(BYTES("\n \n"), "--wav {n}.wav"), 2, "has no prompt");
+    assert_outcome(run_prompts(BYTES("a\n\xe9t\xe9"), "--wav {n}.wav"), 2, "Save it as UTF-8");
+    assert_outcome(run_prompts(BYTES("a"), "--dump prompts.txt"), 2, "would overwrite the file of --prompts");
+    assert_outcome(run_prompts(BYTES("a"), "--wav a.wav --prompt b"), 2, "both give the prompt");
+    ck_assert_int_eq(mkdir(scratch_path("1"), 0777), 0);
+    assert_outcome(run_prompts(BYTES("a\nb"), "--wav {n}/a.wav"), 2, "2/a.wav");
+    ck_assert(count_entries(scratch_path("")) == 3 && count_entries(scratch_path("1")) == 0);
+}
+END_TEST
+
 START_TEST(errors_are_returned) {
     Ltx2Job job = ltx2_default_job();
     Ltx2Error error;
@@ -73,5 +160,8 @@ END_TEST
 SUITE(library) {
     add_test(suite, a_job_reports_progress_and_can_be_repeated, 1);
     add_test(suite, a_cancelled_job_leaves_nothing, 2);
+    add_test(suite, frames_come_in_memory_as_they_would_in_files, 2);
+    add_test(suite, each_line_gives_the_clip_of_its_own_prompt, 3);
+    add_test(suite, a_bad_list_of_prompts_is_refused_before_any_clip, 1);
     add_test(suite, errors_are_returned, 1);
 }

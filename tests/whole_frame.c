@@ -206,14 +206,14 @@ START_TEST(only_the_frames_change_and_not_with_the_other_chapters) {
 }
 END_TEST
 
-START_TEST(tiles_fall_back_to_chapter_8_unless_chapter_9_is_named) {
-    const char *job = text(TINY_JOB " --device dry --decoder conv --report '%s'", scratch_path("r.json"));
+START_TEST(tiles_can_be_asked_for_in_any_chapter) {
+    const char *job = text(TINY_JOB " --width 128 --device dry --decoder conv --report '%s'", scratch_path("r.json"));
     const char *tiled = text("%s --decode-tile 64 32 16 8", job);
-    assert_outcome(run_generate("%s", tiled), 0, "warning: --decode-tile runs chapter 8|graph-replay");
-    assert_outcome(run_generate("%s --chapter 9", tiled), 2, "--decode-tile|no tiles|--chapter 8");
-    assert_outcome(run_generate("%s --with whole-frame", tiled), 2, "--decode-tile|no tiles");
-    Outcome without = run_generate("%s --chapter 9 --without whole-frame", tiled);
-    ck_assert_msg(without.status == 0 && !strstr(without.output, "--decode-tile"), "%s", without.output);
+    int64_t in_tiles = counter(report_of_job("%s --chapter 8", tiled), "decode_flops");
+    ck_assert_int_lt(counter(report_of_job("%s", job), "decode_flops"), in_tiles);
+    ck_assert_int_eq(counter(report_of_job("%s", tiled), "decode_flops"), in_tiles);
+    ck_assert_int_eq(counter(report_of_job("%s --chapter 13", tiled), "decode_flops"), in_tiles);
+    assert_outcome(run_generate("%s --decode-chunk 2", tiled), 0, "--decode-chunk has no effect with --decode-tile");
     assert_outcome(run_generate("%s --chapter 8 --decode-chunk 2", job), 0, "--decode-chunk has no effect");
     assert_outcome(run_generate("%s --decode-chunk 5000", job), 2, "--decode-chunk 5000|1 to 4097");
 }
@@ -227,7 +227,7 @@ SUITE(whole_frame) {
     add_test(suite, at_full_size_the_overlap_is_gone_and_the_memory_bounded, 2);
     add_test(suite, the_gaps_fit_in_20_gib_too, 1);
     add_slow_test(NULL, suite, only_the_frames_change_and_not_with_the_other_chapters, 1, 2);
-    add_test(suite, tiles_fall_back_to_chapter_8_unless_chapter_9_is_named, 1);
+    add_test(suite, tiles_can_be_asked_for_in_any_chapter, 1);
 }
 
 SUITE(emu_whole_frame) {

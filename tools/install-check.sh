@@ -48,6 +48,8 @@ library.ltx2_version.restype = ctypes.c_char_p
 assert library.ltx2_version().decode() == version
 assert ctypes.string_at(library.ltx2_pocket_folder).decode() == f"{prefix}/share/ltx2/pocket"
 END
+    python3 "$prefix/share/doc/ltx2/frames.py" "$prefix/lib/libltx2.so" "a red ball" | grep -q ': 25 frames' ||
+        fail "the Python example gets no frames"
 
     [ -e "$work/first.mp4" ] || cp program.mp4 "$work/first.mp4"
     cmp program.mp4 "$work/first.mp4" || fail "two installations made different clips"

@@ -9,7 +9,6 @@
 #include "runtime/counters.h"
 #include "runtime/locale.h"
 #include "runtime/text.h"
-#include "setup/engine.h"
 
 // ---- Many runs, shown to the caller as one
 
@@ -46,6 +45,7 @@ static bool wants_clip(const Ladder *ladder) {
 Plan plan_of(const Ladder *ladder, const Contender *contender, bool keeps_outputs) {
     Plan plan = ladder->plan;
     use_recipe(&plan, contender->chapter, contender->recipe);
+    plan.keeps_only_weights = true;
     plan.reloads = true; // so that a chapter's counters are those of a job by itself
     plan.tiling = contender->tiling;
     plan.why_no_gpu[0] = '\0'; // run_rounds() gives one estimate for all the runs
@@ -115,7 +115,6 @@ static Ltx2Report run_again(Ladder *ladder, Contender *contender, bool keeps_out
     if (!keeps_outputs)
         plan.job.on_warning = NULL; // its first run has given them
     plan.reloads = false;
-    engine_forget_last_job(plan.engine);
     Trail trail;
     Drafts drafts;
     Ltx2Report report = run_plan(&plan, seconds_now(), keeps_outputs ? NULL : contender->trace, &trail, &drafts, error);

@@ -5,7 +5,6 @@
 #include "bench/ladder/ladder.h"
 #include "devices/cuda/cuda.h"
 #include "media/mp4.h"
-#include "setup/engine.h"
 
 // ---- The plan
 
@@ -52,7 +51,7 @@ static void note_clip(Runs *runs, const Ltx2Report *report) {
 
 static Times run_version(const Plan *shared, Version version, Runs *runs, Error *error) {
     Plan plan = plan_for_version(shared, version, error);
-    engine_forget_last_job(plan.engine);
+    plan.keeps_only_weights = true;
     Trace *trace = VERSION_SETTINGS[version].is_traced ? trace_open(plan.device, "", TIMELINE_CALLS, error) : NULL;
     Trail trail;
     Drafts drafts;

@@ -17,7 +17,8 @@ static int64_t width_of_context(const Run *run, Modality modality) {
 // Absent without an engine that keeps things.
 static WeightSlot kept_context(Run *run, PromptKind kind, Modality modality) {
     static const char *const NAMES[PROMPT_KINDS][MODALITIES] = {{"video", "audio"}, {"video-", "audio-"}};
-    Residency *residency = residency_of(&run->stream, contexts_identity(run->plan));
+    Residency *residency =
+        run->plan->keeps_only_weights ? NULL : residency_of(&run->stream, contexts_identity(run->plan));
     Tensor like = tensor_at(NULL, run->stream.precision, PROMPT_TOKENS, width_of_context(run, modality));
     return residency ? weight_slot(&run->stream, residency, NAMES[kind][modality], like) : (WeightSlot){0};
 }

@@ -115,14 +115,14 @@ static void report_now_and_then(void *context) {
 MemoryUse run_phase(Run *run, void (*phase)(Run *run), int64_t device_bytes) {
     Stream *stream = &run->stream;
     Ltx2Engine *engine = run->plan->engine;
+    bool is_kept = engine->store && run->device->computes;
     void *memory = failed(run->error) ? NULL
-                   : engine->store && run->device->computes
-                       ? engine->arena
-                       : run->device->reserve(run->device, device_bytes, run->error);
+                   : is_kept          ? engine_lend_arena(engine, device_bytes, run->error)
+                                      : run->device->reserve(run->device, device_bytes, run->error);
     *stream =
         stream_over(run->device, memory, run->plan->precision, device_bytes, &run->counters[run->stage], run->error);
     stream->store = engine->store;
-    stream->graphs = engine->store ? &engine->graphs : NULL;
+    stream->graphs = engine->store && !run->plan->keeps_only_weights ? &engine->graphs : NULL;
     stream->after_launch = report_now_and_then;
     stream->context = run;
     stream->watcher = run->watcher;
@@ -132,6 +132,8 @@ MemoryUse run_phase(Run *run, void (*phase)(Run *run), int64_t device_bytes) {
     check_files(run);
     MemoryUse use = {stream->arena.high_water, stream->host_high_water + run->record.bytes};
     stream_close(stream);
+    if (is_kept)
+        engine_take_arena_back(engine, memory, device_bytes);
     return use;
 }
 

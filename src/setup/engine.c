@@ -109,17 +109,11 @@ uint64_t contexts_identity(const Plan *plan) {
 uint64_t prompt_version(const Plan *plan) {
     const Checkpoint *head = plan->parts.of[PART_DURATION_HEAD];
     uint64_t hash = scramble(identity_of(plan->parts.of[PART_TEXT_ENCODER])) + (head ? identity_of(head) : 0);
-    hash += scramble(plan->engine->prompt_salt);
     hash = hash_bytes(hash, plan->prompt.ids, (size_t)plan->prompt.count * sizeof(int32_t));
     hash = hash_bytes(scramble(hash), plan->negative_prompt.ids, (size_t)plan->negative_prompt.count * sizeof(int32_t));
     for (int i = 0; i < plan->recipe.chapter_count; i++) // one may change how Gemma computes
         hash = hash_text(hash, plan->recipe.chapters[i]);
     return hash;
-}
-
-void engine_forget_last_job(Ltx2Engine *engine) {
-    engine->prompt_salt++;
-    empty_graph_cache(&engine->graphs, engine->devices.device);
 }
 
 static void add_file(StoreJob *job, Checkpoint *checkpoint) {
@@ -155,4 +149,14 @@ void engine_make_room(const Plan *plan, int64_t arena_bytes, Error *error) {
     engine->arena = plan->device->reserve(plan->device, arena_bytes, error);
     engine->arena_bytes = engine->arena ? arena_bytes : 0;
     store_grow(engine->store, error);
+}
+
+void *engine_lend_arena(Ltx2Engine *engine, int64_t bytes, Error *error) {
+    Device *device = engine->devices.device;
+    return bytes <= engine->arena_bytes ? engine->arena : device->allocate(device, bytes, error);
+}
+
+void engine_take_arena_back(Ltx2Engine *engine, void *arena, int64_t bytes) {
+    if (arena && arena != engine->arena)
+        engine->devices.device->release(engine->devices.device, arena, bytes);
 }

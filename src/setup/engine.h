@@ -26,7 +26,6 @@ struct Ltx2Engine {
     Tokenizer *tokenizer;
     uint64_t tokenizer_identity;
     float predicted_seconds; // for the prompt that the store has; NAN if none was predicted
-    uint64_t prompt_salt;
 };
 
 // Takes the job's engine, or makes a private one, and opens the devices unless it has those open. Give it back even if
@@ -41,9 +40,11 @@ WeightStore *engine_begin_job(const Plan *plan);
 // After it: takes from the device what the store and the arena lack.
 void engine_make_room(const Plan *plan, int64_t arena_bytes, Error *error);
 
+// The memory for a phase. That is the kept arena, unless a long prompt needs more than the clip does. Then the prompt
+// gets a block of its own, since to move the arena would cost the graphs.
+void *engine_lend_arena(Ltx2Engine *engine, int64_t bytes, Error *error);
+void engine_take_arena_back(Ltx2Engine *engine, void *arena, int64_t bytes);
+
 // The identity under which the store keeps a prompt's contexts, and their version for this job's prompts.
 uint64_t contexts_identity(const Plan *plan);
 uint64_t prompt_version(const Plan *plan);
-
-// Forgets the prompt and the graphs, so that the next job's time has them in it, as a server's for a new prompt would.
-void engine_forget_last_job(Ltx2Engine *engine);

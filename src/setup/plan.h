@@ -74,7 +74,8 @@ struct Plan {
     Recipe recipe;
     void *settings[MAX_CHAPTERS]; // the chapters' own
     Ltx2Engine *engine;
-    bool reloads;                      // see StoreJob
+    // For benchmarks. The first keeps only weights, so that each run encodes its prompt and captures its graphs.
+    bool keeps_only_weights, reloads;  // see StoreJob
     Device *device, *host;             // the same, if the device is the CPU
     const char *port_path;             // or NULL
     Meter *meter;                      // or NULL

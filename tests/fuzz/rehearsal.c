@@ -94,7 +94,7 @@ void rehearse_part(const Plan *plan, const char *chapter, Checkpoint *part, Erro
                                                use_audio_vae,   use_upscaler,     use_duration_head};
     Plan changed = *plan;
     changed.parts.of[part->kind] = part;
-    changed.recipe = recipe_for(find_chapter(chapter, error), NULL, NULL, error);
+    use_recipe(&changed, plan->chapter, recipe_for(find_chapter(chapter, error), NULL, NULL, error));
     Counting counting = {.device = *plan->device};
     counting.device.shares_host_memory = false;
     counting.device.upload = count_upload;

@@ -1,0 +1,272 @@
+// An engine: what it keeps from job to job, and that no job's clip depends on the jobs before it.
+#include <malloc.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "gpu.h"
+#include "ladder.h"
+#include "media.h"
+#include "program.h"
+#include "setup/engine.h"
+#include "small_files.h"
+
+static const char *digests_in(const Ltx2Report *report) {
+    return text("%s %s %s", report->latents_sha256, report->frames_sha256, report->audio_sha256);
+}
+
+static Ltx2Job small_job(const char *device) {
+    Ltx2Job job = tiny_library_job();
+    job.device = device;
+    job.num_frames = 1;
+    job.wav = "/dev/null";
+    return job;
+}
+
+static Ltx2Report run_on(Ltx2Engine *engine, Ltx2Job job) {
+    Ltx2Report report;
+    Ltx2Error error;
+    job.engine = engine;
+    ck_assert_msg(ltx2_generate(&job, &report, &error) == LTX2_OK, "%s", error.message);
+    return report;
+}
+
+// Opening the emulator again would empty the engine, so the fresh run is another process's.
+static const char *fresh_digests(Ltx2Job job) {
+    put_text_file("digests", "none");
+    fflush(NULL);
+    if (fork() == 0) {
+        Ltx2Report report = run_on(NULL, job);
+        put_text_file("digests", digests_in(&report));
+        _exit(0);
+    }
+    int status;
+    ck_assert(wait(&status) > 0 && status == 0);
+    return scratch_text("digests");
+}
+
+static Ltx2Counters assert_as_if_fresh(Ltx2Engine *engine, Ltx2Job job) {
+    Ltx2Report report = run_on(engine, job);
+    ck_assert_str_eq(digests_in(&report), fresh_digests(job));
+    return report.counters;
+}
+
+// ---- What it keeps
+
+static Ltx2Job in_two_stages(Ltx2Job job) {
+    job.pipeline = "two-stage"; // which merges the distilled LoRA between its stages
+    job.cfg_form = "velocity";
+    job.num_inference_steps = 2;
+    return job;
+}
+
+START_TEST(a_second_job_uploads_next_to_nothing_and_captures_no_graph) {
+    Ltx2Engine *engine = ltx2_engine_open();
+    Ltx2Job job = _i == 1 ? in_two_stages(small_job("emu")) : small_job("emu");
+    job.chapter = _i == 2 ? "int8-weights" : NULL;
+    Ltx2Counters first = run_on(engine, job).counters;
+    job.prompt = "A hare, and so a longer prompt.";
+    job.seed++;
+    Ltx2Counters second = assert_as_if_fresh(engine, job);
+    ck_assert_int_lt(second.uploaded_bytes, first.uploaded_bytes / 20);
+    ck_assert_int_eq(first.graphs_built, 2);
+    ck_assert_int_eq(second.graphs_built, 0);
+    ltx2_engine_close(engine);
+}
+END_TEST
+
+START_TEST(the_last_prompt_is_not_encoded_again) {
+    Ltx2Engine *engine = ltx2_engine_open();
+    Ltx2Job job = small_job("cpu");
+    job.num_frames = 0;
+    job.min_seconds = 0.3;
+    job.max_seconds = 0.8;
+    Ltx2Report first = run_on(engine, job), second = run_on(engine, job);
+    ck_assert(first.stages[1].launches > 0 && second.stages[1].launches == 0);
+    ck_assert_str_eq(digests_in(&second), digests_in(&first));
+    ltx2_engine_close(engine);
+}
+END_TEST
+
+START_TEST(a_hundred_jobs_do_not_grow_it) {
+    Ltx2Engine *engine = ltx2_engine_open();
+    Ltx2Job job = small_job("cpu");
+    job.model = "pocket";
+    int64_t held = 0, heap = 0, files = 0;
+    for (int i = 0; i < 100; i++) {
+        job.prompt = i % 2 ? "a red ball" : "a blue square rising";
+        job.seed = (uint64_t)i;
+        run_on(engine, job);
+        if (i == 9) {
+            held = store_bytes(engine->store) + engine->arena_bytes;
+            heap = (int64_t)mallinfo2().uordblks;
+            files = count_entries("/proc/self/fd");
+        }
+    }
+    ck_assert_int_eq(store_bytes(engine->store) + engine->arena_bytes, held);
+    ck_assert_int_le((int64_t)mallinfo2().uordblks, heap + 65536);
+    ck_assert_int_eq(count_entries("/proc/self/fd"), files);
+    ltx2_engine_close(engine);
+}
+END_TEST
+
+// ---- What it notices
+
+// One pair, for a layer of synthetic:tiny and of the pocket model. A PEFT setting gives its gain.
+static const char *put_lora(float value, int alpha) {
+    static float down[128], up[128];
+    for (int i = 0; i < COUNT(down); i++)
+        down[i] = up[i] = value * (float)(i % 7 - 3);
+    const StoredTensor pair[] = {
+        {"base_model.model.transformer_blocks.0.attn1.to_v.lora_A.weight", "F32", SHAPE(1, 128), down, sizeof down},
+        {"base_model.model.transformer_blocks.0.attn1.to_v.lora_B.weight", "F32", SHAPE(128, 1), up, sizeof up}};
+    const char *path = scratch_path("adapter_model.safetensors");
+    Error error = {0};
+    if (value != 0)
+        safetensors_write(path, pair, COUNT(pair), NULL, &error);
+    ASSERT_OK(&error);
+    put_text_file("adapter_config.json", text("{\"r\": 1, \"lora_alpha\": %d}", alpha));
+    return path;
+}
+
+// On the emulator a LoRA is merged into the kept weights, so those must be loaded again.
+START_TEST(a_changed_lora_is_noticed) {
+    Ltx2Engine *engine = ltx2_engine_open();
+    Ltx2Job job = small_job(_i ? "emu" : "cpu");
+    Ltx2Lora lora = {.path = put_lora(0.1f, 1)};
+    job.loras = &lora;
+    job.lora_count = 1;
+    int64_t all = run_on(engine, job).counters.uploaded_bytes;
+    for (int change = 0; change < 5; change++) {
+        if (change == 1)
+            put_lora(0.2f, 1);
+        if (change == 2)
+            put_lora(0, 2); // only its settings
+        lora.strength = (Ltx2Scale){change >= 3, 0.5};
+        job.lora_count = change < 4;
+        ck_assert_int_lt(assert_as_if_fresh(engine, job).uploaded_bytes, _i ? all / 20 : all + 1);
+    }
+    ltx2_engine_close(engine);
+}
+END_TEST
+
+START_TEST(a_checkpoint_that_was_written_over_is_noticed) {
+    ck_assert_int_eq(run_shell(text("cp -r pocket/weights '%s'", scratch_path("model")), NULL), 0);
+    Ltx2Engine *engine = ltx2_engine_open();
+    Ltx2Job job = small_job("cpu");
+    job.model = scratch_path("model");
+    job.chapter = "int8-weights"; // whose weights are the engine's own, and not the file's pages
+    Ltx2Report before = run_on(engine, job);
+    const char *overwrite = "f=$(echo '%s'/*%s*); dd if=$f of=$f bs=2000 skip=60 seek=100 count=100 conv=notrunc";
+    ck_assert_int_eq(run_shell(text(overwrite, job.model, _i ? "gemma" : "transformer"), NULL), 0);
+    ck_assert_str_ne(fresh_digests(job), digests_in(&before));
+    assert_as_if_fresh(engine, job);
+    ltx2_engine_close(engine);
+}
+END_TEST
+
+static bool stop_at_random(const Ltx2Progress *progress, void *random) {
+    return progress->fraction == 0 || random_between(random, 0, 2) > 0;
+}
+
+// Each job differs in something from the last, may find little memory, and may follow one that was cancelled.
+START_TEST(no_clip_depends_on_the_jobs_before_it) {
+    Random random = {(uint64_t)_i};
+    Ltx2Engine *engine = ltx2_engine_open();
+    Ltx2Lora lora = {.path = put_lora(0.1f, 1)};
+    for (int i = 0; i < 8; i++) {
+        Ltx2Job job = small_job(_i % 4 == 3 ? "emu" : "cpu");
+        job = random_between(&random, 0, 2) ? job : in_two_stages(job);
+        job.prompt = random_between(&random, 0, 1) ? "A fox." : "A hare.";
+        job.chapter = (const char *[]){"1", "9", "9", "10"}[random_between(&random, 0, 3)];
+        job.precision = random_between(&random, 0, 3) ? "bf16" : "f32";
+        job.width = 64 * random_between(&random, 1, 2);
+        job.loras = &lora;
+        job.lora_count = (int)random_between(&random, 0, 1);
+        Ltx2Job cancelled = job;
+        cancelled.engine = engine;
+        cancelled.on_progress = stop_at_random;
+        cancelled.context = &(Random){random.state};
+        if (random_between(&random, 0, 1))
+            ck_assert_int_ne(ltx2_generate(&cancelled, NULL, NULL), LTX2_FAILED);
+        assert_as_if_fresh(engine, job);
+    }
+    ltx2_engine_close(engine);
+}
+END_TEST
+
+static const WeightStore *cramped;
+static int64_t card_bytes;
+
+static int64_t little_room(Device *device) {
+    return card_bytes - store_bytes(cramped);
+}
+
+START_TEST(with_little_room_it_keeps_the_most_useful) {
+    Ltx2Engine *engine = ltx2_engine_open();
+    Ltx2Job job = small_job("emu");
+    int64_t all = run_on(engine, job).counters.uploaded_bytes, kept = store_bytes(engine->store);
+    engine->devices.device->available_bytes = little_room;
+    job.prompt = "A hare.";
+    cramped = engine->store;
+    card_bytes = kept + engine->arena_bytes - 1000;
+    int64_t again = assert_as_if_fresh(engine, job).uploaded_bytes;
+    ck_assert(store_bytes(engine->store) < kept && again > all / 20 && again < all / 2); // Gemma has gone
+    ltx2_engine_close(engine);
+}
+END_TEST
+
+// ---- Threads
+
+static void *run_in_thread(void *job) {
+    static _Thread_local Ltx2Report report;
+    return ltx2_generate(job, &report, NULL) == LTX2_OK ? strdup(report.frames_sha256) : NULL;
+}
+
+START_TEST(two_threads_may_generate_at_once) {
+    Ltx2Job job = small_job(_i ? "emu" : "cpu");
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, run_in_thread, &job), 0);
+    void *digests[2];
+    for (int i = 0; i < 2; i++)
+        ck_assert(pthread_join(threads[i], &digests[i]) == 0 && digests[i]);
+    Ltx2Report alone = run_on(NULL, job);
+    for (int i = 0; i < 2; i++) {
+        ck_assert_str_eq(digests[i], alone.frames_sha256);
+        free(digests[i]);
+    }
+}
+END_TEST
+
+static bool use_it_again(const Ltx2Sound *sound, void *job) {
+    Ltx2Error error;
+    ck_assert_int_eq(ltx2_generate(job, NULL, &error), LTX2_REFUSED);
+    ck_assert_ptr_nonnull(strstr(error.message, "running another job"));
+    return false;
+}
+
+START_TEST(but_not_on_one_engine) {
+    Ltx2Job job = small_job("cpu");
+    job.engine = ltx2_engine_open();
+    job.on_sound = use_it_again;
+    job.context = &job;
+    ck_assert_int_eq(ltx2_generate(&job, NULL, NULL), LTX2_CANCELLED);
+    ltx2_engine_close(job.engine);
+}
+END_TEST
+
+SUITE(engine) {
+    add_slow_test(missing_time_for_emulated_clips(), suite, a_second_job_uploads_next_to_nothing_and_captures_no_graph,
+                  1, 3);
+    add_test(suite, the_last_prompt_is_not_encoded_again, 1);
+    add_slow_test(NULL, suite, a_hundred_jobs_do_not_grow_it, 0, 1);
+    add_slow_test(missing_time_for_emulated_clips(), suite, a_changed_lora_is_noticed, 1, 2);
+    add_test(suite, a_checkpoint_that_was_written_over_is_noticed, 2);
+    add_slow_test(missing_time_for_emulated_clips(), suite, no_clip_depends_on_the_jobs_before_it, 2, 4);
+    add_slow_test(missing_time_for_emulated_clips(), suite, with_little_room_it_keeps_the_most_useful, 0, 1);
+    add_slow_test(missing_time_for_emulated_clips(), suite, two_threads_may_generate_at_once, 1, 2);
+    add_test(suite, but_not_on_one_engine, 1);
+}
