@@ -30,7 +30,7 @@ PARTS = {
     "An aside": ["chapters/guidance.md"],
     "Labs": ["notebooks-md/README.md", "notebooks-md/*.md"],
     "Using it": [
-        *docs("installing command-line checkpoints media lora int8 compare dump-ops report"),
+        *docs("installing command-line library checkpoints media lora int8 compare dump-ops report"),
         "pocket/README.md",
     ],
     "Measuring it": docs("ladder reproduce speed roofline parity status"),

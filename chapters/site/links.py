@@ -116,7 +116,7 @@ def file_body(path: Path, text: str) -> str:
 def folder_body(app: Sphinx, page: str, folder: str) -> str:
     items = ""
     for path in sorted((app.srcdir / folder).iterdir()):
-        if path.name in NOT_SOURCE or path.name.startswith("."):
+        if path.name == "__pycache__" or path.name.startswith("."):
             continue
         item = f"<code>{escape(path.name)}{'/' if path.is_dir() else ''}</code>"
         if path.is_dir() or text_of(path) is not None:

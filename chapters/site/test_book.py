@@ -37,7 +37,7 @@ int second;
     "notebooks-md/08-more.md": "# More\n\nquestion\n",
     "notebooks-md/solutions/08-more.md": "# Answers\n\nspoiler\n",
     "src/a.c": "\nint second;\n// <script>\n",
-    "src/inner/b.cu": "__global__ void kernel() {}\n",
+    "src/shared/b.cu": "__global__ void kernel() {}\n",
     "build/made.txt": "",
 }
 
@@ -91,7 +91,7 @@ class Book(unittest.TestCase):
         order = ["chapters/14-next/README", "notebooks-md/08-more", "docs/new", "notebooks-md/solutions/08-more"]
         self.assertEqual(sorted(order, key=lambda page: cover.index(f'href="{page}.html"')), order)
         self.assertIn("&lt;script&gt;", (site / "src/a.c.html").read_text(encoding="utf-8"))
-        self.assertTrue((site / "src/inner/b.cu.html").is_file())
+        self.assertTrue((site / "src/shared/b.cu.html").is_file())
         index = (site / "searchindex.js").read_text(encoding="utf-8")
         self.assertIn("question", index)
         self.assertNotIn("spoiler", index)
