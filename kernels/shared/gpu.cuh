@@ -10,8 +10,8 @@
 //
 //     RUNG(MAP, map, 1, "rows", PLAIN_CORES, takes_any, run)
 //
-// A rung only queues work: it never allocates, waits or reads a result. device/cuda.h says what it may know of the
-// card, and devices/cuda/rungs.h how it gets scratch memory. It reports a failure with fail(gpu->error, ...).
+// A rung only queues work: it never allocates, waits or reads a result. devices/cuda/cuda.h says what it may know of
+// the card, and devices/cuda/rungs.h how it gets scratch memory. It reports a failure with fail(gpu->error, ...).
 #pragma once
 
 #include <float.h>

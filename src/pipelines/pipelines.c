@@ -38,15 +38,16 @@ static void two_stage_hq(Run *run, const Denoiser *denoiser, Tensor video, Tenso
     refine(run, denoiser, with_midpoints(distilled_schedule(2, false)), video, audio);
 }
 
-static const Pipeline PIPELINES[] = {
+const Pipeline PIPELINES[] = {
     {"distilled", sample_distilled, 1536, 1024, .stages = 2},
     {"one-stage", one_stage, 768, 512, .stages = 1, .guided = true},
     {"two-stage", two_stage, 1536, 1024, .stages = 2, .guided = true},
     {"two-stage-hq", two_stage_hq, 1920, 1088, .stages = 2, .guided = true, .second_order = true},
+    {0},
 };
 
 const Pipeline *pipeline_of(const Ltx2Job *job) {
-    for (int i = 0; job->pipeline && i < COUNT(PIPELINES); i++)
+    for (int i = 0; job->pipeline && PIPELINES[i].name; i++)
         if (strcmp(job->pipeline, PIPELINES[i].name) == 0)
             return &PIPELINES[i];
     return PIPELINES;

@@ -151,7 +151,10 @@ Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
                         job.spatial_upsampler_path || job.checkpoint_path || job.distilled_checkpoint_path ||
                         job.gemma_root;
     job.model = job.model || names_a_part ? job.model : "pocket";
-    job.pipeline = CHOSEN("--pipeline", job.pipeline, "distilled", "one-stage", "two-stage", "two-stage-hq");
+    const char *pipelines[16] = {0};
+    for (int i = 0; PIPELINES[i].name && i < COUNT(pipelines) - 1; i++)
+        pipelines[i] = PIPELINES[i].name;
+    job.pipeline = chosen("--pipeline", job.pipeline, pipelines, error);
     if (job.cfg_form)
         job.cfg_form = CHOSEN("--cfg-form", job.cfg_form, "x0", "velocity");
     job.precision = CHOSEN("--precision", job.precision, "bf16", "f32");

@@ -17,8 +17,8 @@ typedef struct {
     bool second_order; // it samples with res_2s
 } Pipeline;
 
-// From pipelines/pipelines.c. The first one, if the job names none that exists.
-const Pipeline *pipeline_of(const Ltx2Job *job);
+extern const Pipeline PIPELINES[];               // in pipelines/pipelines.c. The last has no name
+const Pipeline *pipeline_of(const Ltx2Job *job); // the first, if the job names none that exists
 
 static inline bool uses_distilled_lora(const Pipeline *pipeline) {
     return pipeline->guided && pipeline->stages == 2;

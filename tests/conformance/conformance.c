@@ -6,8 +6,8 @@
 #include "devices/port/port.h"
 #include "runtime/locale.h"
 #include "runtime/text.h"
+#include "setup/engine.h"
 #include "setup/job.h"
-#include "setup/plan.h"
 #include "tests/conformance/conformance.h"
 
 enum { DEFAULT_TRIALS = 4 * LARGE_EVERY }; // so that each layout has a large one
@@ -181,7 +181,8 @@ static char *run_test(Conformance *test, Error *error) {
     Ltx2Job job = {
         .device = options->device, .kernels = options->kernels, .threads = options->threads, .port = options->port};
     check_options(test, port_path(&job), error);
-    Devices devices = failed(error) ? (Devices){0} : open_devices(&job, error);
+    Ltx2Engine *engine = engine_take(&job, error); // which waits its turn on the emulator
+    Devices devices = engine ? engine->devices : (Devices){0};
     Device *reference = failed(error) ? NULL : cpu_open(1, "reference", error);
     if (reference) {
         bool has_name = is_port(devices.device);
@@ -189,7 +190,7 @@ static char *run_test(Conformance *test, Error *error) {
                has_name ? port_name(devices.device) : devices.device->name);
         run_cases(test, devices.device, reference, error);
     }
-    close_devices(devices);
+    engine_give_back(engine);
     if (reference)
         reference->close(reference);
     if (failed(error))
