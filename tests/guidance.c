@@ -65,10 +65,10 @@ static const char *random_guidance(Random *random, const char *modality, const c
 }
 
 START_TEST(a_random_job_is_identical_in_any_batches_and_chapters) {
-    static const char *const PIPELINES[] = {"one-stage", "two-stage-hq", "two-stage"};
+    static const char *const NAMES[] = {"one-stage", "two-stage-hq", "two-stage"};
     Random random = {(uint64_t)_i + 700};
     const char *job = text(GUIDED_JOB " --device cpu --pipeline %s --num-inference-steps 4 --precision %s",
-                           PIPELINES[_i % 3], _i % 2 ? "f32" : "bf16");
+                           NAMES[_i % 3], _i % 2 ? "f32" : "bf16");
     job = text("%s %s", job, random_guidance(&random, "video", "--a2v-guidance-scale"));
     job = text("%s %s", job, random_guidance(&random, "audio", "--v2a-guidance-scale"));
     job = text("%s --image " PICTURE " %d 0.6 0 --guide-attention 0.5", job, _i % 4 == 3 ? 0 : 8);
