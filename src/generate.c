@@ -4,7 +4,7 @@
 // the sound, by starting from noise and removing some of it in each of a few steps. Decoders then turn the latents into
 // frames and a waveform.
 #include "pipelines/stages.h"
-#include "runtime/locale.h"
+#include "runtime/text.h"
 #include "setup/rehearsal.h"
 
 // The default pipeline; pipelines/pipelines.c has the others. Eight steps at half the size settle what happens in the

@@ -1,7 +1,7 @@
 // Gemma 3's folder as people have it: each layout gives the official hidden states, and each fault is named.
 #include <stdlib.h>
 
-#include "model/gemma.h"
+#include "model/text_encoder.h"
 #include "oracle_probe.h"
 #include "program.h"
 #include "runtime/numbers.h"

@@ -5,7 +5,6 @@
 #include "runtime/numbers.h"
 #include "small_files.h"
 #include "weights/lora.h"
-#include "weights/lora_names.h"
 
 // ---- Names
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "media.h"
-#include "media/frames_folder.h"
 #include "media/output_file.h"
+#include "media/writers.h"
 #include "runtime/numbers.h"
 #include "shortage.h"
 

@@ -1,12 +1,8 @@
 // Each part of the model but the transformer, against the official code's results, in f32 and in bf16.
 #include "collector.h"
 #include "model/audio_vae.h"
-#include "model/duration.h"
-#include "model/gemma.h"
-#include "model/text_features.h"
-#include "model/upscaler.h"
+#include "model/text_encoder.h"
 #include "model/video_vae.h"
-#include "model/vocoder.h"
 #include "oracle_probe.h"
 #include "runtime/numbers.h"
 #include "setup/job.h"

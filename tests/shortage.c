@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "media/frames_folder.h"
+#include "media/writers.h"
 #include "runtime/numbers.h"
 #include "weights/safetensors.h"
 

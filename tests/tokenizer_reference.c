@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/gemma.h"
+#include "model/text_encoder.h"
 #include "oracle_probe.h"
 #include "runtime/numbers.h"
 

@@ -9,7 +9,7 @@
 #include "media.h"
 #include "runtime/numbers.h"
 #include "shortage.h"
-#include "weights/integrity.h"
+#include "weights/safetensors.h"
 
 // ---- Zeros
 

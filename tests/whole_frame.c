@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "chapter_bench.h"
-#include "chapters/09-whole-frame/whole_frame.h"
+#include "chapters/09-whole-frame/flow.h"
 #include "collector.h"
 #include "gpu.h"
 #include "oracle.h"

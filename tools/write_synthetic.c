@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "model/duration.h"
+#include "model/text_encoder.h"
 #include "model/video_vae.h"
 #include "pipelines/stages.h"
 #include "weights/synthetic.h"

@@ -4,9 +4,9 @@
 #include "bench/compare/comparison.h"
 #include "bench/compare/divergence.h"
 #include "bench/instruments/report.h"
-#include "media/frames_folder.h"
-#include "runtime/locale.h"
+#include "media/writers.h"
 #include "runtime/numbers.h"
+#include "runtime/text.h"
 #include "setup/job.h"
 #include "setup/plan.h"
 

@@ -63,8 +63,8 @@ static Ltx2File *report_file(Ltx2Report *report, const char *role, const Checkpo
 
 static void report_what_ran(Ltx2Report *report, const Plan *plan) {
     _Static_assert(PARTS + MAX_LORAS <= LTX2_MAX_FILES, "the report has room for every file");
-    static const char *const ROLES[PARTS] = {"transformer", "text_encoder",      "video_vae",
-                                             "audio_vae",   "spatial_upsampler", "duration_head"};
+    static const char *const PART_NAMES[PARTS] = {"transformer", "text_encoder",      "video_vae",
+                                                  "audio_vae",   "spatial_upsampler", "duration_head"};
     report->prompt = plan->job.prompt;
     report->pipeline = plan->job.pipeline;
     report->seed = plan->job.seed;
@@ -72,7 +72,7 @@ static void report_what_ran(Ltx2Report *report, const Plan *plan) {
     report->chapter_count = plan->recipe.chapter_count;
     for (CheckpointKind part = 0; part < PARTS; part++)
         if (plan->parts.of[part])
-            report_file(report, ROLES[part], plan->parts.of[part]);
+            report_file(report, PART_NAMES[part], plan->parts.of[part]);
     for (int i = 0; i < plan->loras.count; i++) { // the job's own come first
         char role[sizeof report->files->role];
         snprintf(role, sizeof role, "lora%d", i + 1);

@@ -6,9 +6,8 @@
 
 #include "bench/ladder/kept_clip.h"
 #include "bench/ladder/results.h"
-#include "media/mp4.h"
+#include "media/writers.h"
 #include "runtime/json.h"
-#include "runtime/locale.h"
 #include "runtime/text.h"
 #include "setup/job.h"
 

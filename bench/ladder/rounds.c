@@ -7,7 +7,6 @@
 #include "bench/instruments/timeline.h"
 #include "bench/ladder/kept_clip.h"
 #include "runtime/counters.h"
-#include "runtime/locale.h"
 #include "runtime/text.h"
 
 // ---- Many runs, shown to the caller as one

@@ -4,7 +4,7 @@
 #include "bench/instruments/timeline.h"
 #include "bench/ladder/ladder.h"
 #include "devices/cuda/cuda.h"
-#include "media/mp4.h"
+#include "media/writers.h"
 
 // ---- The plan
 

@@ -5,8 +5,8 @@
 
 #include "chapters/01-eager/eager.h"
 #include "chapters/01-eager/tile_plan.h"
-#include "model/conv_decoder.h"
 #include "model/diffusion_decoder.h"
+#include "model/video_vae.h"
 #include "runtime/numbers.h"
 
 typedef struct {

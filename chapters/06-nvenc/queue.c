@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "runtime/locale.h"
+#include "runtime/text.h"
 
 enum { SECOND = 1000000000, MOMENT = SECOND / 20 }; // in nanoseconds
 

@@ -1,7 +1,7 @@
 // The convolutional decoder as a flow. Each convolution is a layer, with a ring of its input. The layers of one
 // resolution share one more ring, the residual stream, and each block adds to it two frames behind the block before.
-#include "chapters/09-whole-frame/whole_frame.h"
-#include "model/conv_decoder.h"
+#include "chapters/09-whole-frame/flow.h"
+#include "model/video_vae.h"
 
 typedef struct ConvLayer ConvLayer;
 struct ConvLayer {

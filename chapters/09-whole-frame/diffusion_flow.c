@@ -1,6 +1,6 @@
 // The diffusion decoder as a flow. Each block is a layer, with rings of its keys and values. The blocks of a stage
 // share one more ring, the residual stream, and each works on it in place, half a window behind the block before.
-#include "chapters/09-whole-frame/whole_frame.h"
+#include "chapters/09-whole-frame/flow.h"
 #include "model/diffusion_decoder.h"
 
 typedef struct {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/video_vae.h"
+#include "pipelines/chapter.h"
 #include "runtime/numbers.h"
 
 // ---- Layers
@@ -55,3 +56,19 @@ static inline Tensor part_of(Tensor x, Interval frames, Interval run) {
 // The model's unfold, for an `x` that holds the frames from `first` on. Frees it.
 void unfold_into(Stream *stream, Tensor ring, Tensor x, int64_t first, Grid block);
 Grid unfolded(Grid clip, Grid block);
+
+// ---- Kernels that round once (round_once.c)
+
+DecoderSeam rounding_once(void);
+
+// Two of that seam's functions, for a result that goes straight into a ring. Neither frees anything.
+void normalise_into(Stream *stream, Tensor out, Sum sum, PixelNorm norm);
+void norm_rotate_into(Stream *stream, Tensor out, Tensor x, HeadRotation by);
+
+// ---- The two decoders, a chunk at a time (conv_flow.c, diffusion_flow.c)
+
+void flow_through_conv_decoder(const Decoding *decoding);
+void flow_through_diffusion_decoder(const Decoding *decoding);
+
+// Gives each frame of patches to the sink, without the `margin` of pixels that precedes the clip's.
+void deliver_patches(const Decoding *decoding, Tensor patches, Grid margin);

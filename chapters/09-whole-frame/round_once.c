@@ -1,5 +1,5 @@
 // Chapter 5's fused kernels, without the roundings that they kept only to give chapter 1's bytes.
-#include "chapters/09-whole-frame/whole_frame.h"
+#include "chapters/09-whole-frame/flow.h"
 #include "pipelines/chapter.h"
 
 void normalise_into(Stream *stream, Tensor out, Sum sum, PixelNorm norm) {

@@ -1,7 +1,7 @@
 // Chapter 9: the decoders take whole frames, a few at a time, and no pixel is decoded twice.
-#include "chapters/09-whole-frame/whole_frame.h"
 #include "bench/instruments/report.h"
 #include "chapters/01-eager/eager.h"
+#include "chapters/09-whole-frame/flow.h"
 #include <inttypes.h>
 
 // To chapter 5's kernels, a frame is one tile whose weights are all 1.

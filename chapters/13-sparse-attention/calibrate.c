@@ -9,7 +9,7 @@
 #include "chapters/13-sparse-attention/settings.h"
 #include "runtime/counters.h"
 #include "runtime/json.h"
-#include "runtime/locale.h"
+#include "runtime/text.h"
 #include "setup/job.h"
 
 typedef struct {

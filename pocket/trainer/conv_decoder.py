@@ -1,4 +1,4 @@
-"""The convolutional video decoder of src/model/conv_decoder.c. Its first layer is 3x3, and the rest are centre taps."""
+"""The convolutional video decoder of src/model/video_vae.c. Its first layer is 3x3, and the rest are centre taps."""
 
 from torch import Tensor
 from torch.nn import functional

@@ -1,4 +1,4 @@
-"""The video encoder of src/model/video_encoder.c. The pipeline gives it single images, so that is all it learns."""
+"""The video encoder of src/model/video_vae.c. The pipeline gives it single images, so that is all it learns."""
 
 from collections.abc import Callable
 

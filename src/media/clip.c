@@ -5,9 +5,7 @@
 #include <sndfile.h>
 #include <stdlib.h>
 
-#include "media/contact_sheet.h"
-#include "media/frames_folder.h"
-#include "media/mp4.h"
+#include "media/writers.h"
 #include "runtime/numbers.h"
 
 struct ClipWriter {

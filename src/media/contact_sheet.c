@@ -1,5 +1,5 @@
 // Lays out a contact sheet and shrinks frames into it by averaging over area, so that fine detail does not alias.
-#include "media/contact_sheet.h"
+#include "media/writers.h"
 
 #include "runtime/numbers.h"
 

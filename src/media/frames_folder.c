@@ -1,6 +1,6 @@
 // The frames wait in a temporary folder until the clip is whole, so their folder never holds parts of two clips.
 // Other programs name their frames as we do, so a frame counts as ours only if the list has its name and its digest.
-#include "media/frames_folder.h"
+#include "media/writers.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

@@ -1,5 +1,5 @@
 // The MP4 writer: a track of pictures and a track of sound, fed in step so that the file is interleaved.
-#include "media/mp4.h"
+#include "media/writers.h"
 
 #if HAVE_FFMPEG
 #include <errno.h>

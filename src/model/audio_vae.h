@@ -10,3 +10,15 @@ int64_t audio_latent_channels(const Checkpoint *audio_vae, Error *error);
 
 // [tokens, channels * bins / 4] to [mel frames * bins, left and right], on the grid {mel frames, bins, 1}.
 Tensor decode_audio(Stream *stream, const Checkpoint *audio_vae, Tensor latent);
+
+// ---- The vocoder: from a mel spectrogram to sound. One generator makes 16 kHz. A second looks at that result's own
+// spectrogram and adds the high frequencies of 48 kHz. LTX-2.0 has a single one, which makes 24 kHz. All run in f32 at
+// any precision: errors in bf16 pile up audibly over a hundred convolutions. See vocoder.c.
+
+typedef struct {
+    Tensor samples; // F32 [count, left and right], in [-1, 1]
+    int rate;
+} Waveform;
+
+// `mel` is what decode_audio gives.
+Waveform vocode(Stream *stream, const Checkpoint *audio_vae, Tensor mel);

@@ -1,4 +1,4 @@
-#include "model/duration.h"
+#include "model/text_encoder.h"
 
 #include <math.h>
 

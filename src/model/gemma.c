@@ -1,5 +1,5 @@
 // Gemma runs once, so it need not be loaded whole: a layer's weights serve every prompt, and are then given back.
-#include "model/gemma.h"
+#include "model/text_encoder.h"
 
 #include <math.h>
 #include <stdio.h>

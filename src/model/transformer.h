@@ -3,9 +3,9 @@
 // other.
 #pragma once
 
-#include "model/connector.h"
 #include "model/rope.h"
 #include "model/sublayers.h"
+#include "model/text_encoder.h"
 
 // ---- Weights
 

@@ -1,4 +1,4 @@
-#include "model/upscaler.h"
+#include "model/video_vae.h"
 
 #include "model/video_vae.h"
 

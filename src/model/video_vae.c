@@ -1,8 +1,6 @@
 #include "model/video_vae.h"
-
-#include <stdio.h>
-
 #include "runtime/numbers.h"
+#include <stdio.h>
 
 Grid latent_grid(Grid clip) {
     return grid_of((clip.frames - 1) / LATENT_FRAMES + 1, clip.height / LATENT_PIXELS, clip.width / LATENT_PIXELS);
@@ -110,4 +108,119 @@ Tensor settle(Stream *stream, Sum *sum) {
         sum->pending[i] = replacing(stream, sum->pending[i], NO_TENSOR);
     }
     return sum->x;
+}
+
+// ---- The video VAE's encoder, which turns a conditioning image into latents. It is causal, so one frame is a valid
+// clip.
+
+// Averages each run of neighbouring channels, leaving `width` of them.
+static Tensor average_channels(Stream *stream, Tensor x, int64_t width) {
+    int64_t run = x.columns / width;
+    Tensor means = linear(stream, reshaped(x, run), filled(stream, F32, 1, run, 1 / (float)run), NO_TENSOR);
+    return on_grid(reshaped(means, width), x.grid);
+}
+
+static Tensor downsample(Weights weights, Level level, Edges edges, Tensor x) {
+    Stream *stream = weights.stream;
+    Scope scope = begin_scope(stream);
+    int64_t width = x.columns * level.multiplier;
+    Convolution layer = load_vae_convolution(weights, "conv", width / grid_volume(level.stride), x.columns, edges);
+    if (!healthy(stream))
+        return x;
+    if (level.stride.frames == 2) // the first frame pairs with itself
+        x = pad_with_edges(stream, x, TIME, 1, 0);
+    Tensor shortcut = average_channels(stream, space_to_depth(stream, x, level.stride, FRAME_ROW_COLUMN), width);
+    Tensor h = space_to_depth(stream, convolve(stream, layer, x), level.stride, FRAME_ROW_COLUMN);
+    return end_scope_keeping(stream, scope, add(stream, h, shortcut));
+}
+
+Tensor encode_video(Stream *stream, const Seams *seams, const Checkpoint *vae, Tensor pixels) {
+    Config config = config_of(vae, vae->diffusion_decoder ? "config.vae.encoder" : "config.vae", stream->error);
+    Levels levels = read_levels(config, vae->diffusion_decoder ? "blocks" : "encoder_blocks", "_res");
+    int64_t channels = vae_latent_channels(vae, stream->error);
+    config_assume(config, "encoder_spatial_padding_mode", "\"zeros\"");
+    Edges edges = {.causal = true, .space = read_padding(config, PAD_ZEROS)};
+    Weights encoder = vae_weights(stream, vae, "encoder");
+    Scope scope = begin_scope(stream);
+
+    Tensor x = pixels_to_patches(stream, pixels);
+    Sum sum = {.x = convolve(stream, load_vae_convolution(encoder, "conv_in", channels, x.columns, edges), x)};
+    for (int i = 0; i < levels.count && healthy(stream); i++) {
+        mark_numbered(stream, AT_LAYER, "level", i);
+        Weights weights = within(encoder, "down_blocks.%d", i);
+        for (int block = 0; block < levels.each[i].blocks && healthy(stream); block++)
+            add_residual(stream, seams, load_residual(weights, block, sum.x.columns, edges), &sum);
+        if (levels.each[i].blocks == 0)
+            sum.x = replacing(stream, sum.x, downsample(weights, levels.each[i], edges, settle(stream, &sum)));
+    }
+    mark_place(stream, AT_LAYER, "out");
+    x = seams->decoder.normalise(stream, &sum, NORM_SILU);
+    x = convolve(stream, load_vae_convolution(encoder, "conv_out", channels + 1, x.columns, edges), x);
+
+    Tensor mean = copy_as(stream, x.dtype, columns_of(x, 0, channels)); // the last channel is a variance, for training
+    Statistics statistics = load_statistics(vae_weights(stream, vae, ""), channels);
+    return end_scope_keeping(stream, scope, standardise(stream, statistics, mean));
+}
+
+// ---- The convolutional decoder
+
+static ConvLevel load_level(Weights weights, Level level, int64_t width, Edges edges) {
+    ConvLevel loaded = {.level = level};
+    if (level.blocks == 0) {
+        int64_t outputs = width / level.multiplier * grid_volume(level.stride);
+        loaded.upsampler = load_vae_convolution(weights, "conv", outputs, width, edges);
+        return loaded;
+    }
+    loaded.blocks = host_memory(weights.stream, level.blocks * (int64_t)sizeof(Residual));
+    for (int i = 0; i < level.blocks && healthy(weights.stream); i++)
+        loaded.blocks[i] = load_residual(weights, i, width, edges);
+    return loaded;
+}
+
+ConvDecoder load_conv_decoder(Stream *stream, const Checkpoint *vae) {
+    Config config = config_of(vae, "config.vae", stream->error);
+    config_assume(config, "causal_decoder", "false");
+    config_require(config, "timestep_conditioning", "false");
+    Levels levels = read_levels(config, "decoder_blocks", "");
+    Edges edges = {.causal = false, .space = read_padding(config, PAD_REFLECT)};
+    int64_t channels = vae_latent_channels(vae, stream->error), width = config_size(config, "decoder_base_channels");
+    for (int i = 0; i < levels.count; i++)
+        width *= levels.each[i].multiplier;
+
+    Weights weights = vae_weights(stream, vae, "decoder");
+    ConvDecoder decoder = {load_statistics(vae_weights(stream, vae, ""), channels), .count = levels.count};
+    decoder.in = load_vae_convolution(weights, "conv_in", width, channels, edges);
+    for (int i = 0; i < levels.count; i++) {
+        Level level = levels.each[levels.count - 1 - i];
+        decoder.levels[i] = load_level(within(weights, "up_blocks.%d", i), level, width, edges);
+        width /= level.multiplier;
+    }
+    decoder.out = load_vae_convolution(weights, "conv_out", PATCH_CHANNELS, width, edges);
+    return decoder;
+}
+
+Tensor add_shortcut(Stream *stream, Level level, Tensor result, Tensor input) {
+    for (int64_t first = 0; level.shortcut && first < result.columns && healthy(stream); first += input.columns)
+        add(stream, columns_of(result, first, input.columns), input);
+    return result;
+}
+
+Tensor conv_decode(Stream *stream, const Seams *seams, const ConvDecoder *decoder, Tensor latent) {
+    if (!healthy(stream))
+        return latent;
+    Tensor x = unstandardise(stream, decoder->statistics, latent);
+    Sum sum = {.x = replacing(stream, x, convolve(stream, decoder->in, x))};
+    for (const ConvLevel *at = decoder->levels; at < decoder->levels + decoder->count; at++) {
+        mark_numbered(stream, AT_LAYER, "level", at - decoder->levels);
+        for (int i = 0; i < at->level.blocks; i++)
+            add_residual(stream, seams, at->blocks[i], &sum);
+        if (at->level.blocks == 0) {
+            x = convolve(stream, at->upsampler, settle(stream, &sum));
+            x = replacing(stream, sum.x, add_shortcut(stream, at->level, x, sum.x));
+            sum.x = replacing(stream, x, unfold(stream, x, at->level.stride, true));
+        }
+    }
+    mark_place(stream, AT_LAYER, "out");
+    x = replacing(stream, sum.x, seams->decoder.normalise(stream, &sum, NORM_SILU));
+    return replacing(stream, x, convolve(stream, decoder->out, x));
 }

@@ -2,6 +2,7 @@
 // first latent frame, which stands for the first frame alone.
 #pragma once
 
+#include "model/layers.h"
 #include "model/seams.h"
 
 enum { LATENT_FRAMES = 8, LATENT_PIXELS = 32, COLOURS = 3, PATCH_CHANNELS = COLOURS * PATCH_SIDE * PATCH_SIDE };
@@ -63,3 +64,34 @@ Tensor settle(Stream *stream, Sum *sum);
 
 // Pixels [frames * height * width, 3] in [-1, 1] to a standardised latent.
 Tensor encode_video(Stream *stream, const Seams *seams, const Checkpoint *vae, Tensor pixels);
+
+// ---- The video VAE's convolutional decoder: residual blocks, and upsamplers that trade channels for pixels.
+
+typedef struct {
+    Level level;
+    Residual *blocks;
+    Convolution upsampler; // if there are no blocks
+} ConvLevel;
+
+typedef struct {
+    Statistics statistics;
+    Convolution in, out;
+    int count;
+    ConvLevel levels[MAX_LEVELS]; // from the latent to the pixels
+} ConvDecoder;
+
+// Everything stays loaded until the caller's scope ends.
+ConvDecoder load_conv_decoder(Stream *stream, const Checkpoint *vae);
+
+// Comes between an upsampler's convolution and `unfold`, and does nothing unless the level has a shortcut. Each pixel
+// of the result gets the same pixel of the convolution's input, repeated to fill its channels.
+Tensor add_shortcut(Stream *stream, Level level, Tensor result, Tensor input);
+
+// A standardised latent to patches of pixels in about [-1, 1].
+Tensor conv_decode(Stream *stream, const Seams *seams, const ConvDecoder *decoder, Tensor latent);
+
+// ---- The latent upscaler: a small convolutional network that doubles a video latent's height and width between the
+// stages. See upscaler.c.
+
+// It was trained on raw latents, so it needs the VAE for its statistics. Both latents are standardised.
+Tensor upscale_latent(Stream *stream, const Checkpoint *upscaler, const Checkpoint *vae, Tensor latent);

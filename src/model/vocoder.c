@@ -1,4 +1,4 @@
-#include "model/vocoder.h"
+#include "model/audio_vae.h"
 
 #include <math.h>
 

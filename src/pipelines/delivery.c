@@ -1,7 +1,7 @@
 #include "pipelines/delivery.h"
 
-#include "media/contact_sheet.h"
-#include "runtime/locale.h"
+#include "media/writers.h"
+#include "runtime/text.h"
 
 void deliver_sound(Run *run, Waveform waveform) {
     int64_t count = waveform.samples.rows;

@@ -2,7 +2,7 @@
 // comes first.
 #pragma once
 
-#include "model/vocoder.h"
+#include "model/audio_vae.h"
 #include "pipelines/run.h"
 
 // The samples stay in the caller's scope, which must last until end_delivery.

@@ -1,8 +1,6 @@
 // The prompt's contexts pass from one phase to the next through the host. An engine keeps them on the device as well,
 // and so need not encode the same prompt again.
-#include "model/duration.h"
-#include "model/gemma.h"
-#include "model/text_features.h"
+#include "model/text_encoder.h"
 #include "pipelines/stages.h"
 #include "setup/engine.h"
 

@@ -9,9 +9,9 @@
 #include "devices/port/port.h"
 #include "pipelines/stages.h"
 #include "runtime/counters.h"
-#include "runtime/locale.h"
+#include "runtime/text.h"
 #include "setup/engine.h"
-#include "weights/integrity.h"
+#include "weights/safetensors.h"
 
 _Static_assert((int)STAGES == (int)LTX2_STAGES, "the report has a row for each stage");
 

@@ -1,7 +1,6 @@
 #include "pipelines/stages.h"
 
 #include "model/audio_vae.h"
-#include "model/upscaler.h"
 #include "model/video_vae.h"
 
 _Static_assert((int)LTX2_MAX_IMAGES <= (int)MAX_GUIDES, "every image may be a guide");

@@ -4,6 +4,7 @@
 
 #include "runtime/error.h"
 #include "runtime/op_facts.h"
+#include <stdint.h>
 
 // How often one of a device's kernels was chosen.
 typedef struct {
@@ -82,3 +83,16 @@ Device *dry_open_for(Device *real, Error *error);
 
 // The memory that this process may use: the machine's, or its container's or batch job's limit where that is lower.
 int64_t host_available_bytes(void);
+
+// ---- The process's own memory: what the system's files say of it, and giving pages back. See host_memory.c.
+
+// The lowest memory limit, in version 1 or 2, on the control groups that the file `membership` lists and on their
+// ancestors. `mount` is the folder that holds the groups. INT64_MAX if there is none.
+int64_t control_group_limit(const char *membership, const char *mount);
+
+// What could be allocated now without swapping, by the file `meminfo`: the free memory, and the caches that the system
+// would give up. 0 if the file does not say.
+int64_t obtainable_bytes(const char *meminfo);
+
+// Takes part of a mapped file out of the process's resident memory. Reading it again brings it back.
+void drop_mapped_pages(const void *start, int64_t bytes);

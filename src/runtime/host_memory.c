@@ -1,6 +1,6 @@
 // How much memory this process may use. Containers and batch jobs set their limit on a control group, where the
 // machine's own figure does not show it, and kill the process that passes it.
-#include "runtime/host_memory.h"
+#include "runtime/device.h"
 
 #include <limits.h>
 #include <stdio.h>

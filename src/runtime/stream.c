@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "runtime/device.h"
 #include "runtime/graph.h"
-#include "runtime/host_memory.h"
 #include "runtime/numbers.h"
 
 struct Holding {

@@ -1,9 +1,8 @@
 #include "runtime/text.h"
-
+#include "runtime/numbers.h"
+#include "runtime/text.h"
 #include <stdlib.h>
 #include <utf8proc.h>
-
-#include "runtime/numbers.h"
 
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -52,4 +51,25 @@ char *memory_file_close(MemoryFile *file, Error *error) {
     free(file->bytes);
     out_of_memory(error);
     return NULL;
+}
+
+// ---- The locale
+
+static _Thread_local locale_t hosts; // 0 outside a public function, and uselocale(0) changes nothing
+
+SavedLocale use_c_locale(void) {
+    locale_t c = newlocale(LC_ALL_MASK, "C", (locale_t)0); // a constant in glibc and musl, so there is nothing to free
+    SavedLocale saved = {uselocale(c), hosts};
+    if (saved.in_use != c) // one public function may call another
+        hosts = saved.in_use;
+    return saved;
+}
+
+SavedLocale use_host_locale(void) {
+    return (SavedLocale){uselocale(hosts), hosts};
+}
+
+void restore_locale(const SavedLocale *saved) {
+    uselocale(saved->in_use);
+    hosts = saved->hosts;
 }

@@ -1,10 +1,10 @@
 // Text: building it in an array or in memory, and making other people's safe to show.
 #pragma once
 
+#include "runtime/error.h"
+#include <locale.h>
 #include <stdio.h>
 #include <string.h>
-
-#include "runtime/error.h"
 
 // Formats onto the end of the string in `array`, and drops what does not fit.
 #define APPEND(array, ...) snprintf((array) + strlen(array), sizeof(array) - strlen(array), __VA_ARGS__)
@@ -37,3 +37,24 @@ FILE *memory_file_open(MemoryFile *file);
 
 // All that was written and a NUL, for free(). NULL with the error set.
 char *memory_file_close(MemoryFile *file, Error *error);
+
+// ---- Our files and messages have decimal points, even if the host program's locale has commas. The locale is changed
+// only for this thread, and is put back at the end of the enclosing block.
+
+// The first statement of each public function that returns an Ltx2Status, and of each thread that formats text.
+#define IN_C_LOCALE SavedLocale saved_locale __attribute__((cleanup(restore_locale), unused)) = use_c_locale()
+
+// Makes a call to one of the host's callbacks in the host's locale, and has its value.
+#define CALL_HOST(call)                                                                                                \
+    ({                                                                                                                 \
+        SavedLocale our_locale __attribute__((cleanup(restore_locale), unused)) = use_host_locale();                   \
+        call;                                                                                                          \
+    })
+
+typedef struct {
+    locale_t in_use, hosts;
+} SavedLocale;
+
+SavedLocale use_c_locale(void);
+SavedLocale use_host_locale(void);
+void restore_locale(const SavedLocale *saved);

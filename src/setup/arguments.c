@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/locale.h"
+#include "runtime/text.h"
 #include "setup/job.h"
 
 enum { MAX_LISTED_BLOCKS = 64, MAX_VALUES = MAX_LISTED_BLOCKS };

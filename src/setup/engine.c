@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "model/gemma.h"
+#include "model/text_encoder.h"
 #include "runtime/text.h"
 
 // ---- The emulated card. A process has one, so jobs take turns on it, and opening it again resets it

@@ -11,7 +11,7 @@
 
 #include "runtime/numbers.h"
 #include "runtime/text.h"
-#include "weights/gemma_folder.h"
+#include "weights/checkpoint.h"
 
 enum { MAX_DEPTH = 4, MAX_ENTRIES = 100000 };
 

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "setup/folder.h"

@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "model/video_vae.h"
-#include "runtime/locale.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "setup/job.h"

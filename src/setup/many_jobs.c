@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "media/output_file.h"
-#include "runtime/locale.h"
 #include "runtime/text.h"
 #include "setup/plan.h"
 #include "weights/text_file.h"

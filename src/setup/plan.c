@@ -3,14 +3,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "media/frames_folder.h"
 #include "media/output_file.h"
-#include "runtime/locale.h"
+#include "media/writers.h"
 #include "runtime/numbers.h"
+#include "runtime/text.h"
 #include "setup/engine.h"
 #include "setup/job.h"
 #include "setup/plan.h"
-#include "weights/integrity.h"
+#include "weights/safetensors.h"
 
 enum { DEFAULT_FRAMES = 121 };
 

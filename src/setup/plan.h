@@ -26,7 +26,7 @@ void warn_of_long_wait(const Ltx2Job *job, const char *why_no_gpu, double work, 
 // The file that the job's port is in, or NULL.
 const char *port_path(const Ltx2Job *job);
 
-// ---- Which encoder makes the MP4's pictures. It is settled before the long work, by trying NVENC (encoder_choice.c)
+// ---- Which encoder makes the MP4's pictures. It is settled before the long work, by trying NVENC (devices.c)
 
 typedef struct {
     VideoRoute route;

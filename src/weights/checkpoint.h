@@ -1,8 +1,22 @@
 // A checkpoint: named weights and the settings that describe them, from a file, a folder or a seed.
 #pragma once
 
-#include "weights/companions.h"
-#include "weights/file_names.h"
+#include "weights/safetensors.h"
+#include <stdbool.h>
+
+// ---- A weight's companions are the tensors that say what its values mean, such as an FP8 weight's scale. A loader
+// asks only for the ones that it knows, so any other would be passed over, and the model would run on wrong weights.
+// See formats.c.
+
+typedef struct {
+    const StoredTensor *tensor; // NULL if the loaders apply them all
+    const char *why;
+} Unapplied;
+
+// The first companion that no loader applies, from the header alone.
+Unapplied find_unapplied_companion(const Safetensors *file);
+
+// ---- A checkpoint
 
 // The parts come first, in the order of their flags.
 typedef enum {
@@ -85,3 +99,29 @@ Objection objection_to(const Checkpoint *checkpoint);
 
 bool has_tensor(const Checkpoint *checkpoint, const char *part_of_name);
 bool name_holds(const Checkpoint *checkpoint, const char *text); // the file's own, without its folder
+
+// ---- What a file's name tells that its header cannot: dev and distilled weights have equal headers, and upscalers and
+// most LoRAs state no version. Only the last part of a path counts, in either case. See file_names.c.
+
+const char *file_name(const char *path);
+bool file_name_holds(const char *path, const char *text);
+
+// "2.0", "2.3" or "2.5" however it is spelled, "0.9" for LTX-Video, or empty.
+const char *version_in_name(const char *path);
+
+bool is_named_dev(const char *path);
+
+// Whether it has only the words of the released files' names. A fine-tune or a merge has some of its own.
+bool is_named_as_released(const char *path);
+
+// The same as far as the word "lora", so that a resized copy counts, and anime_lora_for_distilled does not.
+bool is_named_distilled_lora(const char *path);
+
+// ---- Gemma 3 as Hugging Face keeps it: a folder with config.json, tokenizer.json and the weights, usually in shards.
+// See gemma_folder.c.
+
+// Whether the folder is meant to be a Gemma, whole or not.
+bool looks_like_gemma(const char *folder, Error *error);
+
+// A text encoder whose metadata has config.json as "gemma_config". NULL with the error set.
+Checkpoint *gemma_folder_open(const char *folder, Error *error);

@@ -1,4 +1,4 @@
-#include "weights/file_names.h"
+#include "weights/checkpoint.h"
 
 #include <ctype.h>
 #include <string.h>

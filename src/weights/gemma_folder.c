@@ -1,4 +1,4 @@
-#include "weights/gemma_folder.h"
+#include "weights/checkpoint.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "weights/integrity.h"
+#include "weights/safetensors.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,26 @@
 // that weight + strength * up * down stands in for the weight.
 #pragma once
 
-#include "weights/peft.h"
+#include "weights/checkpoint.h"
 #include "weights/weights.h"
+
+// ---- The settings of a LoRA that was trained with Hugging Face's PEFT, as Diffusers' are too. Such a file has no
+// alpha tensors, so only these say how strong each pair is. See peft.c.
+
+typedef struct Peft Peft;
+
+// From the LoRA's metadata, or the adapter_config.json beside it. NULL if it has neither, or with the error set.
+Peft *peft_open(const Checkpoint *lora, Error *error);
+void peft_close(Peft *peft);
+
+const char *peft_source(const Peft *peft);      // where they were read, for messages
+const char *peft_config_path(const Peft *peft); // NULL if they are not in a file of their own; takes NULL
+
+// What the product of a layer's pair is multiplied by. `layer` is from role_of. Refuses a rank that is not the one in
+// the settings, since they are then another file's.
+float peft_gain(const Peft *peft, const char *layer, int64_t rank, Error *error);
+
+// ---- A LoRA
 
 enum { MAX_LORA_TENSORS = 1 << 16 }; // the released ones have 3,320
 
@@ -56,3 +74,20 @@ bool lora_changes(const Lora *lora, const char *layer);
 LowRank load_low_rank(Weights weights, const Lora *lora, LayerShape layer);
 
 uint64_t lora_identity(const Lora *lora); // its file's, and that of its gains, which may come from another file
+
+// ---- Each trainer has its own way to spell a LoRA's tensors. This says which layer a tensor is for, and what it is to
+// it.
+
+typedef enum { DOWN, UP, ALPHA, ROLES } LoraRole;
+
+typedef struct {
+    char text[MAX_NAME];
+} LayerName;
+
+// ROLES if it is no part of a plain LoRA. Otherwise `layer` gets its layer's name in the model that was trained.
+LoraRole role_of(const char *tensor, LayerName *layer);
+
+const char *without_prefix(const char *layer); // such as "diffusion_model."
+
+// The same text for every spelling of one layer, the checkpoint's own among them.
+LayerName layer_key(const char *layer);

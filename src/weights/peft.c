@@ -1,4 +1,4 @@
-#include "weights/peft.h"
+#include "weights/lora.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -10,7 +10,7 @@
 
 #include "runtime/numbers.h"
 #include "runtime/text.h"
-#include "weights/lora_names.h"
+#include "weights/lora.h"
 #include "weights/text_file.h"
 
 #define AS_SAVED ". Use the settings as the trainer saved them"

@@ -1,14 +1,13 @@
 // The safetensors format: an 8-byte length, a JSON header that locates each tensor, then the tensors' bytes.
 #pragma once
 
+#include "runtime/dtype.h"
+#include "runtime/error.h"
 #include <cJSON.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-
-#include "runtime/dtype.h"
-#include "runtime/error.h"
 
 enum { MAX_RANK = 8, MAX_HEADER_BYTES = 100 * 1000 * 1000 };
 
@@ -60,7 +59,7 @@ typedef struct Safetensors {
     struct Safetensors *shards; // if the tensors lie in several files, these have the headers and the mappings
     int shard_count;
 
-    // For integrity.h, of a file that is mapped.
+    // For integrity.c, of a file that is mapped.
     char *path;
     struct stat as_opened;
     bool is_watched;
@@ -85,3 +84,16 @@ bool safetensors_write(const char *path, const StoredTensor *tensors, int64_t co
                        Error *error);
 // The same to a stream, on which a failed write stays for whoever closes it.
 void safetensors_print(FILE *file, const StoredTensor *tensors, int64_t count, const cJSON *metadata, Error *error);
+
+// ---- Two faults of a checkpoint that its header cannot show: bytes that were never downloaded, and bytes that change
+// while they are in use. Either would give a wrong clip and no error. See integrity.c.
+
+// Call it before the tensors are used. Synthetic weights have no file, and pass each of these.
+bool watch_file(Safetensors *file, Error *error);
+
+// Refuses a watched file that has its full length, but zeros in place of a part that was not downloaded.
+bool check_downloaded(const Safetensors *file, Error *error);
+
+// Fails if a watched file has been written to. One that was moved, deleted or replaced by a rename has not: the mapping
+// keeps the bytes that it had.
+bool check_unchanged(const Safetensors *file, Error *error);

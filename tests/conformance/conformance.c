@@ -4,7 +4,6 @@
 
 #include "bench/instruments/report.h"
 #include "devices/port/port.h"
-#include "runtime/locale.h"
 #include "runtime/text.h"
 #include "setup/engine.h"
 #include "setup/job.h"

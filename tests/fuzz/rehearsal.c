@@ -1,12 +1,8 @@
 #include "tests/fuzz/rehearsal.h"
 
 #include "model/audio_vae.h"
-#include "model/duration.h"
-#include "model/gemma.h"
-#include "model/text_features.h"
-#include "model/upscaler.h"
+#include "model/text_encoder.h"
 #include "model/video_vae.h"
-#include "model/vocoder.h"
 #include "pipelines/stages.h"
 #include "runtime/numbers.h"
 

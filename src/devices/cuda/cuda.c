@@ -6,7 +6,7 @@
 
 #include "devices/cuda/rungs.h"
 #include "kernels/shared/workers.h"
-#include "runtime/host_memory.h"
+#include "runtime/device.h"
 #include "runtime/numbers.h"
 
 // NVTX names the ops for a profiler. Some toolkits come without it.

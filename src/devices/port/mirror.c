@@ -1,6 +1,6 @@
 #include "devices/port/mirror.h"
 
-#include "runtime/host_memory.h"
+#include "runtime/device.h"
 #include "runtime/numbers.h"
 #include "runtime/op_facts.h"
 

@@ -1,0 +1,47 @@
+// From a prompt to the contexts that the transformer attends to: Gemma, a projection, and a connector for each
+// modality.
+#pragma once
+
+#include "model/seams.h"
+#include "model/tokenizer.h"
+
+// ---- Gemma, the language model that reads the prompt. LTX uses none of its predictions, only its hidden states.
+
+// NULL with the error set.
+Tokenizer *load_tokenizer(const Checkpoint *text_encoder, Error *error);
+
+// For each prompt, the embedding and the output of every layer.
+typedef struct {
+    Tensor of[2]; // [states * tokens, width], on the grid {states, tokens, 1}
+} HiddenStates;
+
+// `second` may be NULL. The prompts share nothing but the loading of the weights.
+HiddenStates gemma_hidden_states(Stream *stream, const Seams *seams, const Checkpoint *text_encoder,
+                                 const Prompt *prompt, const Prompt *second);
+
+// ---- From Gemma's hidden states to what the connectors take: one linear layer mixes all the states of each token. See
+// connector.c.
+
+// `states` is one prompt's, from Gemma. Each modality gets [tokens, context_width]. The weights are in an
+// all-in-one checkpoint if the transformer's file is one, and otherwise in the text encoder's file.
+void project_states(Stream *stream, const Checkpoint *transformer, const Checkpoint *text_encoder, Tensor states,
+                    Tensor features[MODALITIES]);
+
+// ---- The connectors: a small transformer for each modality that turns Gemma's features into the context that the
+// large one attends to. Their weights are in the transformer's file.
+
+typedef struct {
+    Tensor tokens; // [PROMPT_TOKENS, width]
+    Tensor mask;   // F32 [1, PROMPT_TOKENS]: all ones, because learned registers have taken the padding's place
+} Context;
+
+int64_t context_width(const Checkpoint *transformer, Modality modality, Error *error);
+
+// `features` is [the prompt's tokens, context_width].
+Context connect_features(Stream *stream, const Seams *seams, const Checkpoint *transformer, Modality modality,
+                         Tensor features);
+
+// ---- The duration head: it guesses from the prompt how long the clip should be. See duration.c.
+
+// Waits for the device. The contexts are the connectors' tokens.
+float predict_seconds(Stream *stream, const Checkpoint *head, Tensor video_context, Tensor audio_context);
