@@ -48,8 +48,8 @@ typedef struct Ltx2Port {
     const char *name;
     void *state;
 
-    Ltx2Outcome (*open)(void **state); // before a job; it may replace the state
-    void (*close)(void *state);        // after it, even if it failed with work in the queue
+    Ltx2Outcome (*open)(void **state); // before a job, or before an engine's first; it may replace the state
+    void (*close)(void *state);        // after that job or with that engine, even if a failure left work in the queue
 
     // A device with memory of its own gives the first three. Its ops may then just join a queue, which runs in order.
     // Without them, tensors are in the host's memory, and an op must be finished when it returns.
@@ -58,9 +58,20 @@ typedef struct Ltx2Port {
     Ltx2Outcome (*upload)(void *state, void *to, const void *from, int64_t bytes);   // `from` is gone on return
     Ltx2Outcome (*download)(void *state, void *to, const void *from, int64_t bytes); // after all that is queued
     Ltx2Outcome (*wait)(void *state);                                                // until the queue is empty
-    int64_t (*available_bytes)(void *state); // the most that `reserve` could give
+    int64_t (*available_bytes)(void *state); // the most that its blocks could add up to, with those that it has given
 
-    void (*spare[8])(void); // NULL; room for later calls
+    // In place of `reserve`, a device may give several blocks, which may lie anywhere. An engine keeps weights in them.
+    // No tensor or transfer straddles two.
+    Ltx2Outcome (*allocate)(void *state, int64_t bytes, void **block); // aligned to 256
+    void (*release)(void *state, void *block);                         // when the queue is empty, and before `close`
+    int64_t (*largest_block)(void *state); // the most that `allocate` may be asked for. Asked once, after `open`
+
+    // Between these two calls a weight's bytes do not change, so the device may keep a repacked copy beside them. Both
+    // take their turn in the queue. An operand may be a view of a marked weight, and marked weights may overlap.
+    Ltx2Outcome (*mark_constant)(void *state, const Tensor *weight);
+    void (*unmark_constant)(void *state, const Tensor *weight);
+
+    void (*spare[3])(void); // NULL; room for later calls
 
     // A member for each op of OP_LIST, such as `linear`. The operands' shapes agree, and `op` is gone on return.
     // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a type

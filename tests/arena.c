@@ -9,17 +9,19 @@ enum { SEEDS = 8, MOVES = 1500, MAX_ALIVE = 40 };
 
 // ---- The arena. Its model is a map with a flag for each aligned unit.
 
-enum { MAX_UNITS = 6, MAP_UNITS = 2 * MAX_ALIVE * MAX_UNITS };
+enum { MAX_UNITS = 6, MAP_UNITS = 4 * MAX_ALIVE * MAX_UNITS };
 
 typedef struct {
     bool used[MAP_UNITS];
 } Map;
 
-static int64_t first_fit(const Map *map, int64_t units) {
+static int64_t first_fit(const Map *map, int64_t units, int64_t block_units) {
     int64_t start = 0;
     for (int64_t at = 0; at < start + units; at++)
         if (map->used[at])
             start = at + 1;
+        else if (block_units && at % block_units == 0)
+            start = at;
     return start;
 }
 
@@ -43,26 +45,28 @@ static bool matches(const Arena *arena, const Map *map) {
     return gaps == arena->gap_count && top == arena->top;
 }
 
-static Extent take_at_random(Arena *arena, Map *map, Random *random) {
+static Extent take_at_random(Arena *arena, Map *map, Random *random, Error *error) {
     int64_t bytes = random_between(random, 0, MAX_UNITS * ARENA_ALIGNMENT / 32) * 32;
     int64_t units = larger(divide_up(bytes, ARENA_ALIGNMENT), 1);
-    Extent extent = arena_take(arena, bytes);
-    ck_assert_int_eq(extent.offset, first_fit(map, units) * ARENA_ALIGNMENT);
+    Extent extent = arena_take(arena, bytes, error);
+    ck_assert(!arena->boundary || extent.offset % arena->boundary + extent.bytes <= arena->boundary);
+    ck_assert_int_eq(extent.offset, first_fit(map, units, arena->boundary / ARENA_ALIGNMENT) * ARENA_ALIGNMENT);
     ck_assert_int_eq(extent.bytes, units * ARENA_ALIGNMENT);
     mark(map, extent, true);
     return extent;
 }
 
+// The later seeds have a boundary. The first of those is just as large as the largest extent.
 START_TEST(the_arena_is_first_fit_and_ends_empty) {
     Random random = {(uint64_t)_i};
     Error error = {0};
-    Arena arena = {0};
+    Arena arena = {.boundary = _i < SEEDS ? 0 : (int64_t)(MAX_UNITS + _i - SEEDS) * ARENA_ALIGNMENT};
     Map map = {0};
     Extent alive[MAX_ALIVE];
     int64_t count = 0, highest = 0;
     for (int move = 0; move < MOVES || count > 0; move++) {
         if (move < MOVES && random_between(&random, 1, MAX_ALIVE) > count) {
-            alive[count++] = take_at_random(&arena, &map, &random);
+            alive[count++] = take_at_random(&arena, &map, &random, &error);
         } else if (count > 0) {
             int64_t chosen = random_between(&random, 0, count - 1);
             arena_give_back(&arena, alive[chosen], &error);
@@ -79,9 +83,15 @@ START_TEST(the_arena_is_first_fit_and_ends_empty) {
 END_TEST
 
 START_TEST(the_arena_counts_past_32_bits) {
-    Arena arena = {0};
-    arena_take(&arena, (5LL << 32) + 1);
-    ck_assert_int_eq(arena_take(&arena, 1).offset, (5LL << 32) + ARENA_ALIGNMENT);
+    Error error = {0};
+    Arena arena = {.boundary = 6LL << 32};
+    arena_take(&arena, (5LL << 32) + 1, &error);
+    ck_assert_int_eq(arena_take(&arena, 1, &error).offset, (5LL << 32) + ARENA_ALIGNMENT);
+    ck_assert_int_eq(arena_take(&arena, arena.boundary, &error).offset, arena.boundary);
+    ASSERT_OK(&error);
+    arena_take(&arena, arena.boundary + 1, &error);
+    assert_refused(&error, "largest block is 24576.0 MiB");
+    arena_free(&arena);
 }
 END_TEST
 
@@ -209,7 +219,7 @@ START_TEST(host_memory_is_zeroed_counted_and_freed_by_its_scope) {
 END_TEST
 
 SUITE(arena) {
-    add_test(suite, the_arena_is_first_fit_and_ends_empty, SEEDS);
+    add_test(suite, the_arena_is_first_fit_and_ends_empty, 2 * SEEDS);
     add_test(suite, the_arena_counts_past_32_bits, 1);
     add_test(suite, scopes_free_what_they_should_in_the_memory_that_a_dry_run_planned, SEEDS);
     add_test(suite, host_memory_is_zeroed_counted_and_freed_by_its_scope, 1);

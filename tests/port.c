@@ -1,9 +1,8 @@
 // Jobs on ports: what runs where, what is counted, and what is said of a port that is wrong.
-#include "devices/port/port.h"
-
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "devices/port/mirror.h"
+#include "devices/port/internal.h"
 #include "ops.h"
 #include "port_card.h"
 #include "program.h"
@@ -21,6 +20,40 @@ static Ltx2Job tiny_job(const Ltx2Port *port) {
     return job;
 }
 
+static void generate_or_abort(const Ltx2Job *job, Ltx2Report *report) {
+    Ltx2Error error;
+    ck_assert_msg(ltx2_generate(job, report, &error) == LTX2_OK, "%s", error.message);
+}
+
+static void assert_ends(const Ltx2Job *job, Ltx2Status status, const char *words) {
+    Ltx2Error error;
+    assert_outcome((Outcome){ltx2_generate(job, NULL, &error), error.message}, status, words);
+}
+
+static const char *digests(const Ltx2Report *report) {
+    return text("%s %s %s", report->latents_sha256, report->frames_sha256, report->audio_sha256);
+}
+
+static void assert_every_call_is_counted(const Ltx2Report *report) {
+    int64_t calls = 0, flops = 0;
+    for (const Ltx2PortOp *op = report->port.ops; op < report->port.ops + report->port.op_count; op++) {
+        calls += op->on_port + op->on_reference;
+        flops += op->flops;
+    }
+    ck_assert_int_eq(calls, report->counters.launches);
+    ck_assert_int_eq(flops, report->counters.flops);
+}
+
+// A tiny job's largest tensor fits in this, and its arena needs several.
+enum { SMALL_BLOCK = 2 << 20 };
+
+typedef enum { ON_HOST, ONE_BLOCK, SEVERAL_BLOCKS } Memory;
+
+static Ltx2Port port_with(Memory memory, Card *card) {
+    card->largest_block = memory == SEVERAL_BLOCKS ? SMALL_BLOCK + 100 : 0; // it need not be round
+    return memory == ON_HOST ? port_on_host(card) : port_on(card);
+}
+
 static Ltx2Outcome decline_all(Card *card, const Op *op) {
     return ltx2_decline("not today");
 }
@@ -33,8 +66,7 @@ START_TEST(the_reference_stands_in_for_any_op) {
     Card card = {.judge = decline_all};
     Ltx2Port port = port_on(&card);
     Rig cpu = open_rig(cpu_open(1, NULL, &error), &error);
-    Device *host = cpu_open(1, NULL, &error);
-    Rig rig = open_rig(port_open(&port, NULL, host, &error), &error);
+    Rig rig = open_rig(port_open(&port, NULL, cpu.device, &error), &error);
     for (int i = 0; i < OP_CASE_COUNT; i++)
         for (int seed = 0; seed < (full_run() ? 64 : 8); seed++) {
             Trial trial = start_trial(&OP_CASES[i], seed);
@@ -49,25 +81,21 @@ START_TEST(the_reference_stands_in_for_any_op) {
     ck_assert_int_eq(take_port_use(rig.device).op_count, 0);
     close_rig(rig);
     close_rig(cpu);
-    host->close(host);
 }
 END_TEST
 
 START_TEST(a_full_mirror_gives_its_pages_back) {
     Error error = {0};
-    int64_t bytes = 2 * (int64_t)GIB;
-    Device *device = cpu_open(1, NULL, &error), *host = cpu_open(1, NULL, &error);
-    Mirror mirror = {device,
-                     host,
-                     device->reserve(device, bytes, &error),
-                     host->reserve(host, bytes, &error),
-                     bytes,
-                     .resident_bytes = (int64_t)GIB - 4};
-    Tensor out = tensor_at(mirror.block, F32, 1, 1);
-    for (int value = 1; value <= 2; value++) {
-        run_in_mirror(&mirror, &(Op){OP_FILL, .fill = {out, (float)value}}, &error);
+    Card card = {.judge = decline_all};
+    Ltx2Port port = port_on(&card);
+    Device *host = cpu_open(1, NULL, &error), *device = port_open(&port, NULL, host, &error);
+    float *mirror = device->reserve(device, 2 * (int64_t)GIB, &error), on_card;
+    ((Port *)device)->resident_bytes = (int64_t)GIB - 4;
+    for (int i = 0; i < 3; i++) { // the second fills it
+        device->launch(device, &(Op){OP_FILL, .fill = {tensor_at(mirror + i, F32, 1, 1), 7}}, &error);
+        device->download(device, &on_card, mirror, sizeof on_card, &error);
         ASSERT_OK(&error);
-        ck_assert(element(out, 0, 0) == (float)value && load_element(mirror.copy, F32, 0) == (value == 1 ? 1 : 0));
+        ck_assert(on_card == 7 && mirror[0] == (i < 2 ? 7 : 0));
     }
     device->close(device);
     host->close(host);
@@ -81,14 +109,15 @@ static Ltx2Outcome take_by_chance(Card *card, const Op *op) {
 }
 
 static const struct {
-    bool on_host;
+    Memory memory;
     const char *chapter, *decoder, *precision;
-} JOBS[] = {{false, "9", "diffusion", "bf16"}, {true, "8", "conv", "f32"},        {false, "13", "conv", "bf16"},
-            {false, "1", "diffusion", "f32"},  {false, "5", "diffusion", "bf16"}, {true, "13", "diffusion", "bf16"}};
+} JOBS[] = {{SEVERAL_BLOCKS, "9", "diffusion", "bf16"}, {ON_HOST, "8", "conv", "f32"},
+            {ONE_BLOCK, "13", "conv", "bf16"},          {ONE_BLOCK, "1", "diffusion", "f32"},
+            {ONE_BLOCK, "5", "diffusion", "bf16"},      {ON_HOST, "13", "diffusion", "bf16"}};
 
 START_TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call) {
     Card card = {.judge = take_by_chance};
-    Ltx2Port port = JOBS[_i].on_host ? port_on_host(&card) : port_on(&card);
+    Ltx2Port port = port_with(JOBS[_i].memory, &card);
     port.rope = NULL;
     Ltx2Image guide = {put_picture("guide.png", 1), .frame = 8, .strength = 0.7};
     static Ltx2Report on_cpu, shared;
@@ -101,20 +130,14 @@ START_TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call) {
         job.image_count = 1;
         job.guide_attention = 0.5;
         job.trace = _i % 2 ? NULL : scratch_path("trace.json");
-        Ltx2Error error;
-        ck_assert_msg(ltx2_generate(&job, i ? &shared : &on_cpu, &error) == LTX2_OK, "%s", error.message);
+        generate_or_abort(&job, i ? &shared : &on_cpu);
     }
-    const Ltx2Report *cpu = &on_cpu, *report = &shared;
-    ck_assert_str_eq(report->latents_sha256, cpu->latents_sha256);
-    ck_assert_str_eq(report->frames_sha256, cpu->frames_sha256);
-    ck_assert_str_eq(report->audio_sha256, cpu->audio_sha256);
-    ck_assert(strcmp(report->device, "port") == 0 && strcmp(report->port.name, "card") == 0 && !cpu->port.name[0]);
+    ck_assert_str_eq(digests(&shared), digests(&on_cpu));
+    ck_assert(strcmp(shared.device, "port") == 0 && strcmp(shared.port.name, "card") == 0 && !on_cpu.port.name[0]);
 
-    int64_t on_port = 0, on_reference = 0, flops = 0;
-    for (const Ltx2PortOp *op = report->port.ops; op < report->port.ops + report->port.op_count; op++) {
+    int64_t on_port = 0;
+    for (const Ltx2PortOp *op = shared.port.ops; op < shared.port.ops + shared.port.op_count; op++) {
         on_port += op->on_port;
-        on_reference += op->on_reference;
-        flops += op->flops;
         ck_assert_int_eq(op->on_reference > 0, op->why[0] != '\0');
         if (strcmp(op->name, "rope") == 0)
             ck_assert(op->on_port == 0 && strcmp(op->why, "not implemented") == 0);
@@ -123,9 +146,8 @@ START_TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call) {
                           op->why);
     }
     ck_assert(on_port == card.runs && on_port > 0 && card.opens == 1 && card.closes == 1);
-    ck_assert_int_eq(on_port + on_reference, report->counters.launches);
-    ck_assert_int_eq(flops, report->counters.flops);
-    ck_assert_int_eq(report->port.moved_bytes == 0, JOBS[_i].on_host);
+    assert_every_call_is_counted(&shared);
+    ck_assert_int_eq(shared.port.moved_bytes == 0, JOBS[_i].memory == ON_HOST);
 }
 END_TEST
 
@@ -141,26 +163,23 @@ static void swell_gelu(Card *card, Op *op) {
 START_TEST(a_tolerance_holds_each_call_to_the_reference) {
     static Ltx2Report cpu, held;
     Card card = {.judge = take_by_chance, .kernel = swell_gelu};
-    Ltx2Port port = JOBS[_i].on_host ? port_on_host(&card) : port_on(&card);
+    Ltx2Port port = port_with(JOBS[_i].memory, &card);
     Ltx2Job job = tiny_job(NULL);
-    Ltx2Error error;
     job.chapter = JOBS[_i].chapter;
     job.decoder = JOBS[_i].decoder;
-    ck_assert(ltx2_generate(&job, &cpu, NULL) == LTX2_OK);
+    generate_or_abort(&job, &cpu);
     job.port_tolerance = 0.02;
-    assert_outcome((Outcome){ltx2_generate(&job, NULL, &error), error.message}, LTX2_REFUSED, "needs a port");
+    assert_ends(&job, LTX2_REFUSED, "needs a port");
 
     job.device = NULL;
     job.port = &port;
-    ck_assert_msg(ltx2_generate(&job, &held, &error) == LTX2_OK, "%s", error.message);
+    generate_or_abort(&job, &held);
     ck_assert_double_eq_tol(held.port.worst_error, 0.01, 0.002);
-    ck_assert_str_eq(held.frames_sha256, cpu.frames_sha256);
-    ck_assert_str_eq(held.audio_sha256, cpu.audio_sha256);
+    ck_assert_str_eq(digests(&held), digests(&cpu));
 
     job.port_tolerance = 0.005;
     job.dump_ops = scratch_path("ops.jsonl");
-    assert_outcome((Outcome){ltx2_generate(&job, NULL, &error), error.message}, LTX2_FAILED,
-                   "the port card has a relative error of 0.0|function gelu|map:gelu in text/");
+    assert_ends(&job, LTX2_FAILED, "the port card has a relative error of 0.0|function gelu|map:gelu in text/");
 }
 END_TEST
 
@@ -172,22 +191,140 @@ START_TEST(many_reasons_are_cut_short) {
 }
 END_TEST
 
+// ---- Several blocks, constant weights and engines. The card itself checks that marks and blocks are given back.
+
+START_TEST(an_engine_keeps_what_the_port_has_room_for) {
+    static Ltx2Report report;
+    Card card = {.repacks = true};
+    Ltx2Port port = port_with((Memory)_i, &card);
+    Ltx2Job on_cpu = tiny_job(NULL), job = tiny_job(&port);
+    on_cpu.precision = job.precision = "f32";
+    generate_or_abort(&on_cpu, &report);
+    const char *want = digests(&report);
+    for (int i = 0; i < 3; i++) { // alone, and then twice on an engine
+        job.engine = i == 1 ? ltx2_engine_open() : job.engine;
+        card.repackings = card.runs_on_repacked = 0;
+        generate_or_abort(&job, &report);
+        ck_assert_str_eq(digests(&report), want);
+        assert_every_call_is_counted(&report);
+        ck_assert(card.runs_on_repacked > 0 && (_i != SEVERAL_BLOCKS || card.most_blocks > 1));
+        ck_assert_int_eq(card.repackings == 0, i == 2 && _i != ONE_BLOCK);
+    }
+    ck_assert(card.opens == 2 && card.closes == 1 && (card.marked_count > 0) == (_i != ONE_BLOCK));
+    ltx2_engine_close(job.engine);
+    ck_assert_int_eq(card.closes, 2);
+}
+END_TEST
+
+// Both stages merge a LoRA into the weights. With little room, the engine keeps only some files.
+START_TEST(a_changed_lora_is_repacked) {
+    static Ltx2Report report;
+    Card plain = {0}, card = {.repacks = true, .capacity = _i ? 4 * SMALL_BLOCK : 0};
+    Ltx2Port plain_port = port_on(&plain), port = port_with(SEVERAL_BLOCKS, &card);
+    Ltx2Job job = tiny_job(NULL);
+    job.device = NULL;
+    job.pipeline = "two-stage-hq";
+    job.num_inference_steps = 2;
+    Ltx2Engine *engine = ltx2_engine_open();
+    const char *want = "";
+    for (int i = 0; i < 3; i++) { // the third is the second again
+        job.distilled_lora_strength_stage_1 = (Ltx2Scale){true, i ? 1 : 0.25};
+        if (i < 2) {
+            job.port = &plain_port;
+            job.engine = NULL;
+            generate_or_abort(&job, &report);
+            ck_assert_str_ne(digests(&report), want);
+            want = digests(&report);
+        }
+        job.port = &port;
+        job.engine = engine;
+        card.repackings = 0;
+        generate_or_abort(&job, &report);
+        ck_assert_str_eq(digests(&report), want);
+        ck_assert_int_eq(card.repackings == 0, i == 2 && !card.capacity);
+    }
+    ltx2_engine_close(engine);
+}
+END_TEST
+
+enum { LAST_OFFER = 500 };
+
+// Long enough for the job to report its progress.
+static Ltx2Outcome pause_once(Card *card, const Op *op) {
+    if (card->offers == LAST_OFFER)
+        usleep(60000);
+    return ltx2_done();
+}
+
+static bool stop_at_the_pause(const Ltx2Progress *progress, void *card) {
+    return ((Card *)card)->offers < LAST_OFFER;
+}
+
+START_TEST(a_cancelled_job_leaves_no_counts) {
+    static Ltx2Report report, cpu;
+    Card card = {.judge = pause_once, .repacks = true};
+    Ltx2Port port = port_with((Memory)_i, &card);
+    Ltx2Job on_cpu = tiny_job(NULL), job = tiny_job(&port);
+    job.engine = ltx2_engine_open();
+    job.on_progress = stop_at_the_pause;
+    job.context = &card;
+    ck_assert(ltx2_generate(&job, NULL, NULL) == LTX2_CANCELLED);
+    job.on_progress = NULL;
+    generate_or_abort(&job, &report);
+    generate_or_abort(&on_cpu, &cpu);
+    ck_assert_str_eq(digests(&report), digests(&cpu));
+    assert_every_call_is_counted(&report);
+    ltx2_engine_close(job.engine);
+    ck_assert(card.opens == 1 && card.closes == 1);
+}
+END_TEST
+
+START_TEST(a_tensor_larger_than_a_block_is_refused_before_the_work) {
+    Error error = {0};
+    Card card = {.largest_block = SMALL_BLOCK};
+    Ltx2Port port = port_on(&card);
+    Ltx2Job job = tiny_job(&port);
+    job.width = job.height = 1024;
+    assert_ends(&job, LTX2_REFUSED, "a tensor of |largest block is 2.0 MiB|smaller or shorter clip");
+    ck_assert(card.offers == 0 && card.most_blocks == 0);
+
+    Device *host = cpu_open(1, NULL, &error), *device = port_open(&port, NULL, host, &error);
+    ck_assert_ptr_null(device->allocate(device, 3 << 20, &error)); // as for a weight that an engine would keep
+    assert_refused(&error, "a tensor of 3.0 MiB");
+    device->close(device);
+    host->close(host);
+}
+END_TEST
+
+START_TEST(conformance_stays_within_a_block) {
+    Card card = {.capacity = (int64_t)1 << 34, .largest_block = IMAGE_BYTES};
+    Ltx2Port port = port_on(&card);
+    Ltx2Conformance options = {.port = &port, .op = "norm", .trials = 4, .threads = 1};
+    Ltx2Error error;
+    char *table;
+    Ltx2Status status = ltx2_conformance(&options, NULL, &table, &error);
+    assert_outcome((Outcome){status, table}, LTX2_OK, "1 passed, 0 failed|9 GiB in one block");
+    free(table);
+    card.largest_block = SMALL_BLOCK;
+    assert_outcome((Outcome){ltx2_conformance(&options, NULL, NULL, &error), error.message}, LTX2_REFUSED, "32 MiB");
+}
+END_TEST
+
 // ---- Ports that go wrong
 
 static void assert_job_ends(const Ltx2Port *port, Ltx2Status status, const char *words) {
     Ltx2Job job = tiny_job(port);
-    Ltx2Error error;
     write_file(job.wav, "old", 3);
-    assert_outcome((Outcome){ltx2_generate(&job, NULL, &error), error.message}, status, words);
+    assert_ends(&job, status, words);
     char *kept = read_file(job.wav, NULL);
     ck_assert_str_eq(kept, "old");
     free(kept);
 }
 
 START_TEST(a_failed_call_ends_the_job) {
-    static const char *const CALLS[] = {"open", "reserve", "upload", "download", "wait"};
-    Card card = {.failing_call = CALLS[_i]};
-    Ltx2Port port = port_on(&card);
+    static const char *const CALLS[] = {"open", "reserve", "upload", "download", "wait", "mark_constant", "allocate"};
+    Card card = {.failing_call = CALLS[_i], .repacks = true};
+    Ltx2Port port = port_with(_i % 2 ? ONE_BLOCK : SEVERAL_BLOCKS, &card);
     assert_job_ends(&port, LTX2_FAILED, text("the port card failed in %s: the bus is down", CALLS[_i]));
     ck_assert_int_eq(card.closes, _i > 0);
 }
@@ -214,26 +351,29 @@ START_TEST(a_broken_port_is_named) {
     assert_job_ends(&ports[0], LTX2_FAILED, "the port card failed in rope: out of scratch");
     assert_job_ends(&ports[1], LTX2_FAILED, "a NaN|ltx2 conformance");
     Ltx2Job held = tiny_job(&ports[1]);
-    Ltx2Error error;
     held.port_tolerance = 1;
-    assert_outcome((Outcome){ltx2_generate(&held, NULL, &error), error.message}, LTX2_FAILED, "error of inf in rope");
+    assert_ends(&held, LTX2_FAILED, "error of inf in rope");
     assert_job_ends(&ports[2], LTX2_REFUSED, "the port has 0.0 GiB");
     assert_job_ends(&ports[3], LTX2_FAILED, "reserved a block at 0|a multiple of 256");
+    Ltx2Port cramped = port_on(&(Card){.largest_block = -1});
+    assert_job_ends(&cramped, LTX2_FAILED, "its largest block is -1 bytes");
 }
 END_TEST
 
 START_TEST(an_ill_made_port_is_refused) {
-    Card card = {0};
-    Ltx2Port ports[] = {port_on(&card), port_on(&card), port_on(&card), port_on(&card), port_on_host(&card)};
+    Card card = {.largest_block = SMALL_BLOCK, .repacks = true};
+    Ltx2Port port = port_on(&card), ports[] = {port, port, port, port, port_on_host(&card), port, port};
     ports[0].version = 0;
     ports[1].bytes = 8;
     ports[2].name = NULL;
     ports[3].download = NULL;
-    ports[4].wait = ports[0].wait;
-    const char *words[] = {"no version|LTX2_PORT_START", "size of 8", "no name", "all three", "`wait`"};
+    ports[4].wait = port.wait;
+    ports[5].release = NULL;
+    ports[6].unmark_constant = NULL;
+    const char *words[] = {
+        "no version|LTX2_PORT_START", "size of 8", "no name", "all three", "`wait`", "`release`", "Give both, or"};
     for (int i = 0; i < COUNT(ports); i++)
         assert_job_ends(&ports[i], LTX2_REFUSED, words[i]);
-    Ltx2Port port = port_on(&card);
     Ltx2Job job = tiny_job(&port);
     job.device = "cpu";
     ck_assert(ltx2_generate(&job, NULL, NULL) == LTX2_REFUSED && card.opens == 0);
@@ -380,8 +520,13 @@ SUITE(port) {
     add_slow_test(NULL, suite, a_shared_job_has_the_cpus_bytes_and_counts_every_call, 3, COUNT(JOBS));
     add_slow_test(NULL, suite, a_tolerance_holds_each_call_to_the_reference, 2, COUNT(JOBS));
     add_test(suite, a_full_mirror_gives_its_pages_back, 1);
+    add_test(suite, an_engine_keeps_what_the_port_has_room_for, 3);
+    add_slow_test(NULL, suite, a_changed_lora_is_repacked, 1, 2);
+    add_test(suite, a_cancelled_job_leaves_no_counts, 3);
+    add_test(suite, a_tensor_larger_than_a_block_is_refused_before_the_work, 1);
+    add_test(suite, conformance_stays_within_a_block, 1);
     add_test(suite, many_reasons_are_cut_short, 1);
-    add_test(suite, a_failed_call_ends_the_job, 5);
+    add_test(suite, a_failed_call_ends_the_job, 7);
     add_test(suite, a_broken_port_is_named, 1);
     add_test(suite, an_ill_made_port_is_refused, 1);
     add_test(suite, a_port_may_know_fewer_ops_or_more, 2);

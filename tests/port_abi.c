@@ -176,6 +176,11 @@ static const struct {
         FIELD(Ltx2Port, reserve, Ltx2Outcome (*)(void *, int64_t, void **), 40), FIELD(Ltx2Port, upload, Transfer, 48),
         FIELD(Ltx2Port, download, Transfer, 56), FIELD(Ltx2Port, wait, Ltx2Outcome (*)(void *), 64),
         FIELD(Ltx2Port, available_bytes, int64_t (*)(void *), 72),
+    // What has since gone into its spare slots, which an older port leaves NULL
+    FIELD(Ltx2Port, allocate, Ltx2Outcome (*)(void *, int64_t, void **), 80),
+        FIELD(Ltx2Port, release, void (*)(void *, void *), 88), FIELD(Ltx2Port, largest_block, int64_t (*)(void *), 96),
+        FIELD(Ltx2Port, mark_constant, Ltx2Outcome (*)(void *, const Tensor *), 104),
+        FIELD(Ltx2Port, unmark_constant, void (*)(void *, const Tensor *), 112),
 };
 // clang-format on
 

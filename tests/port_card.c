@@ -6,10 +6,16 @@
 #include "harness.h"
 
 #define BASE ((uintptr_t)1 << 62)
+#define SPACING ((uintptr_t)1 << 40) // from one block to the next
+
+// Check's own assertions write to a file even when they hold.
+#define REQUIRE(condition) ((condition) ? (void)0 : ck_abort_msg("the card requires " #condition))
 
 struct Queued {
+    enum { LAUNCH, TRANSFER, MARK, UNMARK } kind;
     Op op;
-    void *to, *staged; // a transfer, if `to` is set
+    Tensor weight;
+    void *to, *staged;
     const void *from;
     int64_t bytes;
 };
@@ -18,9 +24,76 @@ static Ltx2Outcome outcome_of(const Card *card, const char *call) {
     return card->failing_call && strcmp(card->failing_call, call) == 0 ? ltx2_fail("the bus is down") : ltx2_done();
 }
 
-static void *behind(const Card *card, const void *address) {
-    return card->memory + ((uintptr_t)address - BASE);
+static void *behind(const Card *card, const void *address, int64_t bytes) {
+    if (!card->has_memory)
+        return (void *)address;
+    uintptr_t block = ((uintptr_t)address - BASE) / SPACING, offset = (uintptr_t)address % SPACING;
+    REQUIRE(block < COUNT(card->blocks) && (int64_t)offset + bytes <= card->blocks[block].bytes);
+    return card->blocks[block].memory + offset;
 }
+
+// ---- Repacked weights
+
+struct Repacked {
+    Tensor weight;
+    char *transposed;
+};
+
+static char *transposed(const char *matrix, int64_t rows, int64_t columns, int64_t size) {
+    char *turned = malloc((size_t)(rows * columns * size));
+    for (int64_t i = 0; i < rows * columns; i++)
+        memcpy(turned + (i % columns * rows + i / columns) * size, matrix + i * size, (size_t)size);
+    return turned;
+}
+
+// The weight as its repacked copy has it, for free().
+static char *unpacked(const Repacked *mark) {
+    return transposed(mark->transposed, mark->weight.columns, mark->weight.rows, dtype_bytes(mark->weight.dtype));
+}
+
+static Repacked *find_mark(const Card *card, Tensor weight) {
+    for (int64_t i = 0; i < card->marked_count; i++) {
+        Tensor marked = card->marked[i].weight;
+        if (marked.data == weight.data && marked.rows == weight.rows && marked.columns == weight.columns)
+            return &card->marked[i];
+    }
+    return NULL;
+}
+
+static void repack(Card *card, Tensor weight) {
+    REQUIRE(!find_mark(card, weight) &&
+            MAKE_ROOM(&(Error){0}, card->marked, card->marked_count, card->marked_capacity));
+    card->marked[card->marked_count++] =
+        (Repacked){weight, transposed(weight.data, weight.rows, weight.columns, dtype_bytes(weight.dtype))};
+    card->repackings++;
+}
+
+static void drop_repacked(Card *card, Tensor weight) {
+    Repacked *mark = find_mark(card, weight);
+    REQUIRE(mark);
+    char *as_marked = unpacked(mark);
+    REQUIRE(memcmp(as_marked, weight.data, (size_t)tensor_bytes(weight)) == 0);
+    free(as_marked);
+    free(mark->transposed);
+    *mark = card->marked[--card->marked_count];
+}
+
+// If the operand is a view of a marked weight, points it into the unpacked copy, which is returned for free().
+static char *read_repacked(Card *card, Tensor *view) {
+    int64_t bytes = ((view->rows - 1) * view->stride + view->columns) * dtype_bytes(view->dtype);
+    for (int64_t i = 0; i < card->marked_count; i++) {
+        int64_t offset = (intptr_t)view->data - (intptr_t)card->marked[i].weight.data;
+        if (offset < 0 || offset + bytes > tensor_bytes(card->marked[i].weight))
+            continue;
+        char *copy = unpacked(&card->marked[i]);
+        view->data = copy + offset;
+        card->runs_on_repacked++;
+        return copy;
+    }
+    return NULL;
+}
+
+// ---- The queue
 
 void run_rightly(Card *card, Op *op) {
     Error error = {0};
@@ -30,17 +103,26 @@ void run_rightly(Card *card, Op *op) {
 }
 
 static void run(Card *card, Op op) {
-    for (int i = 0; card->memory && i < op_tensor_count(op.kind); i++)
-        op.tensors[i].data = present(op.tensors[i]) ? behind(card, op.tensors[i].data) : NULL;
+    for (int i = 0; i < op_tensor_count(op.kind); i++) {
+        Tensor *tensor = &op.tensors[i];
+        Interval reach = op_reach(&op, i);
+        int64_t bytes = (reach.first + reach.count) * dtype_bytes(tensor->dtype);
+        tensor->data = present(*tensor) ? behind(card, tensor->data, bytes) : NULL;
+    }
+    char *weight = op.kind == OP_LINEAR ? read_repacked(card, &op.linear.weight) : NULL;
     card->runs++;
     (card->kernel ? card->kernel : run_rightly)(card, &op);
+    free(weight);
 }
 
 static void drain(Card *card) {
-    for (Queued *next = card->queue; next < card->queue + card->queued; next++) {
-        if (next->to)
+    for (int64_t i = 0; i < card->queued; i++) {
+        Queued *next = &card->queue[i];
+        if (next->kind == TRANSFER)
             memcpy(next->to, next->from, (size_t)next->bytes);
-        else if (card->flaw != OVERLAPS_OPS || next == card->queue || next[-1].to)
+        else if (next->kind != LAUNCH)
+            (next->kind == MARK ? repack : drop_repacked)(card, next->weight);
+        else if (card->flaw != OVERLAPS_OPS || i == 0 || next[-1].kind != LAUNCH)
             run(card, next->op);
         free(next->staged);
     }
@@ -48,20 +130,19 @@ static void drain(Card *card) {
 }
 
 static void enqueue(Card *card, Queued entry) {
-    if (!MAKE_ROOM(&(Error){0}, card->queue, card->queued, card->queue_capacity))
-        abort();
+    REQUIRE(MAKE_ROOM(&(Error){0}, card->queue, card->queued, card->queue_capacity));
     card->queue[card->queued++] = entry;
+    if (!card->has_memory)
+        drain(card);
 }
+
+// ---- The port's calls
 
 static Ltx2Outcome offer(Card *card, Op op) {
     card->offers++;
     Ltx2Outcome outcome = card->judge ? card->judge(card, &op) : ltx2_done();
-    if (outcome.declined || outcome.failed)
-        return outcome;
-    if (card->memory)
-        enqueue(card, (Queued){.op = op});
-    else
-        run(card, op);
+    if (!outcome.declined && !outcome.failed)
+        enqueue(card, (Queued){LAUNCH, .op = op});
     return outcome;
 }
 
@@ -78,46 +159,88 @@ static Ltx2Outcome open_card(void **state) {
     return outcome_of(card, "open");
 }
 
-static void close_card(void *state) {
+static Ltx2Outcome allocate_block(void *state, int64_t bytes, void **block) {
     Card *card = state;
-    drain(card);
-    card->cpu->close(card->cpu);
-    free(card->queue);
-    card->closes++;
-    card->memory = NULL;
-    card->queue = NULL;
-    card->queue_capacity = 0;
+    if (outcome_of(card, "allocate").failed && card->most_blocks > 0) // so that there is one to give back
+        return outcome_of(card, "allocate");
+    int at = 0;
+    while (card->blocks[at].memory)
+        at++;
+    REQUIRE(at < COUNT(card->blocks) - 1 && (!card->largest_block || bytes <= card->largest_block));
+    char *memory = card->cpu->allocate(card->cpu, bytes, &(Error){0});
+    madvise(memory, (size_t)bytes, MADV_NOHUGEPAGE);
+    card->blocks[at].memory = memset(memory, 0xff, (size_t)smaller(bytes, 1 << 20));
+    card->blocks[at].bytes = bytes;
+    card->most_blocks = larger(card->most_blocks, at + 1);
+    *block = (void *)(BASE + (uintptr_t)at * SPACING);
+    return ltx2_done();
+}
+
+static void release_block(void *state, void *block) {
+    Card *card = state;
+    uintptr_t at = ((uintptr_t)block - BASE) / SPACING;
+    REQUIRE(card->queued == 0);
+    card->cpu->release(card->cpu, card->blocks[at].memory, card->blocks[at].bytes);
+    memset(&card->blocks[at], 0, sizeof card->blocks[at]);
 }
 
 static Ltx2Outcome reserve(void *state, int64_t bytes, void **block) {
-    Card *card = state;
-    if (card->queued > 0)
-        return ltx2_fail("the queue still needs the old block");
-    card->memory = card->cpu->reserve(card->cpu, bytes, &(Error){0});
-    madvise(card->memory, (size_t)bytes, MADV_NOHUGEPAGE);
-    memset(card->memory, 0xff, (size_t)smaller(bytes, 1 << 20));
-    *block = (void *)BASE;
-    return outcome_of(card, "reserve");
+    release_block(state, (void *)BASE);
+    allocate_block(state, bytes, block);
+    return outcome_of(state, "reserve");
 }
 
-static Ltx2Outcome upload(void *state, void *to, const void *from, int64_t bytes) {
+static void close_card(void *state) {
     Card *card = state;
+    drain(card);
+    if (!card->largest_block)
+        release_block(card, (void *)BASE);
+    for (int i = 0; i < COUNT(card->blocks); i++)
+        REQUIRE(!card->blocks[i].memory);
+    REQUIRE(card->marked_count == 0);
+    card->cpu->close(card->cpu);
+    free(card->queue);
+    free(card->marked);
+    card->closes++;
+    card->queue = NULL;
+    card->marked = NULL;
+    card->queue_capacity = card->marked_capacity = 0;
+}
+
+static Ltx2Outcome upload(void *state, void *address, const void *from, int64_t bytes) {
+    Card *card = state;
+    void *to = behind(card, address, bytes);
     bytes -= card->flaw == MOVES_WHOLE_WORDS ? bytes % 4 : 0;
     void *staged = card->flaw == READS_UPLOADS_LATE ? NULL : memcpy(malloc((size_t)bytes + 1), from, (size_t)bytes);
-    enqueue(card, (Queued){.to = behind(card, to), .staged = staged, .from = staged ? staged : from, .bytes = bytes});
     if (card->flaw == UPLOADS_AT_ONCE) {
-        memcpy(behind(card, to), from, (size_t)bytes);
-        card->queue[card->queued - 1].bytes = 0;
+        memcpy(to, from, (size_t)bytes);
+        bytes = 0;
     }
+    enqueue(card, (Queued){TRANSFER, .to = to, .staged = staged, .from = staged ? staged : from, .bytes = bytes});
     return outcome_of(state, "upload");
 }
 
 static Ltx2Outcome download(void *state, void *to, const void *from, int64_t bytes) {
     Card *card = state;
-    enqueue(card, (Queued){.to = to, .from = behind(card, from), .bytes = bytes});
+    enqueue(card, (Queued){TRANSFER, .to = to, .from = behind(card, from, bytes), .bytes = bytes});
     if (card->flaw != DOWNLOADS_LATE)
         drain(card);
     return outcome_of(state, "download");
+}
+
+static Tensor seen_by(const Card *card, Tensor weight) {
+    weight.data = behind(card, weight.data, tensor_bytes(weight));
+    return weight;
+}
+
+static Ltx2Outcome mark(void *state, const Tensor *weight) {
+    if (!outcome_of(state, "mark_constant").failed)
+        enqueue(state, (Queued){MARK, .weight = seen_by(state, *weight)});
+    return outcome_of(state, "mark_constant");
+}
+
+static void unmark(void *state, const Tensor *weight) {
+    enqueue(state, (Queued){UNMARK, .weight = seen_by(state, *weight)});
 }
 
 static Ltx2Outcome wait_for_queue(void *state) {
@@ -129,18 +252,32 @@ static int64_t available_bytes(void *state) {
     return ((Card *)state)->capacity;
 }
 
+static int64_t largest_block(void *state) {
+    return ((Card *)state)->largest_block;
+}
+
 Ltx2Port port_on_host(Card *card) {
 #define MEMBER(KIND, name, Arguments, tensors) .name = offer_##name,
-    return (Ltx2Port){LTX2_PORT_START,   .name = "card",      .state = card,
-                      .open = open_card, .close = close_card, OP_LIST(MEMBER)};
+    Ltx2Port port = {LTX2_PORT_START,   .name = "card",      .state = card,
+                     .open = open_card, .close = close_card, OP_LIST(MEMBER)};
+    port.mark_constant = card->repacks ? mark : NULL;
+    port.unmark_constant = card->repacks ? unmark : NULL;
+    return port;
 }
 
 Ltx2Port port_on(Card *card) {
     Ltx2Port port = port_on_host(card);
-    port.reserve = reserve;
+    card->has_memory = true;
     port.upload = upload;
     port.download = download;
     port.wait = wait_for_queue;
     port.available_bytes = card->capacity ? available_bytes : NULL;
+    if (card->largest_block) {
+        port.allocate = allocate_block;
+        port.release = release_block;
+        port.largest_block = largest_block;
+    } else {
+        port.reserve = reserve;
+    }
     return port;
 }

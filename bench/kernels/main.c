@@ -6,7 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "devices/port/load.h"
 #include "devices/port/port.h"
 #include "runtime/numbers.h"
 
@@ -55,8 +54,12 @@ typedef struct {
 } Timing;
 
 static void time_case(Timing *timing, int side, Device *device, int threads, Error *error) {
-    int64_t bytes = outline_of(timing->sizes, device, error).bytes;
-    if (side == ON_PORT && bytes > device->available_bytes(device))
+    Error attempt = {0};
+    int64_t bytes = outline_of(timing->sizes, device, &attempt).bytes;
+    pass_on_failure(error, &attempt);
+    if (attempt.status == STATUS_REFUSED)
+        timing->why_not = phrase("it needs a larger block");
+    else if (side == ON_PORT && bytes > device->available_bytes(device))
         timing->why_not = phrase("it needs %s of memory", amount_phrase((double)bytes, "B").text);
     if (failed(error) || (side == ON_PORT && timing->why_not.text[0]))
         return;

@@ -182,6 +182,8 @@ Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, 
     for (int i = 0; i < plan->device->kernel_count; i++) // an earlier run's
         plan->device->kernels[i] =
             (KernelUse){plan->device->kernels[i].name, .tensor_cores = plan->device->kernels[i].tensor_cores};
+    if (is_port(plan->device))
+        take_port_use(plan->device); // the counts of an earlier run that made no report
     meter_start(plan->meter);
     generate(&run);
     double watt_hours = meter_stop(plan->meter);

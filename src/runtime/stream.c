@@ -101,7 +101,7 @@ Tensor new_tensor(Stream *stream, Dtype dtype, int64_t rows, int64_t columns) {
     Tensor tensor = tensor_at(stream->memory, dtype, rows, columns);
     if (!healthy(stream))
         return tensor;
-    Extent extent = arena_take(&stream->arena, tensor_bytes(tensor));
+    Extent extent = arena_take(&stream->arena, tensor_bytes(tensor), stream->error);
     if (extent.offset + extent.bytes > stream->capacity)
         fail(stream->error, "out of %s memory: %" PRId64 " bytes were reserved", stream->device->name,
              stream->capacity);

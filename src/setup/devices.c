@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "devices/cuda/cuda.h"
-#include "devices/port/load.h"
 #include "devices/port/port.h"
 #include "runtime/numbers.h"
 #include "setup/job.h"

@@ -52,7 +52,9 @@ static void check_options(Conformance *test, const char *port_file, Error *error
 static bool has_room_far_apart(Conformance *test, Device *device) {
     int64_t available = device->available_bytes(device);
     Error no_room = {0};
-    if (!device->shares_host_memory && available == UNSTATED_BYTES)
+    if (device->largest_block && device->largest_block < FAR_BYTES)
+        APPEND(test->why_not_far, "it needs %.0f GiB in one block", FAR_BYTES / GIB);
+    else if (!device->shares_host_memory && available == UNSTATED_BYTES)
         APPEND(test->why_not_far, "it needs %.0f GiB, and the port has no `available_bytes`", FAR_BYTES / GIB);
     else if ((!device->shares_host_memory && available < FAR_BYTES) ||
              (device->reserve(device, FAR_BYTES, &no_room), failed(&no_room)))
@@ -61,6 +63,8 @@ static bool has_room_far_apart(Conformance *test, Device *device) {
 }
 
 static Rig rig_on(Device *device, Error *error) {
+    if (device->largest_block && device->largest_block < IMAGE_BYTES)
+        refuse(error, "a trial needs a block of %.0f MiB. Raise the port's `largest_block`", IMAGE_BYTES / MIB);
     return (Rig){device, failed(error) ? NULL : device->reserve(device, IMAGE_BYTES, error)};
 }
 

@@ -1,5 +1,4 @@
-#include "devices/port/load.h"
-
+// Finding a port, and making sure that it can be called.
 #include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
@@ -7,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+
+#include "devices/port/internal.h"
 
 #define BUILD_AGAIN "Build it again with the Cflags of 'pkg-config ltx2-port'"
 
@@ -40,8 +41,7 @@ static bool is_loadable(const char *path, Error *error) {
     return is_whole(path, status.st_size, error);
 }
 
-const Ltx2Port *load_port(const char *path, void **library, Error *error) {
-    *library = NULL;
+static const Ltx2Port *port_in_file(const char *path, void **library, Error *error) {
     // Without a slash, the loader would search the system's folders.
     char *located = is_loadable(path, error) ? formatted(error, "%s%s", strchr(path, '/') ? "" : "./", path) : NULL;
     if (!located)
@@ -65,11 +65,6 @@ const Ltx2Port *load_port(const char *path, void **library, Error *error) {
     return port;
 }
 
-void unload_port(void *library) {
-    if (library)
-        dlclose(library);
-}
-
 static bool has_known_layout(const Ltx2Port *port, const char *source, Error *error) {
     if (port->version == 0)
         return refuse(error, "%s has no version. Begin its Ltx2Port with LTX2_PORT_START", source);
@@ -82,18 +77,37 @@ static bool has_known_layout(const Ltx2Port *port, const char *source, Error *er
     return true;
 }
 
-Ltx2Port checked_port(const Ltx2Port *given, const char *source, Error *error) {
-    Ltx2Port port = {0};
-    if (!has_known_layout(given, source, error))
-        return port;
-    memcpy(&port, given, (size_t)smaller(given->bytes, sizeof port));
-    if (!port.name || !*port.name)
+static void check_calls(const Ltx2Port *port, const char *source, Error *error) {
+    bool has_memory = port->reserve || port->allocate;
+    if (!port->name || !*port->name)
         refuse(error, "%s has no name. Set `name` in its Ltx2Port", source);
-    if (!port.reserve != !port.upload || !port.reserve != !port.download)
-        refuse(error, "%s has only some of `reserve`, `upload` and `download`. Give all three, or none", source);
-    if (!port.reserve && (port.wait || port.available_bytes))
+    if (has_memory != !!port->upload || has_memory != !!port->download)
+        refuse(error, "%s has only some of `reserve` (or `allocate`), `upload` and `download`. Give all three, or none",
+               source);
+    if (!has_memory && (port->wait || port->available_bytes))
         refuse(error,
                "%s has `%s`, which is for a device with its own memory. Give `reserve`, `upload` and `download` too",
-               source, port.wait ? "wait" : "available_bytes");
-    return port;
+               source, port->wait ? "wait" : "available_bytes");
+    if (!port->allocate != !port->release || (port->largest_block && !port->allocate))
+        refuse(error, "%s has only some of the calls for several blocks. Give both `allocate` and `release`", source);
+    if (!port->mark_constant != !port->unmark_constant)
+        refuse(error, "%s has only one of `mark_constant` and `unmark_constant`. Give both, or neither", source);
+}
+
+bool load_port(Port *port, const Ltx2Port *given, const char *path, Error *error) {
+    char source[1024] = "the job's port";
+    if (!given) {
+        snprintf(source, sizeof source, "--device %s", path);
+        given = port_in_file(path, &port->library, error);
+    }
+    if (!given || !has_known_layout(given, source, error))
+        return false;
+    memcpy(&port->calls, given, (size_t)smaller(given->bytes, sizeof port->calls)); // drops ops that we do not know
+    check_calls(&port->calls, source, error);
+    return !failed(error);
+}
+
+void unload_port(Port *port) {
+    if (port->library)
+        dlclose(port->library);
 }

@@ -1,30 +1,11 @@
-#include "devices/port/port.h"
-
-#include <inttypes.h>
-#include <stdio.h>
+// A port's ops: offering each to it, counting where it ran, and holding it to the reference.
 #include <stdlib.h>
 
-#include "devices/port/load.h"
-#include "devices/port/mirror.h"
-#include "devices/port/outputs.h"
-#include "runtime/arena.h"
-#include "runtime/json.h"
-#include "runtime/op_facts.h"
+#include "devices/port/internal.h"
 #include "runtime/text.h"
+#include "runtime/written.h"
 
 _Static_assert((int)OP_KINDS <= (int)LTX2_MAX_OPS, "the report has a row for each op");
-
-typedef struct {
-    Device device;
-    Ltx2Port calls;
-    void *library;
-    bool is_open;
-    Device *host;
-    Mirror mirror;
-    double tolerance;
-    Ltx2PortUse use; // with `ops` by kind
-    char reason[LTX2_REASON_SIZE];
-} Port;
 
 // ---- What the port says
 
@@ -36,59 +17,12 @@ static void copy_printable(char *to, size_t room, const char *from, Error *error
     free(printable);
 }
 
-static bool succeeded(const Port *port, Ltx2Outcome outcome, const char *call, Error *error) {
+bool port_succeeded(const Port *port, Ltx2Outcome outcome, const char *call, Error *error) {
     char what[1024];
     if (!outcome.failed && !outcome.declined)
         return true;
     copy_printable(what, sizeof what, outcome.failed ? outcome.failed : outcome.declined, error);
     return fail(error, "the port %s failed in %s: %s", port->use.name, call, what);
-}
-
-#define CALL(port, error, call, ...)                                                                                   \
-    (!failed(error) && succeeded(port, (port)->calls.call((port)->calls.state, ##__VA_ARGS__), #call, error))
-
-// ---- Memory
-
-static int64_t available_bytes(Device *device) {
-    Port *port = (Port *)device;
-    if (device->shares_host_memory)
-        return port->host->available_bytes(port->host);
-    return port->calls.available_bytes ? port->calls.available_bytes(port->calls.state) : UNSTATED_BYTES;
-}
-
-static void *reserve(Device *device, int64_t bytes, Error *error) {
-    Port *port = (Port *)device;
-    device->wait(device, error);
-    void *on_host = failed(error) ? NULL : port->host->reserve(port->host, bytes, error), *block = NULL;
-    if (device->shares_host_memory || !CALL(port, error, reserve, larger(bytes, 1), &block))
-        return on_host;
-    if (!block || (uintptr_t)block % ARENA_ALIGNMENT != 0)
-        fail(error, "the port %s reserved a block at %#" PRIxPTR ". Its address must be a multiple of %d, and not 0",
-             port->use.name, (uintptr_t)block, ARENA_ALIGNMENT);
-    port->mirror = (Mirror){device, port->host, block, on_host, .bytes = bytes};
-    return block;
-}
-
-static void upload(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
-    Port *port = (Port *)device;
-    if (device->shares_host_memory)
-        port->host->upload(port->host, to, from, bytes, error);
-    else if (bytes > 0)
-        (void)CALL(port, error, upload, to, from, bytes);
-}
-
-static void download(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
-    Port *port = (Port *)device;
-    if (device->shares_host_memory)
-        port->host->download(port->host, to, from, bytes, error);
-    else if (bytes > 0)
-        (void)CALL(port, error, download, to, from, bytes);
-}
-
-static void wait_for_queue(Device *device, Error *error) {
-    Port *port = (Port *)device;
-    if (port->calls.wait)
-        (void)CALL(port, error, wait);
 }
 
 // ---- Ops
@@ -111,9 +45,10 @@ static Ltx2Outcome call_op(const Ltx2Port *calls, const Op *op) {
 
 const char *offer_to_port(Device *device, const Op *op, Error *error) {
     Port *port = (Port *)device;
-    Ltx2Outcome outcome = failed(error) ? ltx2_done() : call_op(&port->calls, op);
+    Op on_port = op_on_port(port, op, error);
+    Ltx2Outcome outcome = failed(error) ? ltx2_done() : call_op(&port->calls, &on_port);
     if (outcome.failed || !outcome.declined) {
-        succeeded(port, outcome, op_name(op->kind), error);
+        port_succeeded(port, outcome, op_name(op->kind), error);
         return NULL;
     }
     copy_printable(port->reason, sizeof port->reason, outcome.declined, error);
@@ -129,29 +64,82 @@ void add_reason(char *reasons, const char *reason) {
     snprintf(reasons + used, LTX2_REASON_SIZE - used, "%s%s", used ? "; " : "", fits || !used ? reason : "...");
 }
 
-// Returns the bytes that were moved.
-static int64_t run_on_reference(Port *port, const Op *op, Error *error) {
-    if (!port->device.shares_host_memory)
-        return run_in_mirror(&port->mirror, op, error);
-    port->host->launch(port->host, op, error);
-    return 0;
+// ---- --port-tolerance: an op runs twice from one start, and the results are compared
+
+typedef struct {
+    char *of[MAX_OP_TENSORS]; // copies on the host. NULL for an operand that is only read
+} Outputs;
+
+// No op writes backwards, so they start at the tensor's address.
+static int64_t bytes_of(const Op *op, int operand) {
+    return op_reach(op, operand).count * dtype_bytes(op->tensors[operand].dtype);
+}
+
+static Outputs fetch_outputs(Device *device, const Op *op, Error *error) {
+    Outputs outputs = {0};
+    for (int i = 0; i < op_tensor_count(op->kind) && !failed(error); i++)
+        if (op_writes(op->kind, i) && present(op->tensors[i])) {
+            outputs.of[i] = allocate(error, bytes_of(op, i));
+            device->download(device, outputs.of[i], op->tensors[i].data, bytes_of(op, i), error);
+        }
+    return outputs;
+}
+
+static void free_outputs(Outputs *outputs) {
+    for (int i = 0; i < MAX_OP_TENSORS; i++)
+        free(outputs->of[i]);
+}
+
+// |got - want| over the larger of |got| and |want|. It is infinite if `got` has a value that is not finite where
+// `want`'s is.
+static double error_in(const char *got, const Written *want) {
+    double gaps = 0, got_squares = 0, want_squares = 0;
+    for (int64_t done = 0; done < want->rows * want->columns;) {
+        Interval run = written_run(want, done);
+        for (int64_t i = run.first; i < run.first + run.count; i++) {
+            double x = stored_value(got, want->dtype, i), y = stored_value(want->data, want->dtype, i);
+            if (!isfinite(y))
+                continue;
+            if (!isfinite(x))
+                return INFINITY;
+            gaps += (x - y) * (x - y);
+            got_squares += x * x;
+            want_squares += y * y;
+        }
+        done += run.count;
+    }
+    return gaps > 0 ? sqrt(gaps / fmax(got_squares, want_squares)) : 0;
+}
+
+// Against what the reference has just written. Packed bytes and lists of blocks are not numbers that could be nearly
+// right.
+static double worst_error_of(const Op *op, const Outputs *got) {
+    Written written[MAX_WRITTEN];
+    int count = op->kind == OP_CHOOSE_BLOCKS ? 0 : op_written(op, written);
+    double worst = 0;
+    for (const Written *tensor = written; tensor < written + count; tensor++)
+        for (int i = 0; i < MAX_OP_TENSORS && !tensor->packed; i++)
+            if (got->of[i] && op->tensors[i].data == tensor->data)
+                worst = fmax(worst, error_in(got->of[i], tensor));
+    return worst;
 }
 
 // The job goes on from the reference's result, so no call inherits the rounding errors of those before it.
 static void hold_to_reference(Port *port, const Op *op, const Outputs *before, Error *error) {
     Outputs got = fetch_outputs(&port->device, op, error);
-    put_outputs_back(&port->device, op, before, error);
-    if (!failed(error))
-        run_on_reference(port, op, error);
-    Outputs want = fetch_outputs(&port->device, op, error);
-    double off = failed(error) ? 0 : relative_error_of(op, &got, &want);
+    for (int i = 0; i < MAX_OP_TENSORS; i++)
+        if (before->of[i])
+            port->device.upload(&port->device, op->tensors[i].data, before->of[i], bytes_of(op, i), error);
+    run_on_reference(port, op, error);
+    double off = failed(error) ? 0 : worst_error_of(op, &got);
     port->use.worst_error = fmax(port->use.worst_error, off);
     if (off > port->tolerance)
         fail(error, "the port %s has a relative error of %.2g in %s, which is above --port-tolerance. Its operands: %s",
              port->use.name, off, op_name(op->kind), list_operands(op).text);
     free_outputs(&got);
-    free_outputs(&want);
 }
+
+// ---- Running and counting
 
 static void launch(Device *device, const Op *op, Error *error) {
     Port *port = (Port *)device;
@@ -169,6 +157,12 @@ static void launch(Device *device, const Op *op, Error *error) {
         hold_to_reference(port, op, &before, error);
     }
     free_outputs(&before);
+}
+
+static void wait_for_queue(Device *device, Error *error) {
+    Port *port = (Port *)device;
+    if (port->calls.wait)
+        (void)CALL(port, error, wait);
 }
 
 void set_port_tolerance(Device *device, double tolerance) {
@@ -195,9 +189,10 @@ Ltx2PortUse take_port_use(Device *device) {
 
 static void close_device(Device *device) {
     Port *port = (Port *)device;
+    close_port_memory(port);
     if (port->is_open && port->calls.close)
         port->calls.close(port->calls.state);
-    unload_port(port->library);
+    unload_port(port);
     free(port);
 }
 
@@ -209,38 +204,21 @@ const char *port_name(const Device *device) {
     return ((const Port *)device)->use.name;
 }
 
-static bool start(Port *port, const Ltx2Port *given, const char *path, Error *error) {
-    char source[1024] = "the job's port";
-    if (!given) {
-        snprintf(source, sizeof source, "--device %s", path);
-        given = load_port(path, &port->library, error);
-    }
-    if (given)
-        port->calls = checked_port(given, source, error);
-    if (!given || failed(error))
-        return false;
-    copy_printable(port->use.name, sizeof port->use.name, port->calls.name, error);
-    return !port->calls.open || succeeded(port, port->calls.open(&port->calls.state), "open", error);
-}
-
 // Its name is always "port", so that one which calls itself "cuda" is not taken for that device.
 Device *port_open(const Ltx2Port *given, const char *path, Device *host, Error *error) {
     Port *port = failed(error) ? NULL : allocate(error, sizeof *port);
     if (!port)
         return NULL;
     port->host = host;
-    port->is_open = start(port, given, path, error);
-    port->device = (Device){.name = "port",
-                            .computes = true,
-                            .shares_host_memory = !port->calls.reserve,
-                            .available_bytes = available_bytes,
-                            .reserve = reserve,
-                            .upload = upload,
-                            .download = download,
-                            .launch = launch,
-                            .wait = wait_for_queue,
-                            .close = close_device};
+    port->device =
+        (Device){.name = "port", .computes = true, .launch = launch, .wait = wait_for_queue, .close = close_device};
+    if (load_port(port, given, path, error)) {
+        copy_printable(port->use.name, sizeof port->use.name, port->calls.name, error);
+        port->is_open = !port->calls.open || port_succeeded(port, port->calls.open(&port->calls.state), "open", error);
+    }
     if (port->is_open)
+        open_port_memory(port, error);
+    if (!failed(error))
         return &port->device;
     close_device(&port->device);
     return NULL;

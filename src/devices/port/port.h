@@ -4,8 +4,10 @@
 #include "ltx2.h"
 #include "runtime/device.h"
 
-// The port is `given` or, if that is NULL, in the file at `path`. `host` must stay open, and its memory is the port's
-// to reserve. NULL with the error set.
+// Whether a value of --device is a file's path, and not a built-in device's name.
+bool names_a_port(const char *device);
+
+// The port is `given` or, if that is NULL, in the file at `path`. `host` must stay open. NULL with the error set.
 Device *port_open(const struct Ltx2Port *given, const char *path, Device *host, Error *error);
 
 bool is_port(const Device *device);
