@@ -75,7 +75,7 @@ static void drop_repacked(Card *card, Tensor weight) {
     REQUIRE(memcmp(as_marked, weight.data, (size_t)tensor_bytes(weight)) == 0);
     free(as_marked);
     free(mark->transposed);
-    *mark = card->marked[--card->marked_count];
+    memmove(mark, &card->marked[--card->marked_count], sizeof *mark);
 }
 
 // If the operand is a view of a marked weight, points it into the unpacked copy, which is returned for free().

@@ -12,11 +12,11 @@ static void remove_gap(Arena *arena, int64_t at) {
 
 bool check_block_size(int64_t bytes, int64_t largest_block, Error *error) {
     return !largest_block || bytes <= largest_block ||
-           refuse(error,
-                  "this job has a tensor of %.1f MiB, and the device's largest block is %.1f MiB. Make a smaller or "
-                  "shorter clip, or use a smaller --decode-tile. If the tensor is a weight, only another model or "
-                  "device will do",
-                  (double)bytes / MIB, (double)largest_block / MIB);
+           refuse(
+               error,
+               "this job has a tensor of %.1f MiB, and the device's largest block is %.1f MiB. Make a smaller or "
+               "shorter clip, or try --decoder conv. If the tensor is a weight, only another model or device will do",
+               (double)bytes / MIB, (double)largest_block / MIB);
 }
 
 // The first place for these bytes from `offset` on.
