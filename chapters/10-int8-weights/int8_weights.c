@@ -20,7 +20,7 @@ static PackedWeight quantize_weight(Weights layer, int64_t outputs, int64_t inpu
     Stream *stream = layer.stream;
     WeightSlot scales = derived_slot(layer, "int8_scales", tensor_at(NULL, F32, outputs, 1));
     WeightSlot codes = derived_slot(layer, "int8_codes", tensor_at(NULL, I8, outputs, inputs));
-    if (slot_version(stream, codes) == SLOT_EMPTY) {
+    if (slot_version(codes) == SLOT_EMPTY) {
         Scope scope = begin_scope(stream);
         Tensor original = load_weight(passing_through(layer), "weight", SHAPE(outputs, inputs));
         double start = seconds_now();

@@ -1,10 +1,13 @@
-#include "model/rope.h"
-#include "model/sublayers.h"
+// From Gemma's states to the contexts: the connectors, and before them the projection.
 #include "model/text_encoder.h"
-#include "model/tokenizer.h"
-#include "runtime/numbers.h"
+
 #include <math.h>
 #include <stdio.h>
+
+#include "model/rope.h"
+#include "model/sublayers.h"
+#include "model/tokenizer.h"
+#include "runtime/numbers.h"
 
 // The audio's connector is as large as the video's unless it has a setting of its own.
 static int64_t size_of(Config config, Modality modality, const char *key) {

@@ -73,7 +73,7 @@ static void merge(Stream *stream, LoraLayer *layer, const Loras *loras, int stag
     Tensor before = layer->merged.tensor;
     if (second_copies)
         layer->merged = weight_slot(stream, second_copies, layer->name, before);
-    if (slot_version(stream, layer->merged) == version)
+    if (slot_version(layer->merged) == version)
         return;
     set_slot_version(stream, layer->merged, SLOT_EMPTY);
     if (second_copies)

@@ -1,6 +1,8 @@
 #include "model/video_vae.h"
-#include "runtime/numbers.h"
+
 #include <stdio.h>
+
+#include "runtime/numbers.h"
 
 Grid latent_grid(Grid clip) {
     return grid_of((clip.frames - 1) / LATENT_FRAMES + 1, clip.height / LATENT_PIXELS, clip.width / LATENT_PIXELS);

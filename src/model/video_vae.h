@@ -1,5 +1,5 @@
-// What the video VAE's encoder and decoders share. A latent pixel stands for 32 x 32 pixels of 8 frames, except in the
-// first latent frame, which stands for the first frame alone.
+// The video VAE, which turns pixels into latents and back. A latent pixel stands for 32 x 32 pixels of 8 frames, except
+// in the first latent frame, which stands for the first frame alone.
 #pragma once
 
 #include "model/layers.h"

@@ -26,8 +26,7 @@ static bool is_kept(Run *run) {
     Scope scope = begin_scope(&run->stream);
     bool kept = !run->watcher;
     for (int i = 0; i < prompt_count(run) * MODALITIES; i++)
-        kept &=
-            slot_version(&run->stream, kept_context(run, i / MODALITIES, i % MODALITIES)) == prompt_version(run->plan);
+        kept &= slot_version(kept_context(run, i / MODALITIES, i % MODALITIES)) == prompt_version(run->plan);
     end_scope(&run->stream, scope);
     return kept;
 }

@@ -1,8 +1,9 @@
 #include "runtime/text.h"
-#include "runtime/numbers.h"
-#include "runtime/text.h"
+
 #include <stdlib.h>
 #include <utf8proc.h>
+
+#include "runtime/numbers.h"
 
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count) {
     for (size_t i = 0; i < count; i++)

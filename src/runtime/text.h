@@ -1,4 +1,4 @@
-// Text: building it in an array or in memory, and making other people's safe to show.
+// Text: building it in an array or in memory, in the C locale, and making other people's safe to show.
 #pragma once
 
 #include "runtime/error.h"

@@ -1,13 +1,14 @@
-#include "devices/cuda/cuda.h"
-#include "devices/port/load.h"
-#include "devices/port/port.h"
-#include "runtime/numbers.h"
-#include "setup/job.h"
 #include "setup/plan.h"
+
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "devices/cuda/cuda.h"
+#include "devices/port/port.h"
+#include "runtime/numbers.h"
+#include "setup/job.h"
 
 const char *port_path(const Ltx2Job *job) {
     return job->device && names_a_port(job->device) ? job->device : NULL;

@@ -1,10 +1,12 @@
 #include "weights/formats.h"
+
+#include <stdio.h>
+
 #include "runtime/compute.h"
 #include "runtime/json.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "weights/checkpoint.h"
-#include <stdio.h>
 
 // ---- ComfyUI says how a layer was quantized in `comfy_quant`, a tensor that holds the bytes of a JSON object
 

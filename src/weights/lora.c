@@ -1,11 +1,12 @@
 #include "weights/lora.h"
-#include "runtime/json.h"
-#include "runtime/numbers.h"
-#include "runtime/text.h"
-#include "weights/lora.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+
+#include "runtime/json.h"
+#include "runtime/numbers.h"
+#include "runtime/text.h"
 
 #define AS_SAVED ". Use the LoRA as its trainer saved it"
 
@@ -168,7 +169,7 @@ static Tensor load_matrix(Weights weights, const StoredTensor *stored) {
     Stream *stream = weights.stream;
     Tensor like = tensor_at(NULL, F32, stored->shape.size[0], stored->shape.size[1]);
     WeightSlot slot = derived_slot(weights, stored->name, like);
-    if (slot_version(stream, slot) == SLOT_AS_LOADED)
+    if (slot_version(slot) == SLOT_AS_LOADED)
         return slot.tensor;
     Scope scope = begin_scope(stream);
     float *values = host_floats(stream, like.rows * like.columns);

@@ -1,7 +1,6 @@
 // Reading. A header is a list of claims from the internet, so each is checked before anything relies on it.
 #include "weights/safetensors.h"
-#include "runtime/json.h"
-#include "runtime/numbers.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,6 +11,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "runtime/json.h"
+#include "runtime/numbers.h"
 
 #define DOWNLOAD_AGAIN ". Download it again"
 

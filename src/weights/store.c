@@ -62,14 +62,16 @@ static KeptWeight *find_weight(Stream *stream, Residency *residency, const char 
 static WeightSlot slot_of_kept(Stream *stream, KeptWeight *weight) {
     borrow(stream, room_for(weight), NULL);
     weight->wanted = true;
-    if (stream->device->computes)
-        return (WeightSlot){weight->tensor, weight};
-    WeightSlot rehearsed = {weight->tensor, NULL};
-    rehearsed.tensor.data = stream->memory; // any aligned address will do
-    return rehearsed;
+    WeightSlot slot = {weight->tensor, stream->device->computes ? weight : NULL};
+    if (!slot.kept) // a rehearsal, for which any aligned address will do
+        slot.tensor.data = stream->memory;
+    else if (stream->store->job.reloads)
+        set_slot_version(stream, slot, SLOT_EMPTY);
+    return slot;
 }
 
 WeightSlot weight_slot(Stream *stream, Residency *residency, const char *name, Tensor like) {
+    check_block_size(tensor_bytes(like), stream->device->largest_block, stream->error);
     KeptWeight *weight = find_weight(stream, residency, name, like, false);
     if (weight)
         return slot_of_kept(stream, weight);
@@ -78,8 +80,8 @@ WeightSlot weight_slot(Stream *stream, Residency *residency, const char *name, T
     return (WeightSlot){tensor, NULL};
 }
 
-uint64_t slot_version(const Stream *stream, WeightSlot slot) {
-    return slot.kept && !stream->store->job.reloads ? slot.kept->version : SLOT_EMPTY;
+uint64_t slot_version(WeightSlot slot) {
+    return slot.kept ? slot.kept->version : SLOT_EMPTY;
 }
 
 // After a failure nothing is launched, so the slot may not hold what its writer thinks.
@@ -106,10 +108,11 @@ WeightSlot place_weight(Stream *stream, Residency *residency, const char *name, 
     bool copies = !stream->device->shares_host_memory;
     WeightSlot slot = copies ? weight_slot(stream, residency, name, on_host)
                              : slot_on_host(stream, residency, name, on_host, is_mapped);
-    uint64_t version = slot_version(stream, slot);
+    uint64_t version = slot_version(slot);
     if (version == SLOT_AS_LOADED || (version != SLOT_EMPTY && version == stream->store->job.merged_version))
         return slot;
-    set_slot_version(stream, slot, SLOT_EMPTY);
+    if (version != SLOT_EMPTY)
+        set_slot_version(stream, slot, SLOT_EMPTY);
     if (copies)
         upload_into(stream, slot.tensor, on_host.data);
     set_slot_version(stream, slot, SLOT_AS_LOADED);

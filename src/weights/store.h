@@ -23,7 +23,7 @@ typedef struct {
 
 // The place of a weight with the type and shape of `like`. It is kept under this name if `residency` is not NULL.
 WeightSlot weight_slot(Stream *stream, Residency *residency, const char *name, Tensor like);
-uint64_t slot_version(const Stream *stream, WeightSlot slot);
+uint64_t slot_version(WeightSlot slot);
 // Call it with SLOT_EMPTY before writing to a slot that is not empty, and with the new version after.
 void set_slot_version(Stream *stream, WeightSlot slot, uint64_t version);
 
