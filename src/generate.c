@@ -28,8 +28,8 @@ void make_clip(Run *run) {
     begin_stage(run, STAGE_1);
     Tensor video = empty_latent(run, VIDEO), audio = empty_latent(run, AUDIO);
 
-    Denoiser denoiser = load_denoiser(run); // the transformer, and the encoded prompt
-    run->plan->pipeline->sample(run, &denoiser, video, audio);
+    Denoiser denoiser = load_denoiser(run);                    // the transformer, and the encoded prompt
+    run->plan->pipeline->sample(run, &denoiser, video, audio); // by default, the function above
     unload_denoiser(run, &denoiser);
 
     decode_sound(run, audio); // first, so that the MP4 can interleave it with the frames as they come

@@ -29,7 +29,7 @@ static double error_of(Tensor out, double exact[ROWS][OUTPUTS]) {
 
 static Tensor in_int8(Stream *stream, Tensor x, Tensor weight, int64_t group) {
     Quantized rounded = quantize(stream, weight, group).quantized;
-    return apply(stream, (Linear){rounded.codes, .scales = rounded.scales, .rotation = group}, x);
+    return apply_linear(stream, (Linear){rounded.codes, .scales = rounded.scales, .rotation = group}, x);
 }
 
 static void print_row(Stream *stream, float times) {

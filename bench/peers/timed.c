@@ -82,7 +82,7 @@ static void time_linear(Run *run) {
         layer.weight = copy_as(stream, BF16, layer.weight);
     Tensor x = input(run, "x");
     while (begin_turn(run)) {
-        Tensor y = apply(stream, layer, x);
+        Tensor y = apply_linear(stream, layer, x);
         keep(run, "out.y", y);
         end_turn(run);
         discard(stream, y);

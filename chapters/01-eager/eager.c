@@ -1,6 +1,7 @@
 #include "chapters/01-eager/eager.h"
-#include "bench/instruments/report.h"
 #include "model/video_vae.h"
+#include "pipelines/chapter.h"
+#include "pipelines/run.h"
 #include <inttypes.h>
 
 static void eager(Recipe *recipe) {

@@ -1,5 +1,6 @@
 // Chapter 2: the host already knows the schedule, so it need not ask the device for it.
-#include "bench/instruments/report.h"
+#include "pipelines/chapter.h"
+#include "pipelines/run.h"
 
 static Sigmas sigmas_from_both_copies(const Sampler *sampler, Tensor schedule, int index) {
     const float *on_host = sampler->schedule.sigmas;

@@ -1,6 +1,7 @@
 // Chapter 3: the prompt's mask is the same in every block, so it is converted once for each forward pass.
 #include "bench/instruments/report.h"
 #include "chapters/01-eager/eager.h"
+#include "pipelines/chapter.h"
 
 static Tensor already_converted(Stream *stream, Tensor bias) {
     return bias;

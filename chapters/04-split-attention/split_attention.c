@@ -1,6 +1,7 @@
 // Chapter 4: no dense mask. Video tokens attend to video tokens in the fast kernel, and a small exact pass takes over
 // its softmax for the guides' keys.
-#include "bench/instruments/report.h"
+#include "pipelines/chapter.h"
+#include "pipelines/run.h"
 
 // The dense mask has only a few different rows: one for all the video tokens, and one for each guide's.
 static Tensor build_distinct_rows(Stream *stream, const Guides *guides) {

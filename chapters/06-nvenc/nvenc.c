@@ -1,7 +1,8 @@
 // Chapter 6: each frame becomes YUV on the device, and another thread encodes it while the decoder goes on. Frames wait
 // in rings of a fixed size, and come to the host only in the forms that something there reads.
-#include "bench/instruments/report.h"
 #include "chapters/06-nvenc/queue.h"
+#include "pipelines/chapter.h"
+#include "pipelines/run.h"
 #include "runtime/compute.h"
 
 // Room on the host for a few frames, used in turn.

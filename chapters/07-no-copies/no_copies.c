@@ -1,5 +1,6 @@
 // Chapter 7: kernels look their operands up where they lie, and nothing is copied to suit them.
 #include "bench/instruments/report.h"
+#include "pipelines/chapter.h"
 
 // ---- Modulation stays a row for each timestep. The kernels follow each token's index to its row
 

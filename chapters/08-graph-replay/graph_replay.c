@@ -1,6 +1,7 @@
 // Chapter 8: every step of a stage launches the same ops on the same addresses, so one step is recorded, and replayed
 // with each step's sigmas put where it will look for them.
 #include "bench/instruments/report.h"
+#include "pipelines/chapter.h"
 #include "runtime/graph.h"
 
 typedef struct {

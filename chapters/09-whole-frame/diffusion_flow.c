@@ -43,7 +43,7 @@ static void admit(const BlockFlow *block, Sum *sum, Interval frames) {
     }
     Tensor h = ready->seam->normalise(stream, sum, ready->attention_norm);
     FOR_EACH_RUN(run, block->keys, frames) {
-        Tensor k = apply(stream, ready->keys, part_of(h, frames, run));
+        Tensor k = apply_linear(stream, ready->keys, part_of(h, frames, run));
         norm_rotate_into(stream, in_ring(block->keys, run), k, from_frame(ready->of_keys, run.first));
         discard(stream, k);
         apply_into(stream, in_ring(block->values, run), ready->values, part_of(h, frames, run));
@@ -62,7 +62,7 @@ static void leave_stage(const StageFlow *stage, Sum *sum, Interval frames) {
         const DecoderStage *weights = &flow->decoder->stages[stage->index];
         const StageFlow *next = stage + 1;
         unfold_into(stream, present(next->context) ? next->context : next->x,
-                    apply(stream, weights->upsampler, settle(stream, sum)), frames.first, weights->stride);
+                    apply_linear(stream, weights->upsampler, settle(stream, sum)), frames.first, weights->stride);
     }
     end_scope(stream, scope);
 }
@@ -74,7 +74,7 @@ static Tensor queries_of(const BlockFlow *block, Interval frames) {
     Tensor x = block->stage->x, q = new_like(stream, frames_of(x, 0, frames.count));
     FOR_EACH_RUN(run, x, frames) {
         Tensor h = ready->seam->normalise(stream, &(Sum){.x = in_ring(x, run)}, ready->attention_norm);
-        h = replacing(stream, h, apply(stream, ready->queries, h));
+        h = replacing(stream, h, apply_linear(stream, ready->queries, h));
         norm_rotate_into(stream, part_of(q, frames, run), h, from_frame(ready->of_queries, run.first));
         discard(stream, h);
     }
@@ -90,7 +90,7 @@ static void make_attended(Layer *layer, Interval frames) {
     Tensor mixed = replacing(stream, q, attend_nearby(&block->ready, q, block->keys, block->values, range));
     FOR_EACH_RUN(run, stage->x, frames) {
         Sum sum = {.x = in_ring(stage->x, run)};
-        finish_block(&block->ready, &sum, apply(stream, block->ready.block->out, part_of(mixed, frames, run)));
+        finish_block(&block->ready, &sum, apply_linear(stream, block->ready.block->out, part_of(mixed, frames, run)));
         if (block + 1 < stage->end)
             admit(block + 1, &sum, run);
         else

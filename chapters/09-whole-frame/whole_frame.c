@@ -1,7 +1,8 @@
 // Chapter 9: the decoders take whole frames, a few at a time, and no pixel is decoded twice.
-#include "bench/instruments/report.h"
 #include "chapters/01-eager/eager.h"
 #include "chapters/09-whole-frame/flow.h"
+#include "pipelines/chapter.h"
+#include "pipelines/run.h"
 #include <inttypes.h>
 
 // To chapter 5's kernels, a frame is one tile whose weights are all 1.

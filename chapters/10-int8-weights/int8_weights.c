@@ -1,5 +1,6 @@
 // Chapter 10: the large linear layers are rotated and quantized as they load, and are then applied in 8 bits.
 #include "bench/instruments/report.h"
+#include "pipelines/chapter.h"
 #include "weights/formats.h"
 #include <inttypes.h>
 

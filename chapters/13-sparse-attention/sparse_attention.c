@@ -1,6 +1,7 @@
 // Chapter 13: each group of queries sees only the blocks of keys that promise the most, and the mean of every other.
 #include "bench/instruments/report.h"
 #include "chapters/13-sparse-attention/settings.h"
+#include "pipelines/chapter.h"
 #include <inttypes.h>
 
 // The tokens that may be sparse: the video's, without its first and last latent frames. Guides come after them all.

@@ -87,7 +87,7 @@ static Tensor project(Weights weights, const char *name, int64_t width, Bias bia
     int64_t count = states.grid.frames, tokens = states.grid.height, channels = states.columns;
     Tensor rows = new_tensor(stream, stream->precision, tokens, channels * count);
     COPY(stream, rows, states, {tokens, rows.stride, channels}, {channels, count, 1}, {count, 1, tokens * channels});
-    return apply(stream, load_linear(weights, name, width, rows.columns, bias), rows);
+    return apply_linear(stream, load_linear(weights, name, width, rows.columns, bias), rows);
 }
 
 // ---- From LTX-2.3 on: each token's states are normalised one by one, and each modality has its own layer

@@ -15,7 +15,8 @@ BlockSetting block_setting(Stream *stream, const Seams *seams, const DiffusionDe
     setting.rotation = (HeadRotation){.gain = 1, .table = table, .pairs = decoder->pairs, .margin = margin};
     if (stage == PIXEL_STAGE) {
         Tensor time = embed_time(stream, decoder->time, filled(stream, F32, 1, 1, decoder->timestep));
-        setting.time = reshaped(apply(stream, decoder->modulation, silu(stream, time)), decoder->stages[stage].width);
+        setting.time =
+            reshaped(apply_linear(stream, decoder->modulation, silu(stream, time)), decoder->stages[stage].width);
         setting.time = seams->decoder.keeps_f32 ? copy_as(stream, F32, setting.time) : setting.time;
     }
     return setting;
@@ -68,11 +69,11 @@ Tensor attend_nearby(const ReadyBlock *ready, Tensor q, Tensor k, Tensor v, Fram
 static Tensor attend_to_clip(const ReadyBlock *ready, Tensor h) {
     Stream *stream = ready->stream;
     Scope scope = begin_scope(stream);
-    Tensor q = apply(stream, ready->queries, h);
+    Tensor q = apply_linear(stream, ready->queries, h);
     q = replacing(stream, q, ready->seam->norm_rotate(stream, q, ready->of_queries));
-    Tensor k = apply(stream, ready->keys, h);
+    Tensor k = apply_linear(stream, ready->keys, h);
     k = replacing(stream, k, ready->seam->norm_rotate(stream, k, ready->of_keys));
-    Tensor v = replacing(stream, h, apply(stream, ready->values, h));
+    Tensor v = replacing(stream, h, apply_linear(stream, ready->values, h));
     v = ready->seam->pad_values(stream, v, ready->of_keys.margin);
     return end_scope_keeping(stream, scope, attend_nearby(ready, q, k, v, (FrameRange){0, q.grid.frames}));
 }
@@ -83,8 +84,8 @@ static Tensor gated(const ReadyBlock *ready, Tensor h) {
     const PixelBlock *block = ready->block;
     if (ready->seam->gated_linear)
         return replacing(stream, h, ready->seam->gated_linear(stream, h, block->gate, block->up));
-    Tensor gates = apply(stream, block->gate, h);
-    Tensor values = replacing(stream, h, apply(stream, block->up, h));
+    Tensor gates = apply_linear(stream, block->gate, h);
+    Tensor values = replacing(stream, h, apply_linear(stream, block->up, h));
     ready->seam->swiglu(stream, gates, values);
     return replacing(stream, values, gates);
 }
@@ -93,7 +94,7 @@ void finish_block(const ReadyBlock *ready, Sum *sum, Tensor attended) {
     Stream *stream = ready->stream;
     ready->seam->add(stream, sum, attended);
     Tensor h = gated(ready, ready->seam->normalise(stream, sum, ready->mlp_norm));
-    ready->seam->add(stream, sum, replacing(stream, h, apply(stream, ready->block->down, h)));
+    ready->seam->add(stream, sum, replacing(stream, h, apply_linear(stream, ready->block->down, h)));
 }
 
 // `sum` is [pixels, width].
@@ -101,7 +102,7 @@ static void run_block(const BlockSetting *setting, const PixelBlock *block, Sum 
     Stream *stream = setting->stream;
     ReadyBlock ready = ready_block(setting, block);
     Tensor h = attend_to_clip(&ready, setting->seam->normalise(stream, sum, ready.attention_norm));
-    finish_block(&ready, sum, replacing(stream, h, apply(stream, block->out, h)));
+    finish_block(&ready, sum, replacing(stream, h, apply_linear(stream, block->out, h)));
 }
 
 // Frees `x`.
@@ -117,7 +118,7 @@ static Tensor run_stage(Stream *stream, const Seams *seams, const DiffusionDecod
         run_block(&setting, &stage->blocks[i], &sum);
     }
     mark_place(stream, AT_SUBLAYER, "out");
-    x = replacing(stream, x, apply(stream, stage->upsampler, settle(stream, &sum)));
+    x = replacing(stream, x, apply_linear(stream, stage->upsampler, settle(stream, &sum)));
     return end_scope_keeping(stream, scope, unfold(stream, x, stage->stride, starts_clip));
 }
 
@@ -149,7 +150,7 @@ CoarseFeatures padded_latent(Stream *stream, const DiffusionDecoder *decoder, Te
 
 CoarseFeatures coarse_features(Stream *stream, const Seams *seams, const DiffusionDecoder *decoder, Tensor latent) {
     CoarseFeatures features = padded_latent(stream, decoder, latent);
-    features.x = replacing(stream, features.x, apply(stream, decoder->latent_in, features.x));
+    features.x = replacing(stream, features.x, apply_linear(stream, decoder->latent_in, features.x));
     for (int i = 0; i < CONTEXT_STAGE; i++) {
         features.x = run_stage(stream, seams, decoder, i, features.x, true);
         features.ghost_frames *= decoder->stages[i].stride.frames;
@@ -182,10 +183,10 @@ Tensor denoise_pixels(Stream *stream, const Seams *seams, const DiffusionDecoder
     Scope scope = begin_scope(stream);
     BlockSetting setting = block_setting(stream, seams, decoder, PIXEL_STAGE, context.grid);
     Tensor x = pixels_to_patches(stream, noise);
-    Sum sum = {.x = replacing(stream, x, apply(stream, decoder->noise_in, x))}; // [patches, width]
+    Sum sum = {.x = replacing(stream, x, apply_linear(stream, decoder->noise_in, x))}; // [patches, width]
     for (int i = 0; i < stage->depth && healthy(stream); i++) {
         mark_numbered(stream, AT_SUBLAYER, "block", i);
-        seams->decoder.add(stream, &sum, apply(stream, stage->blocks[i].context, context));
+        seams->decoder.add(stream, &sum, apply_linear(stream, stage->blocks[i].context, context));
         run_block(&setting, &stage->blocks[i], &sum);
     }
     mark_place(stream, AT_SUBLAYER, "out");

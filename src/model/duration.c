@@ -3,7 +3,7 @@
 #include <math.h>
 
 static Tensor project(Weights weights, const char *name, Tensor x, int64_t outputs) {
-    return apply(weights.stream, load_linear(weights, name, outputs, x.columns, WITH_BIAS), x);
+    return apply_linear(weights.stream, load_linear(weights, name, outputs, x.columns, WITH_BIAS), x);
 }
 
 static void enter(Weights weights, const char *projection, const char *embedding, Tensor context, Tensor into) {

@@ -96,9 +96,9 @@ static Tensor self_attention(const Reading *reading, const Layer *layer, Tensor 
     const GemmaSettings *settings = reading->settings;
     const GemmaAttention *kind = &settings->attention[layer->kind];
     int64_t head = kind->head_size;
-    Tensor q = apply(stream, layer->q, x);
-    Tensor k = apply(stream, layer->k, x);
-    Tensor v = kind->values_from_keys ? k : apply(stream, layer->v, x);
+    Tensor q = apply_linear(stream, layer->q, x);
+    Tensor k = apply_linear(stream, layer->k, x);
+    Tensor v = kind->values_from_keys ? k : apply_linear(stream, layer->v, x);
 
     AttentionOp op = {.heads = settings->heads,
                       .key_heads = kind->key_heads,
@@ -109,13 +109,13 @@ static Tensor self_attention(const Reading *reading, const Layer *layer, Tensor 
     op.v = settings->normalises_values
                ? normalise(stream, (NormOp){.x = v, .group = head, .epsilon = settings->epsilon})
                : v;
-    return apply(stream, layer->out, attention(stream, op));
+    return apply_linear(stream, layer->out, attention(stream, op));
 }
 
 static Tensor gated_mlp(Stream *stream, const Layer *layer, Tensor x) {
-    Tensor hidden = gelu(stream, apply(stream, layer->gate, x));
-    multiply(stream, hidden, apply(stream, layer->up, x));
-    return apply(stream, layer->down, hidden);
+    Tensor hidden = gelu(stream, apply_linear(stream, layer->gate, x));
+    multiply(stream, hidden, apply_linear(stream, layer->up, x));
+    return apply_linear(stream, layer->down, hidden);
 }
 
 static void run_layer(const Reading *reading, const Layer *layer) {

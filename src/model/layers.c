@@ -50,7 +50,7 @@ static Tensor int8_linear(Stream *stream, Linear layer, SharedInput input) {
     return out;
 }
 
-Tensor apply(Stream *stream, Linear layer, Tensor x) {
+Tensor apply_linear(Stream *stream, Linear layer, Tensor x) {
     Scope scope = begin_scope(stream);
     Tensor out = layer.rotation ? int8_linear(stream, layer, share_input(stream, layer, x))
                                 : linear(stream, x, weight_of(stream, layer), layer.bias);
@@ -64,7 +64,7 @@ SharedInput share_input(Stream *stream, Linear first, Tensor x) {
 Tensor apply_to_shared(Stream *stream, Linear layer, SharedInput input) {
     if (layer.rotation && layer.rotation == input.int8.rotation)
         return add_side_paths(stream, layer.lora, input.x, int8_linear(stream, layer, input));
-    return apply(stream, layer, input.x);
+    return apply_linear(stream, layer, input.x);
 }
 
 void apply_into(Stream *stream, Tensor out, Linear layer, Tensor x) {
@@ -139,6 +139,6 @@ TimeEmbedder load_time_embedder(Weights weights, const char *first, const char *
 Tensor embed_time(Stream *stream, TimeEmbedder embedder, Tensor timesteps) {
     Scope scope = begin_scope(stream);
     Tensor features = sinusoids(stream, stream->precision, timesteps, embedder.frequencies);
-    Tensor hidden = silu(stream, apply(stream, embedder.first, features));
-    return end_scope_keeping(stream, scope, apply(stream, embedder.second, hidden));
+    Tensor hidden = silu(stream, apply_linear(stream, embedder.first, features));
+    return end_scope_keeping(stream, scope, apply_linear(stream, embedder.second, hidden));
 }

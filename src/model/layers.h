@@ -24,7 +24,7 @@ typedef struct {
 Linear load_linear(Weights weights, const char *name, int64_t outputs, int64_t inputs, Bias bias);
 // The same, for a weight that the caller has loaded from `layer`.
 Linear linear_with(PackedWeight weight, Weights layer, int64_t outputs, int64_t inputs, Bias bias);
-Tensor apply(Stream *stream, Linear layer, Tensor x);
+Tensor apply_linear(Stream *stream, Linear layer, Tensor x);
 void apply_into(Stream *stream, Tensor out, Linear layer, Tensor x);
 Tensor weight_of(Stream *stream, Linear layer); // F32 or BF16, widened if need be. Not for INT8
 

@@ -89,7 +89,7 @@ static Tensor mix(Stream *stream, const Seams *seams, const Attention *layer, At
 
 // Scales each head's result. A pass that skips the mixing skips this too, so in a batch its gates are 1.
 static void gate_heads(Stream *stream, const Attention *layer, AttentionInputs in, Tensor mixed) {
-    Tensor gates = map(stream, apply(stream, layer->gate, in.x), MAP_TWICE_SIGMOID, 0, 0); // [tokens, heads]
+    Tensor gates = map(stream, apply_linear(stream, layer->gate, in.x), MAP_TWICE_SIGMOID, 0, 0); // [tokens, heads]
     if (in.skip_mixing) {
         int64_t rows = gates.rows / in.batch.passes;
         fill(stream, rows_of(gates, in.batch.stg_pass * rows, rows), 1);
@@ -102,11 +102,11 @@ Tensor attend(Stream *stream, const Seams *seams, const Attention *layer, Attent
     SharedInput context = share_input(stream, layer->value, inputs.context);
     Tensor values = apply_to_shared(stream, layer->value, context); // [keys, inner]
     if (inputs.skip_mixing && inputs.batch.passes <= 1)
-        return end_scope_keeping(stream, scope, apply(stream, layer->out, values));
+        return end_scope_keeping(stream, scope, apply_linear(stream, layer->out, values));
     Tensor mixed = mix(stream, seams, layer, inputs, context, values); // [tokens, inner]
     if (present(layer->gate.weight))
         gate_heads(stream, layer, inputs, mixed);
-    return end_scope_keeping(stream, scope, apply(stream, layer->out, mixed)); // [tokens, width]
+    return end_scope_keeping(stream, scope, apply_linear(stream, layer->out, mixed)); // [tokens, width]
 }
 
 FeedForward load_feed_forward(Weights weights, const Seams *seams, int64_t width, Bias bias) {
@@ -115,6 +115,6 @@ FeedForward load_feed_forward(Weights weights, const Seams *seams, int64_t width
 }
 
 Tensor feed_forward(Stream *stream, FeedForward layer, Tensor x) {
-    Tensor hidden = gelu(stream, apply(stream, layer.up, x)); // [tokens, 4 * width]
-    return replacing(stream, hidden, apply(stream, layer.down, hidden));
+    Tensor hidden = gelu(stream, apply_linear(stream, layer.up, x)); // [tokens, 4 * width]
+    return replacing(stream, hidden, apply_linear(stream, layer.down, hidden));
 }

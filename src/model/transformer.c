@@ -31,7 +31,7 @@ static Tensor modulator_rows(Stream *stream, Modulator modulator, Tensor timeste
         embed_time(stream, modulator.embedder, affine(stream, copy_as(stream, F32, timesteps), scale, 0));
     if (embedded)
         *embedded = copy_as(stream, embedding.dtype, embedding);
-    return apply(stream, modulator.out, silu(stream, embedding));
+    return apply_linear(stream, modulator.out, silu(stream, embedding));
 }
 
 TimeRows time_rows(Stream *stream, const Transformer *transformer, Modality modality,
@@ -232,7 +232,7 @@ static Side enter(Stream *stream, const Seams *seams, const Transformer *transfo
     Side side = {stream,        seams, modality, input, .epsilon = transformer->epsilon, .level = input->level,
                  .batch = batch};
     MARK(&side, AT_LAYER, "in");
-    side.x = apply(stream, tower->in, input->latent);
+    side.x = apply_linear(stream, tower->in, input->latent);
     for (int pass = 0; pass < batch.passes && present(tower->first_frame) && input->first_frame_tokens > 0; pass++)
         add(stream, rows_of(side.x, pass * tokens, input->first_frame_tokens), tower->first_frame);
     side.time = time_rows(stream, transformer, modality, inputs);
@@ -252,7 +252,7 @@ static void leave(const Side *side, const Tower *tower, Tensor velocity) {
     NormOp norm = {.x = side->x, .epsilon = side->epsilon, .centre = true};
     Tensor h = side->seams->modulation.modulate(stream, norm, scale, shift);
     if (tower->out.rotation) { // not in the released files
-        copy_into(stream, velocity, apply(stream, tower->out, h));
+        copy_into(stream, velocity, apply_linear(stream, tower->out, h));
         return;
     }
     LAUNCH(stream, LINEAR, linear, {velocity, h, weight_of(stream, tower->out), .bias = tower->out.bias});

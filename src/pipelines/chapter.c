@@ -24,8 +24,10 @@ const Chapter *last_chapter_up_to(Promise weakest) {
 }
 
 const Chapter *find_chapter(const char *text, Error *error) {
+    // To trade the picture for speed is for the user to choose. So the default is the last chapter that does not, which
+    // is chapter 9 until another builds on it.
     if (!text)
-        return last_chapter_up_to(CLOSER_TO_EXACT); // to trade the picture for speed is for the user to choose
+        return last_chapter_up_to(CLOSER_TO_EXACT);
     char known[1024] = "";
     for (int i = 0; i < CHAPTER_COUNT; i++) {
         char number[16];

@@ -71,7 +71,8 @@ void add_images(Run *run, SamplingStage *stage) {
     }
 }
 
-// The loop over the steps is the recipe's. The plain one is denoise_op_by_op, in the first chapter's loop.c.
+// A chapter supplies the loop over the steps. Read denoise_op_by_op, in chapters/01-eager/loop.c, first. The default is
+// denoise_by_replay, in chapters/08-graph-replay, which records one step of that loop and replays it.
 static void take_steps(const Recipe *recipe, const Sampler *sampler) {
     Counters *counters = sampler->stream->counters;
     int64_t launches_before = counters->host_launches, syncs_before = counters->host_syncs;

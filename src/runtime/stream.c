@@ -258,7 +258,7 @@ void launch(Stream *stream, Op op) {
     count_op(stream->counters, &op);
     if (op.kind == OP_ATTENTION)
         count_attention(stream->counters, &op.attention);
-    if (stream->capture) {
+    if (stream->capture) { // it runs later, in `replay`: see graph.c
         add_to_graph(stream, &op);
         return;
     }

@@ -1,5 +1,8 @@
-// One denoising step: ask the transformer where the clean latents lie, and move part of the way there. The loop round
-// it is a seam.
+// One denoising step: ask the transformer where the clean latents lie, and move part of the way there. A chapter
+// supplies the loop round it.
+//
+// Sigma is the noise level, from 1 for pure noise to 0. The transformer's output is a velocity, the direction from the
+// clean latent towards the noise. x0 is the clean latent that it implies: latent - sigma * velocity.
 #pragma once
 
 #include "sampling/guidance.h"
@@ -54,9 +57,10 @@ typedef struct {
 } Velocities;
 
 // A step is these four in order. Only the first and last know which step it is: the two between them launch the same
-// ops on the same addresses in every step of one kind, unless the sigmas come from the host.
+// ops on the same addresses in every step of one kind, unless the sigmas come from the host. So a graph can replay
+// them.
 void begin_step(const Sampler *sampler, int index);
-Velocities predict_velocities(const Sampler *sampler, Resting resting, Tensor sigmas_on_device);
+Velocities predict_velocities(const Sampler *sampler, Resting resting, Tensor sigmas_on_device); // in passes.c
 void advance(const Sampler *sampler, Sigmas sigmas, const Velocities *velocities);
 void end_step(const Sampler *sampler, int index);
 

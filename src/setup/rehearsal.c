@@ -63,10 +63,15 @@ static Needs rehearse(const Plan *plan, int64_t frames, bool length_is_final, Er
     return needs;
 }
 
-// See engine_lend_arena.
+// An engine that keeps graphs sizes its arena by the clip alone: see engine_lend_arena.
 static int64_t arena_bytes(const Plan *plan, Needs needs) {
-    int64_t prompt = needs.prompt.device_bytes, clip = needs.clip.device_bytes;
-    return plan->engine->store && prompt > clip ? prompt + clip : larger(prompt, clip);
+    bool keeps_graphs = plan->engine->store && plan->device->build_graph;
+    return larger(keeps_graphs ? 0 : needs.prompt.device_bytes, needs.clip.device_bytes);
+}
+
+static int64_t working_bytes(const Plan *plan, Needs needs) {
+    int64_t arena = arena_bytes(plan, needs), prompt = needs.prompt.device_bytes;
+    return prompt > arena ? arena + prompt : arena;
 }
 
 // An engine starts by keeping every weight. What it gives up moves into the arena, which may push out more.
@@ -77,7 +82,7 @@ static Needs rehearse_until_it_fits(const Plan *plan, int64_t frames, bool lengt
         Needs needs = rehearse(plan, frames, length_is_final, error);
         if (!store || failed(error))
             return needs;
-        int64_t room = device->available_bytes(device) - arena_bytes(plan, needs);
+        int64_t room = device->available_bytes(device) - working_bytes(plan, needs);
         room += device->shares_host_memory ? 0 : store_bytes(store);
         room -= device->shares_host_memory || device->integrated ? needs.clip.host_bytes : 0;
         if (!store_fit(store, room))
@@ -107,7 +112,7 @@ static void check_memory(const Plan *plan, int64_t frames, Needs needs, Error *e
     MemoryUse prompt = needs.prompt, clip = needs.clip;
     int64_t on_host = larger(prompt.device_bytes + prompt.host_bytes, clip.device_bytes + clip.host_bytes);
     if (!plan->device->shares_host_memory) {
-        check_room(plan, frames, arena_bytes(plan, needs), needs.review.remedy, plan->device, error);
+        check_room(plan, frames, working_bytes(plan, needs), needs.review.remedy, plan->device, error);
         on_host = plan->device->integrated ? on_host : larger(prompt.host_bytes, clip.host_bytes);
     }
     for (CheckpointKind part = 0; part < PARTS; part++)
@@ -160,7 +165,7 @@ static MemoryPlan plan_for(Run *run, int64_t frames, bool length_is_final) {
     check_needs(plan, frames, needs, 1, !length_is_final, run->error);
     if (length_is_final && !failed(run->error) && plan->device->shares_host_memory)
         warn_of_paging(plan, needs);
-    engine_make_room(plan, needs.clip.device_bytes, run->error);
+    engine_make_room(plan, arena_bytes(plan, needs), run->error);
     run->total_work = length_is_final ? needs.work : 0;
     return (MemoryPlan){needs.prompt.device_bytes, needs.clip.device_bytes, needs.work - needs.prompt_work};
 }

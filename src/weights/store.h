@@ -1,5 +1,6 @@
 // The weight store decides where each weight lives. Without an engine that is the stream's arena, until the scope that
-// loaded it ends. An engine's store keeps weights on the device from job to job, a file at a time, as far as they fit.
+// loaded it ends. An engine (Ltx2Engine) outlives its jobs, and its store keeps weights on the device, a file at a
+// time, as far as they fit.
 //
 // A job's rehearsal tells the store which weights the job wants. The store then makes room for those that it will keep,
 // and the real run fills whatever is empty.

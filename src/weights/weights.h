@@ -1,5 +1,8 @@
 // A model's way to its weights: by name, with the shape that it expects, or a block at a time. A weight may be used
 // until the scope that loaded it ends. Where it lies is for the store to say.
+//
+// Its way there: safetensors_open maps the file, on_host finds the tensor in it, and place_weight uploads that, unless
+// the device can read the mapping itself.
 #pragma once
 
 #include "weights/config.h"

@@ -68,7 +68,7 @@ static void load_layer(Checkpoint *file) {
         load_rows(weights_of(&stream, file, "embed_tokens"), "weight", SHAPE(OUTPUTS, INPUTS), (int32_t[]){1}, 1);
     } else {
         Linear layer = load_linear(weights_of(&stream, file, ""), "layer", OUTPUTS, INPUTS, NO_BIAS);
-        apply(&stream, layer, new_tensor(&stream, BF16, 1, INPUTS));
+        apply_linear(&stream, layer, new_tensor(&stream, BF16, 1, INPUTS));
     }
     stream_close(&stream);
     device->close(device);
