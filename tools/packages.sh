@@ -33,6 +33,7 @@ test    blas           libblas-dev        blas-devel           blas           -
 test    !xz            xz-utils           xz                   xz             xz
 test    de_DE          locales            glibc-locale-source  glibc          -
 labs    !jq            jq                 jq                   jq             jq
+labs    !patch         patch              patch                patch          gpatch
 arm     !aarch64-linux-gnu-g++ g++-aarch64-linux-gnu -           -              -
 arm     !qemu-aarch64  qemu-user          -                    -              -
 cache   !ccache        ccache             ccache               ccache         ccache

@@ -29,7 +29,7 @@ exercise_2() {
     # RoPE's table has a cosine for each pair of the video's channels, and then a sine.
     angle=$(row_of stage1/start/sinusoids 5 256 | awk '$2 == "16x256" { print atan2($(3 + 128 + 2), $(3 + 2)) }')
     same_angle() { holds "cos(($1) - ($angle)) > cos(0.05)"; }
-    same_angle "$NUMBER" && right "The table of op 134 has its cosine and sine."
+    same_angle "$NUMBER" && right "RoPE's table, at stage1/start/sinusoids, has its cosine and sine."
     same_angle "-($NUMBER)" && wrong "The size is right, but not the direction. See which of the pair is a in RopeOp, and which is b."
     same_angle "$NUMBER * atan2(0, -1) / 180" && wrong "That is in degrees."
     wrong "Take channel 2 and its partner as a point (a, b). atan2(b, a) is its direction: find that before RoPE and after it."

@@ -5,18 +5,19 @@
 list_ops() {
     pattern=$1
     shift
-    build/ltx2 generate --width 64 --height 64 "$@" --device cpu --quiet \
+    "$program" generate --width 64 --height 64 "$@" --device cpu --quiet \
         --dump-ops "$SCRATCH/dump" --dump-ops-values none 2>"$SCRATCH/log" || return
     build/ltx2 inspect "$SCRATCH/dump" --ops "$pattern" |
         awk '/^[a-z]/ { place = $1 } $1 ~ /^[0-9]+$/ { print place, $2, $3, $4 }' >"$SCRATCH/ops"
 }
 
+program=build/ltx2
 GUIDED="--pipeline one-stage --num-inference-steps 2 --video-stg-blocks 1 --audio-stg-blocks 1"
 
 # Wrong: decoder; audio
 exercise_1() {
     need_answer "the name of the part"
-    list_ops '*' --prompt "a red ball bouncing" --num-frames 1
+    list_ops '*' --chapter 9 --prompt "a red ball bouncing" --num-frames 1
     awk '$2 == "convolution" && $4 == "F32" { split($1, place, "/"); print place[1], place[2] }' "$SCRATCH/ops" |
         sort -u >"$SCRATCH/parts"
     while read -r stage part; do
@@ -31,7 +32,7 @@ exercise_1() {
 exercise_2() {
     need_count "the number of calls"
     # shellcheck disable=SC2086
-    list_ops '*' --prompt "a red ball bouncing" --num-frames 1 $GUIDED
+    list_ops '*' --chapter 9 --prompt "a red ball bouncing" --num-frames 1 $GUIDED
     calls=$(grep -c ' attention [0-9]*x64 ' "$SCRATCH/ops")
     [ "$NUMBER" -ne $((calls - 1)) ] || wrong "Nearly. How many prompts does this job read?"
     [ "$NUMBER" -ne $((calls - 2)) ] || wrong "Those are the transformer's. Who else has the audio's heads?"
@@ -48,19 +49,24 @@ count_copies() {
     COPIES=$(awk '$2 == "copy" || $2 == "gather" { n++ } END { print n + 0 }' "$SCRATCH/ops")
 }
 
-# Wrong: --max-batch-size 4 --precision f32; --chapter 6 --seed 1
+# Wrong: --max-batch-size 4 --precision f32; --without no-copies --seed 1; --max-batch-size 4 --video-stg-blocks 0
 exercise_3() {
     need_answer "two flags, each with its value,"
     set -f
     # shellcheck disable=SC2046
     set -- $(printf %s "$ANSWER" | tr '=,' '  ')
     case $#,${1:-},${3:-} in 4,--*,--*) ;; *) cannot_tell "give two flags, each with one value, as in --seed 1 --precision f32." ;; esac
-    count_copies "$@"
+    program=$FOLDER/copy/build/ltx2
+    need_file "$program" "The lab's last block builds it."
+    count_copies "$@" --chapter 9
+    before=$COPIES
+    count_copies "$@" --chapter 90
     together=$COPIES
-    [ "$together" -gt 0 ] || wrong "With those, the first block still has no copy. Where does sublayers.c call copy_into, and when?"
-    count_copies "$1" "$2"
-    [ "$COPIES" = 0 ] || wrong "$1 $2 brings copies back by itself. Find two that do so only together."
-    count_copies "$3" "$4"
-    [ "$COPIES" = 0 ] || wrong "$3 $4 brings copies back by itself. Find two that do so only together."
+    [ "$together" -gt "$before" ] || wrong "With those, chapter 90 copies no more than chapter 9. When does it copy, and when is its seam called?"
+    for flag in "$1 $2" "$3 $4"; do
+        # shellcheck disable=SC2086
+        count_copies $flag --chapter 90
+        [ "$COPIES" = 0 ] || wrong "$flag brings copies back by itself. Find two that do so only together."
+    done
     right "Neither does alone, and together they leave $together in the first block."
 }

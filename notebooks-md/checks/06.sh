@@ -1,12 +1,6 @@
 # shellcheck shell=sh
 # Lab 6: the student's rung is built, and run on the emulator beside the reference.
 
-build_rung() {
-    need_file "$FOLDER/copy/kernels/linear/4_tiles.cu" "The lab's first commands write it."
-    notebooks-md/copy 06 build/try-linear build/ltx2 >"$SCRATCH/log" 2>&1 || wrong "The copy does not build:
-$(cat "$SCRATCH/log")"
-}
-
 # try ROWS INPUTS OUTPUTS SEED: sets VERDICT to try-linear's last words.
 try() {
     status=0
@@ -17,6 +11,8 @@ try() {
 
 # must_be_right HINT: for when only the larger sizes fail.
 must_be_right() {
+    need_file "$FOLDER/copy/kernels/linear/4_tiles.cu" "The lab's first commands write it."
+    rebuild_copy build/try-linear build/ltx2
     for seed in 1 2 3; do
         try 20 13 37 $seed || wrong "The lab's last trial, 20 13 37 $seed, fails: $VERDICT"
         for sizes in "16 32 16" "37 100 21" "1 17 1"; do
@@ -34,13 +30,11 @@ must_be_right() {
 }
 
 exercise_1() {
-    build_rung
     must_be_right "What may a quick thread do while a slow one is still adding?"
     right "It gives the reference's bytes on every size and order tried."
 }
 
 exercise_2() {
-    build_rung
     must_be_right "Could a thread store into a tile that another is still reading?"
     try 16 256 16 1 || wrong "With 256 inputs it gives this: $VERDICT"
     barriers=${VERDICT##* }

@@ -1,48 +1,45 @@
 # shellcheck shell=sh
-# Lab 7: the student's chapter is built, and jobs are run and counted with it and without.
+# Lab 7: the student's chapter is built, and a job is run and counted with it and with the checkout's chapter 9.
 
-build_chapter() {
-    need_command jq
-    need_file "$FOLDER/copy/chapters/14-hoist/hoist.c" "The lab's commands write it."
-    notebooks-md/copy 07 >"$SCRATCH/log" 2>&1 || wrong "The copy does not build:
-$(cat "$SCRATCH/log")"
+# tiny NAME PROGRAM COMMAND FLAG...: writes the report $SCRATCH/NAME.
+tiny() {
+    name=$1
+    shift
+    "$@" --model synthetic:tiny --prompt fox --quiet --report "$SCRATCH/$name" >/dev/null 2>"$SCRATCH/log"
 }
 
-# run_both FLAG...: the checkout's program is the yardstick, whatever has been done to the copy.
+# run_both CHAPTER FLAG...: sets SAVED to the launches that it saves on cpu, where it must keep the bytes.
 run_both() {
-    set -- generate --prompt fox --width 64 --height 64 --num-frames 9 --quiet "$@"
-    build/ltx2 "$@" --report "$SCRATCH/before"
-    "$FOLDER/copy/build/ltx2" "$@" --with 14 --report "$SCRATCH/after" 2>"$SCRATCH/log" ||
-        wrong "With chapter 14 the job fails: $(cat "$SCRATCH/log")"
+    need_command jq
+    chapter=$1
+    shift
+    rebuild_copy
+    tiny before build/ltx2 generate --device cpu "$@" --chapter 9
+    tiny after "$FOLDER/copy/build/ltx2" generate --device cpu "$@" --chapter "$chapter" ||
+        wrong "With --chapter $chapter the job fails: $(cat "$SCRATCH/log")"
+    jq -es '.[0].sha256 == .[1].sha256' "$SCRATCH/before" "$SCRATCH/after" >/dev/null ||
+        wrong "On cpu the clip's bytes have changed. --dump-ops and compare will say where."
+    SAVED=$(jq -s '.[0].counters.launches - .[1].counters.launches' "$SCRATCH/before" "$SCRATCH/after")
 }
 
-saved() {
-    jq -s ".[0].counters.$1 - .[1].counters.$1" "$SCRATCH/before" "$SCRATCH/after"
-}
-
-same_bytes() {
-    jq -es '.[0].sha256 == .[1].sha256' "$SCRATCH/before" "$SCRATCH/after" >/dev/null
-}
-
-# LTX-2.5 has no caption projection, so whatever is saved there is the mask's.
 exercise_1() {
-    build_chapter
-    run_both --model synthetic:tiny --device cpu
-    same_bytes || wrong "The clip's bytes have changed. Is the mask converted twice, or not at all?"
-    each=$(jq .counters.prompt_mask_launches_per_forward "$SCRATCH/before")
-    launches=$(saved launches) expected=$((each * (11 - 2)))
-    [ "$launches" -ge $expected ] ||
-        wrong "On LTX-2.5 it saves $launches launches. Which pointer does enter() call, and could it be one of yours?"
-    [ "$launches" -le $expected ] ||
-        wrong "It saves $launches launches, more than once a stage can. To drop the mask is right only while it is all ones."
-    right "It saves $launches launches, and keeps the bytes."
+    set -- --width 64 --height 64 --num-frames 9 --image pocket/guide.png 8 1 0
+    run_both 99 "$@"
+    prompts=$SAVED
+    run_both 99 "$@" --guide-attention 0.7 --dump-ops "$SCRATCH/ops" --dump-ops-values none
+    [ "$SAVED" -gt "$prompts" ] || wrong "It saves $SAVED launches, with a weighted guide or without. What else does enter() prepare?"
+    ! build/ltx2 inspect "$SCRATCH/ops" --ops 'transformer/video_in/fill' >/dev/null 2>&1 || wrong "Some forwards still fill a mask."
+    right "It saves $((SAVED - prompts)) launches more with a weighted guide, and keeps the bytes."
 }
 
 exercise_2() {
-    build_chapter
-    run_both --model synthetic:19b-tiny --device emu --width 32 --height 32 --num-frames 1 --precision f32 \
-        --pipeline one-stage --num-inference-steps 2 --video-stg-blocks 1 --audio-stg-blocks 1 --max-batch-size 3
-    same_bytes || wrong "On emu the bytes differ. How many rows has each of the projection's products, with and without your chapter?"
-    holds "$(saved flops) > 0" || wrong "The bytes are the same, but the guided job no longer saves any arithmetic."
-    right "The guided job keeps its bytes on the emulator, and still saves arithmetic."
+    set -- --width 32 --height 32 --num-frames 1 --precision f32 --pipeline one-stage --num-inference-steps 2 \
+        --video-stg-blocks 1 --audio-stg-blocks 1
+    run_both 98 "$@"
+    tiny flag build/ltx2 generate --device dry "$@" --chapter 9 --max-batch-size 4
+    possible=$(jq -s '.[0].counters.launches - .[1].counters.launches' "$SCRATCH/before" "$SCRATCH/flag")
+    holds "$SAVED > 0.9 * $possible" || wrong "It saves $SAVED launches, where --max-batch-size 4 saves $possible."
+    tiny gate "$FOLDER/copy/build/ltx2" ladder --device emu "$@" --chapters 9-98 --gate-only --no-reference ||
+        wrong "On emu: $(tail -n 1 "$SCRATCH/log"). How many rows has each product, with your chapter and without? What can it promise?"
+    right "It saves $SAVED launches, keeps the bytes on cpu, and promises no more than it can keep on emu."
 }

@@ -25,6 +25,13 @@ need_file() {
     [ -s "$1" ] || wrong "There is no $1. $2"
 }
 
+# rebuild_copy [TARGET...]
+rebuild_copy() {
+    need_file "$FOLDER/copy/GNUmakefile" "The lab's commands make the copy."
+    notebooks-md/copy "${FOLDER##*/}" "$@" >"$SCRATCH/log" 2>&1 || wrong "The copy does not build:
+$(cat "$SCRATCH/log")"
+}
+
 # need_command NAME
 need_command() {
     command -v "$1" >/dev/null || cannot_tell "this check needs $1, which 'tools/packages.sh labs' installs."

@@ -1,6 +1,6 @@
 # Cuts a lab's pages into blocks. Block N's commands go to FOLDER/N.sh and its expected output to FOLDER/N.expected.
 # Prints a line for each block:
-#     N  PAGE  LINE-OF-ITS-FENCE  LINE-OF-THE-EXPECTED-OUTPUT'S-FENCE-OR-0  WHAT-IT-NEEDS...
+#     N  PAGE  LINE-OF-ITS-FENCE  LINE-OF-THE-EXPECTED-OUTPUT'S-FENCE-OR-0
 #
 # usage: awk -v folder=FOLDER -f blocks.awk PAGE...
 
@@ -14,7 +14,7 @@ function end_page() {
         complain(opened, "this block is never closed")
     else if (page != "" && page_of[blocks] != page)
         complain(1, "the page has no ```sh block")
-    fence = needs = after_commands = ""
+    fence = after_commands = ""
 }
 
 function open_block(language) {
@@ -22,7 +22,6 @@ function open_block(language) {
     if (language == "sh") {
         page_of[++blocks] = page
         line_of[blocks] = FNR
-        needs_of[blocks] = needs
         file = folder "/" blocks ".sh"
     } else if (language == "text" && after_commands) {
         expected_at[blocks] = FNR
@@ -33,7 +32,6 @@ function open_block(language) {
     if (file != "")
         printf "" >file
     after_commands = language == "sh"
-    needs = ""
 }
 
 FNR == 1 {
@@ -65,16 +63,11 @@ fence != "" {
     next
 }
 
-NF > 0 { after_commands = needs = "" }
-
-/^ *<!-- needs: .* --> *$/ {
-    for (i = 3; i < NF; i++)
-        needs = needs " " $i
-}
+NF > 0 { after_commands = "" }
 
 END {
     end_page()
     for (n = 1; n <= blocks; n++)
-        print n, page_of[n], line_of[n], (expected_at[n] + 0) needs_of[n]
+        print n, page_of[n], line_of[n], expected_at[n] + 0
     exit failed
 }

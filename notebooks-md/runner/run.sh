@@ -39,13 +39,6 @@ put_work_back() {
     [ ! -e "$folder.yours" ] || mv "$folder.yours" "$folder"
 }
 
-available() {
-    case $1 in
-    mp4) grep -q HAVE_FFMPEG=1 "$(dirname "$(realpath build/ltx2)")/flags" ;;
-    *) command -v "$1" >/dev/null ;;
-    esac
-}
-
 # The exercises that the page sets, and those that have a check.
 exercises() {
     {
@@ -81,16 +74,9 @@ write_wrong_attempts() {
 # The script sets no variable that a block could trip over, and its paths are whole, since a block may change folder.
 write_script() {
     whole_record=$(quoted "$PWD/$record") previous=$page
-    while read -r block file _ _ needs; do
+    while read -r block file _; do
         [ "$file" = "$previous" ] || write_wrong_attempts
         previous=$file
-        for need in $needs; do
-            available "$need" || echo "$need" >"$record/$block.lacks"
-        done
-        if [ -e "$record/$block.lacks" ]; then
-            cat "$record/$block.sh" >>"$record/left-out"
-            continue
-        fi
         echo ". $whole_record/$block.sh >$whole_record/$block.output 2>&1"
         echo ": >$whole_record/$block.finished"
     done <"$record/blocks"
@@ -102,11 +88,9 @@ indented() {
 }
 
 judge_blocks() {
-    while read -r block file line expected_line _; do
+    while read -r block file line expected_line; do
         stem=$record/$block
-        if [ -e "$stem.lacks" ]; then
-            result "$lacking" "$file:$line: $lacking, since it needs $(cat "$stem.lacks")"
-        elif [ ! -e "$stem.output" ]; then
+        if [ ! -e "$stem.output" ]; then
             result skipped
         elif [ ! -e "$stem.finished" ]; then
             result failed "$file:$line: this block stopped with status $status, so the rest was skipped"
@@ -125,7 +109,7 @@ judge_exercises() {
     for exercise in $(exercises); do
         name=${lab#0}.$exercise
         refused=$(grep -c "^$name wrong" "$record/before" || true)
-        if [ ! -e "$record/finished" ] || grep -qsw "notebooks-md/check $name" "$record/left-out"; then
+        if [ ! -e "$record/finished" ]; then
             result skipped
         elif ! grep -qw "notebooks-md/check $name" "$page"; then
             result failed "$page: exercise $name has a check, but the page does not give its command"
@@ -141,8 +125,6 @@ judge_exercises() {
 }
 
 set_work_aside
-lacking=skipped
-[ "${LTX2_REQUIRE_LABS:-0}" = 0 ] || lacking=failed
 touch "$record/results" "$record/before" "$record/after"
 if [ ! -f "$solutions" ] || [ ! -f "$checks" ]; then
     result failed "$page: a lab needs both $solutions and $checks"

@@ -3,7 +3,6 @@
 # shellcheck disable=SC2016 # the backticks and dollars are the lab's
 set -eu
 cd "$(dirname "$0")/../.."
-unset LTX2_REQUIRE_LABS
 
 mkdir -p build/labs
 scratch=$(mktemp -d "$PWD/build/labs/a runner's test.XXXXXX")
@@ -94,9 +93,6 @@ expect 1 "$page:4: *status 0" run_with 's/^seq/exit; &/' $page
 expect 1 "$page:4: *stopped" run_with 's/^seq/( &/' $page
 expect 1 "$page:9: nothing would check" run_with '8s/^/It prints:/' $page
 expect 1 "$solutions:1: *never closed" run_with '$d' $solutions
-expect 0 'needs no-such-tool*5 passed, 0 failed, 1 skipped' run_with '4s/^/<!-- needs: sh no-such-tool -->\n/' $page
-expect 1 'needs no-such-tool*1 failed' env LTX2_REQUIRE_LABS=1 notebooks-md/runner/run.sh 09
-expect 0 '3 passed, 0 failed, 3 skipped' run_with '1s/^/<!-- needs: no-such-tool -->\n/' $solutions
 expect 1 '9.1, unsolved or with a wrong answer' run_with 's/= 1200/-ge 1200/' $checks
 expect 1 '9.2, unsolved*could not finish' run_with 's/need_file/test -e "$FOLDER\/made"; :/' $checks
 expect 1 '9.2, unsolved' run_with 's/word=kept/&; echo x >build\/labs\/09\/made/' $page
