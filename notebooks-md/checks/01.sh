@@ -8,7 +8,6 @@ count() {
 # Wrong: 2688; 576; 588
 exercise_1() {
     need_count "the number of tokens"
-    need_command jq
     # The report has no count of tokens. But chapter 1 masks every pair of them in two bytes, a guide's included.
     tokens_with_guide() {
         count --width 768 --height 512 --num-frames "$1" --chapter 1 --image pocket/guide.png 1 1 0 \
@@ -44,7 +43,6 @@ sound_moves_left() {
 }
 
 exercise_2() {
-    need_command jq
     end=$FOLDER/there/frame_00024.png start=$FOLDER/back/frame_00000.png
     need_file "$end" "Run the lab's commands first."
     need_file "$start" "--frames-dir $FOLDER/back writes it."

@@ -1,20 +1,17 @@
 # shellcheck shell=sh
 # The checks of lab 2: see common.sh.
 
+[ -s "$FOLDER/red.jsonl" ] || cannot_tell "this check reads $FOLDER/red.jsonl. Run the lab's first block."
+
 # row_of PATTERN ROW COLUMNS: a line of "PLACE SHAPE VALUE..." for each op of the lab's recording that matches.
 row_of() {
     build/ltx2 inspect "$FOLDER/red.jsonl" --ops "$1" --row "$2" --columns "$3" >"$SCRATCH/listing"
     awk 'NF == 1 { place = $1 } $4 == "BF16" { $1 = place; $2 = $4 = ""; print }' "$SCRATCH/listing"
 }
 
-need_recording() {
-    [ -s "$FOLDER/red.jsonl" ] || cannot_tell "this check reads $FOLDER/red.jsonl. Run the lab's first block."
-}
-
 # Wrong: 1.711; -0.47; -0.70; 2.12
 exercise_1() {
     need_number "the gate"
-    need_recording
     gate=$(row_of 'stage1/step0/*/block0/video_self/combine:add' 0 513 | awk '{ print $(3 + 512) }')
     near "$NUMBER" "$gate" 0.03 && right "The program's own is $gate."
     near "-($NUMBER)" "$gate" 0.03 && wrong "Mind the signs."
@@ -25,7 +22,6 @@ exercise_1() {
 # Wrong: 1.135; -0.864; -65; 0.83
 exercise_2() {
     need_number "the angle in radians"
-    need_recording
     # RoPE's table has a cosine for each pair of the video's channels, and then a sine.
     angle=$(row_of stage1/start/sinusoids 5 256 | awk '$2 == "16x256" { print atan2($(3 + 128 + 2), $(3 + 2)) }')
     same_angle() { holds "cos(($1) - ($angle)) > cos(0.05)"; }
@@ -38,7 +34,6 @@ exercise_2() {
 # Wrong: block2/video_cross; block0/video_text; block1/video_self
 exercise_3() {
     need_answer "a block and a sublayer, such as block0/video_self,"
-    need_recording
     block=$(printf '%s\n' "$ANSWER" | sed -n 's/.*block[ _]*\([0-9][0-9]*\).*/\1/p')
     case $ANSWER in
     *audio_*) wrong "Only a sublayer of the video tower writes to our token." ;;

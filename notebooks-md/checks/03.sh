@@ -24,7 +24,6 @@ expect_between() {
 }
 
 exercise_1() {
-    need_command jq
     need_file "$FOLDER/warm.sh" "Write it first."
     tr -d '\r' <"$FOLDER/warm.sh" | sed "1s/^$(printf '\357\273\277')//" >"$SCRATCH/warm.sh"
     shell="sh"
@@ -42,7 +41,6 @@ exercise_1() {
 # Wrong: 8.5; 4.6; 2.0; 10.0
 exercise_2() {
     need_number "the seconds"
-    need_command jq
     # The mask has two bytes for each pair of tokens.
     tflop=$(build/ltx2 generate --device dry --chapter 3 --model synthetic:22b --prompt "A fox." --width 1920 --height 1088 \
         --num-frames 241 --image pocket/guide.png 240 0.7 0 --guide-attention 0.7 --guide-stages 1 --quiet --report /dev/stdout |
@@ -58,7 +56,6 @@ exercise_2() {
 # Wrong: 2; 3.2; 8.8
 exercise_3() {
     need_number "how many times faster"
-    need_command jq
     holds "$NUMBER > 0" || wrong "It must be above 0."
     gain=$(grep -m 1 '^{"chapter"' bench/reports/gpu-check-h200.txt |
         jq ".seconds | (.total - .load) as \$warm | \$warm / (\$warm - (.stage1 + .stage2) * (1 - 1 / $NUMBER))")

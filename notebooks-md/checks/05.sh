@@ -52,7 +52,7 @@ same_as_checkout() {
     tiny build/ltx2 generate --chapter 8 --precision "$1" --dump "$SCRATCH/a"
     tiny "$copy" generate --chapter 8 --precision "$@" --dump "$SCRATCH/b"
     compare_dumps
-    [ "$PSNR" = identical ]
+    cmp -s "$SCRATCH/a" "$SCRATCH/b"
 }
 
 # Wrong: ; --with bystander; --with newest-first; --with whole-frame; --seed 1
@@ -69,7 +69,7 @@ exercise_3() {
         wrong "The bytes change with --precision f32, but rounding to bf16 swallows that. Find a sum whose parts are each stored."
     fi
     tiny "$copy" ladder --chapters 1-8 --gate-only "$@"
-    same_as_checkout f32 "$@" || holds "$PSNR > 100" ||
+    same_as_checkout f32 "$@" || [ "$PSNR" = identical ] || holds "$PSNR > 100" ||
         wrong "Even in f32 the frames are only $PSNR dB from the checkout's. That is more than rounding: is the algebra the same?"
     right "The bytes have changed, in f32 only by rounding, and the gate holds."
 }

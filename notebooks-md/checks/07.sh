@@ -10,7 +10,6 @@ tiny() {
 
 # run_both CHAPTER FLAG...: sets SAVED to the launches that it saves on cpu, where it must keep the bytes.
 run_both() {
-    need_command jq
     chapter=$1
     shift
     rebuild_copy

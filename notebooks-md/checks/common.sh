@@ -32,11 +32,6 @@ rebuild_copy() {
 $(cat "$SCRATCH/log")"
 }
 
-# need_command NAME
-need_command() {
-    command -v "$1" >/dev/null || cannot_tell "this check needs $1, which 'tools/packages.sh labs' installs."
-}
-
 # need_number WHAT: sets NUMBER. It takes 63,240 and 63 240, 0.5 and 0,5, and passes over a unit, as in 38% or 384 calls.
 need_number() {
     need_answer "$1"

@@ -26,7 +26,7 @@ typedef struct {
 enum { OUT, X, WEIGHT, BIAS, OPERANDS };
 static Room on_host[OPERANDS], from_card;
 
-// The linker sends the kernels' barriers here: see --wrap in copy.mk.
+// The linker sends the kernels' barriers here: see --wrap in labs.mk.
 void real_barrier(void) __asm__("__real_emu_barrier");
 void barrier_unless_off(void) __asm__("__wrap_emu_barrier");
 static bool barriers_off;

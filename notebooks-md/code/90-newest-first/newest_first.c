@@ -13,7 +13,8 @@ static void newest_first(Recipe *recipe) {
     recipe->seams.decoder.add = add_in_front;
 }
 
-static void change_nothing(Recipe *recipe) {}
+static void change_nothing(Recipe *recipe) {
+}
 
 const Chapter newest_first_chapter = {90, "newest-first", .builds_on = "fused-decode", SAME_BYTES, newest_first};
 const Chapter bystander_chapter = {91, "bystander", .builds_on = "newest-first", SAME_BYTES, change_nothing};
