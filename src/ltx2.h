@@ -195,7 +195,7 @@ typedef struct {
     int64_t sparse_pairs, sparse_pairs_kept;
     int64_t stage1_int8_attention_calls, stage2_int8_attention_calls, int8_attention_fallbacks;
     int64_t stage1_fp4_attention_calls, stage2_fp4_attention_calls, fp4_attention_fallbacks;
-    int64_t uploaded_bytes, graphs_built;
+    int64_t uploaded_bytes;
 } Ltx2Counters;
 
 enum { LTX2_MAX_COUNTS = 96 };
@@ -284,6 +284,7 @@ typedef struct {
 
     Ltx2Count counts[LTX2_MAX_COUNTS]; // every counter by its name, a new chapter's too
     int count_count;
+    int64_t graphs_built;
     char notes[2048]; // what the chapters have to say of the run, in lines
 } Ltx2Report;
 

@@ -47,10 +47,10 @@ static const char *fresh_digests(Ltx2Job job) {
     return scratch_text("digests");
 }
 
-static Ltx2Counters assert_as_if_fresh(Ltx2Engine *engine, Ltx2Job job) {
+static Ltx2Report assert_as_if_fresh(Ltx2Engine *engine, Ltx2Job job) {
     Ltx2Report report = run_on(engine, job);
     ck_assert_str_eq(digests_in(&report), fresh_digests(job));
-    return report.counters;
+    return report;
 }
 
 // ---- What it keeps
@@ -66,11 +66,18 @@ START_TEST(a_second_job_uploads_next_to_nothing_and_captures_no_graph) {
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Job job = _i == 1 ? in_two_stages(small_job("emu")) : small_job("emu");
     job.chapter = _i == 2 ? "int8-weights" : NULL;
-    Ltx2Counters first = run_on(engine, job).counters;
+    Ltx2Report first = run_on(engine, job);
+    Ltx2Job too_large = job;
+    too_large.engine = engine;
+    too_large.width = too_large.height = 4096;
+    too_large.num_frames = 241;
+    too_large.chapter = "4";
+    too_large.no_decode_tiles = true;
+    ck_assert_int_eq(ltx2_generate(&too_large, NULL, NULL), LTX2_REFUSED); // and costs the engine nothing
     job.prompt = "A hare, and so a longer prompt.";
     job.seed++;
-    Ltx2Counters second = assert_as_if_fresh(engine, job);
-    ck_assert_int_lt(second.uploaded_bytes, first.uploaded_bytes / 20);
+    Ltx2Report second = assert_as_if_fresh(engine, job);
+    ck_assert_int_lt(second.counters.uploaded_bytes, first.counters.uploaded_bytes / 20);
     ck_assert_int_eq(first.graphs_built, 2);
     ck_assert_int_eq(second.graphs_built, 0);
     ltx2_engine_close(engine);
@@ -146,7 +153,7 @@ START_TEST(a_changed_lora_is_noticed) {
             put_lora(0, 2); // only its settings
         lora.strength = (Ltx2Scale){change >= 3, 0.5};
         job.lora_count = change < 4;
-        ck_assert_int_lt(assert_as_if_fresh(engine, job).uploaded_bytes, _i ? all / 20 : all + 1);
+        ck_assert_int_lt(assert_as_if_fresh(engine, job).counters.uploaded_bytes, _i ? all / 20 : all + 1);
     }
     ltx2_engine_close(engine);
 }
@@ -212,7 +219,7 @@ START_TEST(with_little_room_it_keeps_the_most_useful) {
     job.prompt = "A hare.";
     cramped = engine->store;
     card_bytes = kept + engine->arena_bytes - 1000;
-    int64_t again = assert_as_if_fresh(engine, job).uploaded_bytes;
+    int64_t again = assert_as_if_fresh(engine, job).counters.uploaded_bytes;
     ck_assert(store_bytes(engine->store) < kept && again > all / 20 && again < all / 2); // Gemma has gone
     ltx2_engine_close(engine);
 }

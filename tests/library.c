@@ -121,7 +121,7 @@ START_TEST(each_line_gives_the_clip_of_its_own_prompt) {
         int count;
     } FILES[] = {{BYTES("a\n\n\xc3\xa9\n")},
                  {BYTES("\xef\xbb\xbf"
-                        "a\r\n \r\n\xc3\xa9")},
+                        "a\r\n \xc2\xa0\r\n\xef\xbb\xbf\xc3\xa9\r\n\x1a")},
                  {BYTES("\xff\xfe"
                         "a\0\r\0\r\0\xe9\0")}};
     assert_outcome(run_prompts(FILES[_i].bytes, FILES[_i].count, "--report {n}.json"), 0, "Line 1: |Line 3: ");
@@ -136,6 +136,7 @@ END_TEST
 
 START_TEST(a_bad_list_of_prompts_is_refused_before_any_clip) {
     assert_outcome(run_prompts(BYTES("a\nb"), "--wav a.wav"), 2, "--wav a.wav|Put {n} in its name");
+    assert_outcome(run_prompts(BYTES("a\nb"), "--wav /dev/shm/ltx2-test.wav"), 2, "Put {n} in its name");
     assert_outcome(run_prompts(BYTES("\n \n"), "--wav {n}.wav"), 2, "has no prompt");
     assert_outcome(run_prompts(BYTES("a\n\xe9t\xe9"), "--wav {n}.wav"), 2, "Save it as UTF-8");
     assert_outcome(run_prompts(BYTES("a"), "--dump prompts.txt"), 2, "would overwrite the file of --prompts");

@@ -142,7 +142,7 @@ START_TEST(bad_settings_are_refused) {
     assert_outcome(count_with("--dense-layers '1, 0'"), 0, "given: 0-1");
     assert_outcome(run_generate(SPARSE_JOB " --device dry --sparse-keep 0.5"), 0, "has no effect without --with");
 
-    assert_outcome(count_with("--calibration /nowhere"), 2, "--calibration: cannot read");
+    assert_outcome(count_with("--calibration /nowhere"), 2, "--calibration takes|cannot read /nowhere");
     assert_outcome(count_with(put_calibration("{\"layers\": 2}")), 2, "is not JSON in UTF-8 with");
     const char *flag = put_calibration("{\"layers\": 48, \"dense_layers\": \"1\", \"sparse_keep\": 0.5}");
     assert_outcome(count_with(flag), 2, "48 layers, and this one has 2");

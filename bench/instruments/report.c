@@ -31,14 +31,13 @@ static void report_counters(Ltx2Report *report, const Run *run) {
         all.loop_host_syncs += stage->loop_host_syncs;
         all.host_frame_bytes += stage->host_frame_bytes;
         all.uploaded_bytes += stage->uploaded_bytes;
-        all.graphs_built += stage->graphs_built;
+        report->graphs_built += stage->graphs_built;
         all.peak_bytes = larger(all.peak_bytes, stage->peak_bytes);
     }
     const Counters *decode = &run->counters[STAGE_DECODE];
     REPORT_COUNTER(report, launches, all.launches);
     REPORT_COUNTER(report, host_frame_bytes, all.host_frame_bytes);
     REPORT_COUNTER(report, uploaded_bytes, all.uploaded_bytes);
-    REPORT_COUNTER(report, graphs_built, all.graphs_built);
     REPORT_COUNTER(report, mask_bytes, largest_mask(run));
     REPORT_COUNTER(report, loop_host_syncs, all.loop_host_syncs);
     REPORT_COUNTER(report, stage1_attention_fallbacks, run->counters[STAGE_1].slow_attention_calls);
@@ -207,6 +206,7 @@ cJSON *report_as_json(const Ltx2Report *report, Error *error) {
     cJSON *counters = json_add_object(json, "counters");
     for (int i = 0; i < report->count_count; i++)
         add_count(counters, report->counts[i].name, report->counts[i].value);
+    add_count(json, "graphs_built", report->graphs_built);
     add_kernels(json_add_object(json, "kernels"), report);
     for (int i = 0; i < CHAPTER_COUNT; i++)
         if (CHAPTERS[i]->add_json)

@@ -78,7 +78,7 @@ static void read_calibration(Sparsity *sparsity, const Ltx2Job *job, const Check
     cJSON *json = read_json_file(path, MAX_CALIBRATION_MIB, &why_not);
     pass_on_failure(error, &why_not);
     if (failed(&why_not))
-        refuse(error, "--calibration: %s. Name the --report of 'ltx2 calibrate'", why_not.message);
+        refuse(error, "--calibration takes the --report of 'ltx2 calibrate', and %s", why_not.message);
     double layers = cJSON_GetNumberValue(json_at(json, "layers"));
     double keep = cJSON_GetNumberValue(json_at(json, "sparse_keep"));
     const char *list = cJSON_GetStringValue(json_at(json, "dense_layers"));

@@ -20,43 +20,45 @@ void add_to_graph(Stream *stream, const Op *op) {
 
 // ---- Keeping graphs. A list of ops says everything that its graph does, so an equal list can have the same graph.
 
-static void free_kept(Device *device, KeptGraph *kept) {
-    if (kept->native)
-        device->free_graph(device, kept->native);
-    free(kept->ops);
-    *kept = (KeptGraph){0};
+static void free_kept(Device *device, KeptGraph kept) {
+    if (kept.native)
+        device->free_graph(device, kept.native);
+    free(kept.ops);
 }
 
-void empty_graph_cache(GraphCache *cache, Device *device) {
-    for (int i = 0; i < COUNT(cache->each); i++)
-        free_kept(device, &cache->each[i]);
+static KeptGraph take_out(GraphCache *cache, int index) {
+    KeptGraph kept = cache->each[index];
+    memmove(cache->each + index, cache->each + index + 1, (size_t)(--cache->count - index) * sizeof kept);
+    return kept;
 }
 
 static void *take_kept(GraphCache *cache, const Graph *graph) {
-    for (int i = 0; cache && i < COUNT(cache->each); i++) {
-        KeptGraph *kept = &cache->each[i];
-        bool same = kept->native && kept->count == graph->count;
+    for (int i = 0; cache && i < cache->count; i++) {
+        bool same = cache->each[i].count == graph->count;
         for (int64_t op = 0; same && op < graph->count; op++)
-            same = same_op(&kept->ops[op], &graph->ops[op]);
-        if (!same)
-            continue;
-        void *native = kept->native;
-        kept->native = NULL;
-        return native;
+            same = same_op(&cache->each[i].ops[op], &graph->ops[op]);
+        if (same) {
+            free(cache->each[i].ops);
+            return take_out(cache, i).native;
+        }
     }
     return NULL;
 }
 
+void empty_graph_cache(GraphCache *cache, Device *device) {
+    while (cache->count > 0)
+        free_kept(device, take_out(cache, 0));
+}
+
 void free_graph(Stream *stream, Graph *graph) {
     KeptGraph done = {graph->ops, graph->count, graph->native};
-    GraphCache *cache = stream->graphs;
-    if (cache && done.native) { // in place of the oldest
-        KeptGraph oldest = cache->each[cache->next];
-        cache->each[cache->next] = done;
-        cache->next = (cache->next + 1) % COUNT(cache->each);
-        done = oldest;
-    }
-    free_kept(stream->device, &done);
+    GraphCache *cache = done.native ? stream->graphs : NULL;
+    if (cache && cache->count == COUNT(cache->each))
+        free_kept(stream->device, take_out(cache, 0));
+    if (cache)
+        cache->each[cache->count++] = done;
+    else
+        free_kept(stream->device, done);
     free(graph->places);
 }
 

@@ -32,8 +32,8 @@ typedef struct {
 } KeptGraph;
 
 struct GraphCache {
-    KeptGraph each[8]; // two stages, each with up to four kinds of step
-    int next;
+    KeptGraph each[8]; // the oldest first. A job has two stages, each with up to four kinds of step
+    int count;
 };
 
 void empty_graph_cache(GraphCache *cache, Device *device);

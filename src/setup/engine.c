@@ -140,20 +140,30 @@ WeightStore *engine_begin_job(const Plan *plan) {
     return plan->engine->store;
 }
 
+static void move_arena(Ltx2Engine *engine, int64_t bytes, Error *error) {
+    Device *device = engine->devices.device;
+    empty_graph_cache(&engine->graphs, device);
+    engine->arena = device->reserve(device, bytes, error);
+    engine->arena_bytes = engine->arena ? bytes : 0;
+}
+
 // The arena is reserved first, since it may have to shrink for the store to grow.
 void engine_make_room(const Plan *plan, int64_t arena_bytes, Error *error) {
     Ltx2Engine *engine = plan->engine;
     if (!engine->store || failed(error) || (arena_bytes <= engine->arena_bytes && !store_must_grow(engine->store)))
         return;
-    empty_graph_cache(&engine->graphs, plan->device);
-    engine->arena = plan->device->reserve(plan->device, arena_bytes, error);
-    engine->arena_bytes = engine->arena ? arena_bytes : 0;
+    move_arena(engine, arena_bytes, error);
     store_grow(engine->store, error);
 }
 
 void *engine_lend_arena(Ltx2Engine *engine, int64_t bytes, Error *error) {
     Device *device = engine->devices.device;
-    return bytes <= engine->arena_bytes ? engine->arena : device->allocate(device, bytes, error);
+    if (bytes <= engine->arena_bytes)
+        return engine->arena;
+    if (device->build_graph && engine->arena_bytes + bytes <= device->available_bytes(device))
+        return device->allocate(device, bytes, error);
+    move_arena(engine, bytes, error);
+    return engine->arena;
 }
 
 void engine_take_arena_back(Ltx2Engine *engine, void *arena, int64_t bytes) {

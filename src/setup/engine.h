@@ -41,7 +41,7 @@ WeightStore *engine_begin_job(const Plan *plan);
 void engine_make_room(const Plan *plan, int64_t arena_bytes, Error *error);
 
 // The memory for a phase. That is the kept arena, unless a long prompt needs more than the clip does. Then the prompt
-// gets a block of its own, since to move the arena would cost the graphs.
+// gets a block of its own if there is room, since to move the arena would cost the graphs.
 void *engine_lend_arena(Ltx2Engine *engine, int64_t bytes, Error *error);
 void engine_take_arena_back(Ltx2Engine *engine, void *arena, int64_t bytes);
 

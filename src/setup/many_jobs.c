@@ -1,5 +1,7 @@
 // Two more ways in to ltx2_generate: a file of prompts, and plain flags for a caller that has none of our structs.
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <utf8proc.h>
 
 #include "media/output_file.h"
 #include "runtime/text.h"
@@ -40,16 +42,33 @@ typedef struct {
     int number;
 } Lines;
 
+// Whether it has only spaces of any kind, and characters that do not show.
+static bool is_blank(const char *line) {
+    for (utf8proc_int32_t character; *line;) {
+        line += utf8proc_iterate((const utf8proc_uint8_t *)line, -1, &character); // read_lines gives only UTF-8
+        utf8proc_category_t kind = utf8proc_category(character);
+        if (kind < UTF8PROC_CATEGORY_ZS || kind > UTF8PROC_CATEGORY_CF)
+            return false;
+    }
+    return true;
+}
+
 // The next line that is not blank, or NULL. Each line ends in a NUL.
 static const char *next_prompt(Lines *lines, const char *end) {
     while (lines->next < end) {
         const char *line = lines->next;
         lines->next += strlen(line) + 1;
         lines->number++;
-        if (line[strspn(line, " \t")])
-            return line;
+        if (!is_blank(line)) // files that were joined have a byte order mark each
+            return has_prefix(line, "\xef\xbb\xbf") ? line + 3 : line;
     }
     return NULL;
+}
+
+static bool takes_many_clips(const char *path) {
+    struct stat file;
+    return has_prefix(path, "/dev/std") || has_prefix(path, "/dev/fd/") ||
+           (stat(path, &file) == 0 && (S_ISCHR(file.st_mode) || S_ISFIFO(file.st_mode)));
 }
 
 // What can be known of every clip's outputs before the first is made.
@@ -57,7 +76,7 @@ static void check_outputs(const NumberedJob *numbered, const Ltx2Job *given, con
                           bool is_one_of_many, Error *error) {
     for (const Flag *flag = next_job_flag(NULL); flag && !failed(error); flag = next_job_flag(flag)) {
         const char *path = flag->kind == AS_OUTPUT ? *path_of(&numbered->job, flag) : NULL;
-        if (!path || has_prefix(path, "/dev/"))
+        if (!path || takes_many_clips(path))
             continue;
         if (is_one_of_many && !strstr(*path_of(given, flag), "{n}"))
             refuse(error, "%s %s would be written for every line of --prompts. Put {n} in its name, as in clip-{n}.mp4",

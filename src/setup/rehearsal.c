@@ -63,15 +63,14 @@ static Needs rehearse(const Plan *plan, int64_t frames, bool length_is_final, Er
     return needs;
 }
 
-// An engine that keeps graphs sizes its arena by the clip alone: see engine_lend_arena.
-static int64_t arena_bytes(const Plan *plan, Needs needs) {
-    bool keeps_graphs = plan->engine->store && plan->device->build_graph;
-    return larger(keeps_graphs ? 0 : needs.prompt.device_bytes, needs.clip.device_bytes);
+static int64_t arena_bytes(Needs needs) {
+    return larger(needs.prompt.device_bytes, needs.clip.device_bytes);
 }
 
-static int64_t working_bytes(const Plan *plan, Needs needs) {
-    int64_t arena = arena_bytes(plan, needs), prompt = needs.prompt.device_bytes;
-    return prompt > arena ? arena + prompt : arena;
+// With what the engine could give up.
+static int64_t available_on(const Plan *plan, Device *device) {
+    const WeightStore *store = device->shares_host_memory ? NULL : plan->engine->store;
+    return device->available_bytes(device) + (store ? store_bytes(store) : 0);
 }
 
 // An engine starts by keeping every weight. What it gives up moves into the arena, which may push out more.
@@ -82,10 +81,9 @@ static Needs rehearse_until_it_fits(const Plan *plan, int64_t frames, bool lengt
         Needs needs = rehearse(plan, frames, length_is_final, error);
         if (!store || failed(error))
             return needs;
-        int64_t room = device->available_bytes(device) - working_bytes(plan, needs);
-        room += device->shares_host_memory ? 0 : store_bytes(store);
+        int64_t room = available_on(plan, device) - arena_bytes(needs);
         room -= device->shares_host_memory || device->integrated ? needs.clip.host_bytes : 0;
-        if (!store_fit(store, room))
+        if (room < 0 || !store_fit(store, room)) // a job that will be refused evicts nothing
             return needs;
     }
 }
@@ -94,7 +92,7 @@ static Needs rehearse_until_it_fits(const Plan *plan, int64_t frames, bool lengt
 
 static void check_room(const Plan *plan, int64_t frames, int64_t needed, const char *remedy, Device *device,
                        Error *error) {
-    int64_t available = device->available_bytes(device);
+    int64_t available = available_on(plan, device);
     if (needed > available)
         refuse(error,
                "%" PRId64 "x%" PRId64 " with %" PRId64
@@ -112,7 +110,7 @@ static void check_memory(const Plan *plan, int64_t frames, Needs needs, Error *e
     MemoryUse prompt = needs.prompt, clip = needs.clip;
     int64_t on_host = larger(prompt.device_bytes + prompt.host_bytes, clip.device_bytes + clip.host_bytes);
     if (!plan->device->shares_host_memory) {
-        check_room(plan, frames, working_bytes(plan, needs), needs.review.remedy, plan->device, error);
+        check_room(plan, frames, arena_bytes(needs), needs.review.remedy, plan->device, error);
         on_host = plan->device->integrated ? on_host : larger(prompt.host_bytes, clip.host_bytes);
     }
     for (CheckpointKind part = 0; part < PARTS; part++)
@@ -165,7 +163,7 @@ static MemoryPlan plan_for(Run *run, int64_t frames, bool length_is_final) {
     check_needs(plan, frames, needs, 1, !length_is_final, run->error);
     if (length_is_final && !failed(run->error) && plan->device->shares_host_memory)
         warn_of_paging(plan, needs);
-    engine_make_room(plan, arena_bytes(plan, needs), run->error);
+    engine_make_room(plan, needs.clip.device_bytes, run->error);
     run->total_work = length_is_final ? needs.work : 0;
     return (MemoryPlan){needs.prompt.device_bytes, needs.clip.device_bytes, needs.work - needs.prompt_work};
 }

@@ -176,6 +176,17 @@ void store_close(WeightStore *store) {
     free(store);
 }
 
+// A weight that has no place was only wanted by a job that never ran.
+static void forget_wants(Residency *residency) {
+    int64_t placed = 0;
+    for (int64_t i = 0; i < residency->count; i++) {
+        residency->weights[i].wanted = false;
+        if (residency->weights[i].tensor.data)
+            residency->weights[placed++] = residency->weights[i];
+    }
+    residency->count = placed;
+}
+
 void store_begin_job(WeightStore *store, const StoreJob *job) {
     WeightStore before = *store;
     *store = (WeightStore){before.device, .job = *job};
@@ -185,8 +196,7 @@ void store_begin_job(WeightStore *store, const StoreJob *job) {
         Residency *residency = &store->each[store->count++], *old = find_residency(&before, file->identity);
         *residency = old ? *old : (Residency){.file = *file};
         residency->given_up = false;
-        for (int64_t i = 0; i < residency->count; i++)
-            residency->weights[i].wanted = false;
+        forget_wants(residency);
         if (!old && file->checkpoint)
             file->checkpoint->sharers++;
     }
