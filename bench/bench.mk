@@ -1,7 +1,7 @@
 # The programs that measure. make bench [DEVICE=cuda|PORT.so] [THREADS=n] [KERNELS=flavour] [ONLY=op] times each op alone:
 # see docs/kernels.md, docs/status.md and docs/porting.md. For make peers, see docs/speed.md.
 
-.PHONY: bench run-bench bench-seams bench-decode peers peers-programs roofline op-shares
+.PHONY: bench run-bench bench-seams bench-decode peers peers-programs roofline op-shares tools
 bench: ## time the kernels against this CPU's peak, or those of DEVICE=cuda or of a port
 	$(INSTALL_PACKAGES)
 	$(MAKE) run-bench
@@ -32,18 +32,20 @@ from_variable = $(if $(value $(1)),$(2) $(if $(filter ~/%,$(firstword $(value $(
 
 # ---- Linking
 
-REPRODUCE_PARTS := $(call objects,$(filter-out bench/reproduce/main.c,$(wildcard bench/reproduce/*.c)) bench/floor.c)
+REPRODUCE_PARTS := $(call objects,$(filter-out bench/reproduce/main.c,$(wildcard bench/reproduce/*.c)))
 EXPERIMENTS = $(BUILD)/softmax-merge $(BUILD)/int8-error $(BUILD)/attention-error
-BENCH_PROGRAMS = $(EXPERIMENTS) $(BUILD)/lesson-tables $(addprefix $(BUILD)/ltx2-,bench timed roofline reproduce)
-tools: $(EXPERIMENTS)
+BENCH_PROGRAMS = $(EXPERIMENTS) $(BUILD)/lesson-tables $(BUILD)/write-synthetic \
+	$(addprefix $(BUILD)/ltx2-,bench timed roofline reproduce)
+tools: $(BUILD)/write-synthetic $(EXPERIMENTS) ## build build/write-synthetic and the lessons' experiments
 
 $(BUILD)/softmax-merge: $(BUILD)/bench/lessons/softmax_merge.o
 $(BUILD)/int8-error: $(BUILD)/bench/lessons/int8_error.o
 $(BUILD)/attention-error: $(BUILD)/bench/lessons/attention_error.o
 $(BUILD)/lesson-tables: $(BUILD)/bench/lessons/lesson_tables.o
 $(BUILD)/ltx2-bench: $(call objects,$(wildcard bench/kernels/*.c)) $(FLAVOURS:%=$(BUILD)/bench/kernels/peak.%.o)
+$(BUILD)/write-synthetic: $(BUILD)/tools/write_synthetic.o
 $(BUILD)/ltx2-timed: $(BUILD)/bench/peers/timed.o
-$(BUILD)/ltx2-roofline: $(call objects,bench/roofline.c bench/floor.c bench/reproduce/jobs.c)
+$(BUILD)/ltx2-roofline: $(BUILD)/bench/roofline.o $(REPRODUCE_PARTS)
 $(BUILD)/ltx2-reproduce: $(call objects,bench/reproduce/main.c src/cli/monitor.c) $(REPRODUCE_PARTS)
 $(BENCH_PROGRAMS): $(LIBRARY) $(BUILD)/members
 	echo "link     $@"

@@ -1,9 +1,8 @@
 // The figures of compare: known answers, the plain definition, and what is made of odd and bad runs.
-#include "compare.h"
-
 #include <math.h>
 #include <stdlib.h>
 
+#include "ladder.h"
 #include "media.h"
 #include "runtime/numbers.h"
 #include "weights/config.h"
@@ -47,10 +46,7 @@ void put_dump(const char *name, MadeRun run, const char *prompt) {
 }
 
 Outcome run_compare(const char *flags) {
-    Outcome outcome = {0};
-    outcome.status = run_shell(
-        text("cd '%s' && '%s' compare --threads 1 %s", scratch_path(""), built_path("ltx2"), flags), &outcome.output);
-    return outcome;
+    return run_in_scratch("ltx2", text("compare --threads 1 %s", flags));
 }
 
 const cJSON *findings_for(const char *flags) {

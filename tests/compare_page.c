@@ -2,8 +2,7 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-#include "bench/compare/pictures.h"
-#include "compare.h"
+#include "ladder.h"
 #include "weights/config.h"
 
 static const Grid SMALL = {{3, 24, 32}};

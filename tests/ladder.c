@@ -16,12 +16,20 @@ Ltx2Job tiny_ladder_job(void) {
     return job;
 }
 
-Outcome run_ladder(const char *flags) {
+Outcome run_in_scratch(const char *program, const char *flags) {
     Outcome outcome = {0};
-    outcome.status = run_shell(text("cd '%s' && '%s' ladder " TINY_JOB " --decoder conv --frame-rate 240 %s",
-                                    scratch_path(""), built_path("ltx2"), flags),
-                               &outcome.output);
+    outcome.status =
+        run_shell(text("cd '%s' && '%s' %s", scratch_path(""), built_path(program), flags), &outcome.output);
     return outcome;
+}
+
+Outcome run_ladder(const char *flags) {
+    return run_in_scratch("ltx2", text("ladder " TINY_JOB " --decoder conv --frame-rate 240 %s", flags));
+}
+
+void gather_warning(const char *message, void *context) {
+    const char **warnings = context;
+    *warnings = text("%s%s\n", *warnings, message);
 }
 
 const char *scratch_text(const char *name) {

@@ -3,8 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "bench/ladder/kept_clip.h"
-#include "compare.h"
+#include "ladder.h"
 #include "media.h"
 #include "runtime/numbers.h"
 #include "weights/config.h"
@@ -49,18 +48,13 @@ typedef struct {
     Results results;
 } Trial;
 
-static void note_warning(const char *message, void *context) {
-    Trial *trial = context;
-    trial->warnings = text("%s%s\n", trial->warnings, message);
-}
-
 static Ltx2Job wide_job(Trial *trial) {
     Ltx2Job job = tiny_ladder_job();
     job.width = 128;
     job.device = "cpu";
     job.report = scratch_path("a.json");
-    job.on_warning = note_warning;
-    job.context = trial;
+    job.on_warning = gather_warning;
+    job.context = &trial->warnings;
     trial->warnings = "";
     return job;
 }

@@ -127,11 +127,7 @@ static void put_page(const char *page) {
 }
 
 static void assert_tool(const char *mode, int status, const char *words) {
-    Outcome outcome = {0};
-    outcome.status =
-        run_shell(text("cd '%s' && '%s' %s lesson/page.md", scratch_path(""), built_path("lesson-tables"), mode),
-                  &outcome.output);
-    assert_outcome(outcome, status, words);
+    assert_outcome(run_in_scratch("lesson-tables", text("%s lesson/page.md", mode)), status, words);
 }
 
 #define SMALL_JOB "\n64x128, 9 frames, bf16, \\<i\\>\\|\\*a\\*. "

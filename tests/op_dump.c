@@ -3,9 +3,7 @@
 #include <stdlib.h>
 
 #include "bench/compare/op_log.h"
-#include "bench/instruments/op_pattern.h"
-#include "program.h"
-#include "setup/rehearsal.h"
+#include "ladder.h"
 #include "weights/config.h"
 
 // ---- A device that gets one element of one op wrong
@@ -37,16 +35,14 @@ static void launch_with_fault(Device *device, const Op *op, Error *error) {
 static const Fault NO_FAULT = {.op = NO_OP};
 
 static Ltx2Job tiny_job(const char *name, const char *values) {
-    Ltx2Job job = ltx2_default_job();
-    job.model = "synthetic:tiny";
-    job.prompt = "A fox.";
+    Ltx2Job job = tiny_library_job();
+    job.decoder = NULL;
     job.device = "cpu";
     job.pipeline = "one-stage";
     job.num_inference_steps = 2;
     job.cfg_form = "velocity"; // two passes
     job.negative_prompt = "A dog.";
-    job.width = job.height = 64;
-    job.num_frames = job.threads = 1;
+    job.num_frames = 1;
     job.dump_ops = scratch_path(name);
     job.dump_ops_values = values;
     return job;
@@ -55,15 +51,13 @@ static Ltx2Job tiny_job(const char *name, const char *values) {
 static Error run_with_fault(Ltx2Job job, Fault fault) {
     Error error = {0};
     Plan plan;
-    Drafts drafts;
     plan_open(&plan, &job, &error);
     ASSERT_OK(&error);
     planted.fault = fault;
     planted.launches = 0;
     planted.launch = plan.device->launch;
     plan.device->launch = launch_with_fault;
-    run_plan(&plan, 0, NULL, NULL, &drafts, &error);
-    publish(&drafts, &error);
+    run_plan(&plan, 0, NULL, NULL, NULL, &error);
     plan_close(&plan);
     return error;
 }
@@ -102,10 +96,9 @@ static Ltx2Parting parting_of(const char *a, const char *b, double tolerance) {
 // In the test's folder, where `ltx2` is the program.
 static Outcome shell(const char *command) {
     Outcome outcome = {0};
-    char *program = realpath(program_path(), NULL);
     outcome.status =
-        run_shell(text("ltx2() { '%s' \"$@\"; }; cd '%s' && %s", program, scratch_path("."), command), &outcome.output);
-    free(program);
+        run_shell(text("ltx2() { '%s' \"$@\"; }; cd '%s' && %s", built_path("ltx2"), scratch_path("."), command),
+                  &outcome.output);
     return outcome;
 }
 
@@ -122,16 +115,13 @@ START_TEST(a_wrong_op_is_named_with_its_layer) {
                    text("part at op %d, map:gelu |in " LAYER "|; 1 of its|row 0, column 7: ", (int)op));
     assert_outcome(shell("ltx2 compare good good"), 0, "identical: all");
 
-    char *json = read_file(scratch_path("report.json"), NULL);
-    cJSON *report = cJSON_Parse(json);
-    ck_assert_str_eq(cJSON_GetStringValue(json_at(report, "verdict")), "differ");
-    ck_assert_str_eq(cJSON_GetStringValue(json_at(report, "parting.place")), LAYER);
-    ck_assert(cJSON_GetNumberValue(json_at(report, "parting.op_b")) == (double)op);
+    const cJSON *report = scratch_json("report.json");
+    ck_assert_str_eq(string_at(report, "verdict"), "differ");
+    ck_assert_str_eq(string_at(report, "parting.place"), LAYER);
+    ck_assert(number_at(report, "parting.op_b") == (double)op);
     ck_assert(fabs(cJSON_GetNumberValue(json_at(report, "parting.worst.b")) -
                    cJSON_GetNumberValue(json_at(report, "parting.worst.a")) - 8) < 0.1);
     ck_assert(cJSON_GetNumberValue(json_at(report, "stages.text.parted")) == 0);
-    cJSON_Delete(report);
-    free(json);
 }
 END_TEST
 

@@ -1,5 +1,5 @@
 // What each op is said to write, against what its reference does write; and the summary of that.
-#include "bench/instruments/op_fetch.h"
+#include "bench/instruments/op_dump.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -69,12 +69,10 @@ static Summary summary_of(Tensor tensor) {
     Fetcher *fetcher = allocate(&error, sizeof *fetcher);
     fetcher->device = cpu_open(1, NULL, &error);
     fetcher->error = &error;
-    fetcher->digest = EVP_MD_CTX_new();
     Written written[MAX_WRITTEN];
     op_written(&(Op){OP_FILL, .fill = {.out = tensor}}, written);
     Summary summary = summarise(fetcher, written);
     ASSERT_OK(&error);
-    EVP_MD_CTX_free(fetcher->digest);
     fetcher->device->close(fetcher->device);
     free(fetcher);
     return summary;

@@ -90,13 +90,9 @@ END_TEST
 
 // ---- Weights
 
-static void keep_warning(const char *message, void *context) {
-    *(const char **)context = text("%s", message);
-}
-
 static const char *weights_from(Folders folders, WriteUp write_up, const char **warning) {
     Jobs jobs = {{job_of_write_up(WRITE_UP_A), job_of_write_up(WRITE_UP_B)}};
-    jobs.of[WRITE_UP_A].on_warning = jobs.of[WRITE_UP_B].on_warning = keep_warning;
+    jobs.of[WRITE_UP_A].on_warning = jobs.of[WRITE_UP_B].on_warning = gather_warning;
     jobs.of[WRITE_UP_A].context = jobs.of[WRITE_UP_B].context = warning;
     char *paths[WRITE_UPS] = {0};
     Error error = {0};

@@ -1,7 +1,6 @@
 // The tracing device, round a mock whose queue keeps a clock of its own, and the timeline of a real job.
 #include <stddef.h>
 
-#include "bench/instruments/timeline.h"
 #include "ladder.h"
 #include "runtime/numbers.h"
 #include "weights/config.h"
@@ -119,10 +118,6 @@ START_TEST(every_call_of_a_device_is_wrapped) {
 }
 END_TEST
 
-static void keep_warning(const char *message, void *context) {
-    *(const char **)context = text("%s", message);
-}
-
 START_TEST(past_the_limit_only_stages_are_kept) {
     Error error = {0};
     Trace *trace = trace_queue(3, &error);
@@ -134,7 +129,7 @@ START_TEST(past_the_limit_only_stages_are_kept) {
     ck_assert(queue.launches == 10 && trace->count == 2 * 3 + 1);
 
     const char *warning = "";
-    Ltx2Job job = {.trace = scratch_path("a.json"), .on_warning = keep_warning, .context = &warning};
+    Ltx2Job job = {.trace = scratch_path("a.json"), .on_warning = gather_warning, .context = &warning};
     OutputFile file = write_timeline(&job, &trace, 1, &error);
     output_end(&file, &error);
     assert_words(warning, "the first 3 of its 11 calls");

@@ -15,57 +15,34 @@
 
 enum { LANES = 32 };
 
-// Two bf16 share a register, the first in its low half, just as in memory.
-static void set_half(uint32_t *registers, int index, float value) {
-    uint16_t half = float_to_bf16(value);
-    memcpy((char *)registers + 2 * index, &half, sizeof half);
+// The emulator takes a warp as a pointer to each lane's registers.
+template <class Lane> static void run_warp(void (*twin)(void *const lanes[LANES]), Lane (&warp)[LANES]) {
+    void *lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = &warp[lane];
+    twin(lanes);
 }
 
-// CuTe maps (lane, value) to a column-major index in A[16][16], B[8][16] or C[16][8]. A product is fixed by what it
-// does to each pair of elements, so every pair is tried.
-static int wrong_products(void) {
-    using Mma = cute::MMA_Traits<cute::SM80_16x8x16_F32BF16BF16F32_TN>;
+// CuTe maps (lane, value) to a column-major index in A[16][K], B[8][K] or C[16][8]. A lane's values lie in its registers
+// just as in memory. A product is fixed by what it does to each pair of elements, so every pair is tried.
+template <class Instruction, class Lane, class Value>
+static int wrong_products(void (*twin)(void *const lanes[LANES]), Value x, Value y, int product) {
+    using Mma = cute::MMA_Traits<Instruction>;
+    const int IN_A = sizeof(Lane::a) / sizeof(Value), IN_B = sizeof(Lane::b) / sizeof(Value);
     int wrong = 0;
-    for (int a = 0; a < LANES * 8; a++)
-        for (int b = 0; b < LANES * 4; b++) {
-            EmuMma warp[LANES] = {};
-            void *lanes[LANES];
-            for (int lane = 0; lane < LANES; lane++)
-                lanes[lane] = &warp[lane];
-            for (int c = 0; c < LANES * 4; c++)
-                warp[c / 4].sums[c % 4] = (float)c;
-            set_half(warp[a / 8].a, a % 8, 3);
-            set_half(warp[b / 4].b, b % 4, -5);
-            emu_mma(lanes);
-
-            int in_a = Mma::ALayout{}(a / 8, a % 8), in_b = Mma::BLayout{}(b / 4, b % 4);
-            int in_c = in_a / 16 == in_b / 8 ? in_a % 16 + 16 * (in_b % 8) : -1;
-            for (int c = 0; c < LANES * 4; c++)
-                wrong += warp[c / 4].sums[c % 4] != (float)(Mma::CLayout{}(c / 4, c % 4) == in_c ? c - 15 : c);
-        }
-    return wrong;
-}
-
-// The same for 8 bits, with A[16][32] and B[8][32].
-static int wrong_int8_products(void) {
-    using Mma = cute::MMA_Traits<cute::SM80_16x8x32_S32S8S8S32_TN>;
-    int wrong = 0;
-    for (int a = 0; a < LANES * 16; a++)
-        for (int b = 0; b < LANES * 8; b++) {
-            EmuMmaInt8 warp[LANES] = {};
-            void *lanes[LANES];
-            for (int lane = 0; lane < LANES; lane++)
-                lanes[lane] = &warp[lane];
+    for (int a = 0; a < LANES * IN_A; a++)
+        for (int b = 0; b < LANES * IN_B; b++) {
+            Lane warp[LANES] = {};
             for (int c = 0; c < LANES * 4; c++)
                 warp[c / 4].sums[c % 4] = c;
-            ((int8_t *)warp[a / 16].a)[a % 16] = -3;
-            ((int8_t *)warp[b / 8].b)[b % 8] = -5;
-            emu_mma_int8(lanes);
+            memcpy((Value *)warp[a / IN_A].a + a % IN_A, &x, sizeof x);
+            memcpy((Value *)warp[b / IN_B].b + b % IN_B, &y, sizeof y);
+            run_warp(twin, warp);
 
-            int in_a = Mma::ALayout{}(a / 16, a % 16), in_b = Mma::BLayout{}(b / 8, b % 8);
+            int in_a = typename Mma::ALayout{}(a / IN_A, a % IN_A), in_b = typename Mma::BLayout{}(b / IN_B, b % IN_B);
             int in_c = in_a / 16 == in_b / 8 ? in_a % 16 + 16 * (in_b % 8) : -1;
             for (int c = 0; c < LANES * 4; c++)
-                wrong += warp[c / 4].sums[c % 4] != (Mma::CLayout{}(c / 4, c % 4) == in_c ? c + 15 : c);
+                wrong += warp[c / 4].sums[c % 4] != (typename Mma::CLayout{}(c / 4, c % 4) == in_c ? c + product : c);
         }
     return wrong;
 }
@@ -75,15 +52,13 @@ template <class Instruction> static int wrong_loads(void (*twin)(void *const lan
     using Copy = cute::Copy_Traits<Instruction>;
     uint16_t memory[LANES][8];
     EmuLoad warp[LANES] = {};
-    void *lanes[LANES];
     for (int lane = 0; lane < LANES; lane++) {
         uint16_t *row = memory[(lane * 7 + 3) % LANES]; // rows may lie anywhere
         for (int i = 0; i < 8; i++)
             row[i] = (uint16_t)(1 + typename Copy::SrcLayout{}(lane, 16 * i));
         warp[lane].row = row;
-        lanes[lane] = &warp[lane];
     }
-    twin(lanes);
+    run_warp(twin, warp);
 
     int wrong = 0;
     for (int lane = 0; lane < LANES; lane++)
@@ -128,14 +103,12 @@ static int wrong_fp4_products(void) {
         draw_fp4_operand<Fp4Mma::ALayout, Fp4Mma::SFALayout, 16>(a, a_codes, a_scales);
         draw_fp4_operand<Fp4Mma::BLayout, Fp4Mma::SFBLayout, 8>(b, b_codes, b_scales);
         EmuMmaFp4 warp[LANES];
-        void *lanes[LANES];
         for (int lane = 0; lane < LANES; lane++) {
             warp[lane] = {{0, 1, 2, 3}, {}, {}, a_scales[lane], b_scales[lane]};
             memcpy(warp[lane].a, a_codes[lane], sizeof warp->a);
             memcpy(warp[lane].b, b_codes[lane], sizeof warp->b);
-            lanes[lane] = &warp[lane];
         }
-        emu_mma_fp4(lanes);
+        run_warp(emu_mma_fp4, warp);
 
         for (int c = 0; c < LANES * 4; c++) {
             int in_c = Fp4Mma::CLayout{}(c / 4, c % 4);
@@ -208,8 +181,10 @@ static bool report(const char *instruction, int wrong) {
 }
 
 int main(void) {
-    bool agrees = report("mma.m16n8k16", wrong_products());
-    agrees &= report("mma.m16n8k32.s8", wrong_int8_products());
+    bool agrees = report("mma.m16n8k16", wrong_products<cute::SM80_16x8x16_F32BF16BF16F32_TN, EmuMma>(
+                                             emu_mma, float_to_bf16(3), float_to_bf16(-5), -15));
+    agrees &= report("mma.m16n8k32.s8",
+                     wrong_products<cute::SM80_16x8x32_S32S8S8S32_TN, EmuMmaInt8, int8_t>(emu_mma_int8, -3, -5, 15));
     agrees &= report("ldmatrix.x4", wrong_loads<cute::SM75_U32x4_LDSM_N>(emu_ldmatrix));
     agrees &= report("ldmatrix.x4.trans", wrong_loads<cute::SM75_U16x8_LDSM_T>(emu_ldmatrix_trans));
     agrees &= report("mma.m16n8k64.nvf4", wrong_fp4_products());

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "bench/compare/pictures.h"
 #include "media/image.h"
 #include "runtime/json.h"
 

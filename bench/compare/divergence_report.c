@@ -4,11 +4,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "runtime/json.h"
+#include "bench/instruments/report.h"
 
 #define LABEL "%-11s"
-
-static const char *const KEYS[RUNS] = {"a", "b"}, *const LETTERS[RUNS] = {"A", "B"};
 
 static void print_op(FILE *file, const OpLog *log, int64_t number) {
     const LoggedOp *op = &log->ops[number];
@@ -171,10 +169,6 @@ const char *divergence_verdict_name(DivergenceVerdict verdict) {
         [IDENTICAL] = "identical", [CLOSE] = "close",           [PAIRS_AGREE] = "pairs-agree", [DIFFER] = "differ",
         [HAS_NAN] = "nan",         [UNFINISHED] = "unfinished", [UNRELATED] = "unrelated"};
     return NAMES[verdict];
-}
-
-static void add_count(cJSON *json, const char *name, int64_t count) {
-    json_add_number(json, name, (double)count);
 }
 
 // Adds the member as an object and returns it, or else as null.

@@ -9,8 +9,6 @@
 
 enum { DEFAULT_FRAME_RATE = 24 };
 
-static const char *const KEYS[RUNS] = {"a", "b"}, *const LETTERS[RUNS] = {"A", "B"};
-
 // ---- Figures
 
 static cJSON *ssim_as_json(double ssim) {

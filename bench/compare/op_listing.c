@@ -3,9 +3,8 @@
 #include <math.h>
 
 #include "bench/compare/op_log.h"
-#include "bench/instruments/op_pattern.h"
-#include "runtime/locale.h"
 #include "bench/shared/writer.h"
+#include "runtime/locale.h"
 #include "setup/job.h"
 
 enum { DEFAULT_COLUMNS = 4, MAX_COLUMNS = 1 << 16 };

@@ -4,7 +4,7 @@
 #include <cJSON.h>
 #include <stdio.h>
 
-#include "bench/instruments/op_format.h"
+#include "bench/instruments/op_dump.h"
 #include "runtime/error.h"
 
 enum { MAX_LOGGED_OPS = 1 << 22, NO_OP = -1 };

@@ -1,6 +1,6 @@
 // The page carries a picture of each frame and not a video. The runs then cannot drift apart as they play, no codec
 // smooths their differences away, and it needs no FFmpeg. The price is size, so a large clip is shrunk to a budget.
-#include "bench/compare/pictures.h"
+#include "bench/compare/comparison.h"
 
 #include <math.h>
 #include <openssl/evp.h>

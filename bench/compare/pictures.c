@@ -1,4 +1,4 @@
-#include "bench/compare/pictures.h"
+#include "bench/compare/comparison.h"
 
 #include <stb_easy_font.h>
 #include <stdlib.h>

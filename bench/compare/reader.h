@@ -7,6 +7,8 @@
 enum { A, B, RUNS };            // the two that are compared
 enum { MAX_SAMPLES = 1 << 25 }; // of sound that are read: 11 minutes at 48 kHz
 
+static const char *const KEYS[RUNS] = {"a", "b"}, *const LETTERS[RUNS] = {"A", "B"};
+
 typedef struct {
     float *samples; // [count][left, right], for free()
     int64_t count;

@@ -7,7 +7,7 @@
 
 typedef struct Card Card;
 
-typedef struct {
+struct Meter {
     void *library;
     int (*init)(void);
     int (*shutdown)(void);
@@ -16,10 +16,7 @@ typedef struct {
     int (*name)(Card *card, char *name, unsigned size);
     int (*power_cap)(Card *card, unsigned *milliwatts);
     int (*energy)(Card *card, unsigned long long *millijoules); // since the driver was loaded
-} Nvml;
 
-struct Meter {
-    Nvml nvml;
     Card *card;
     bool initialised, counting;
     unsigned long long millijoules_at_start;
@@ -29,14 +26,14 @@ struct Meter {
 
 #define BIND(library, pointer, name) ((*(void **)&(pointer) = dlsym(library, name)) != NULL)
 
-static bool load_nvml(Nvml *nvml) {
-    void *library = nvml->library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-    return library && BIND(library, nvml->init, "nvmlInit_v2") && BIND(library, nvml->shutdown, "nvmlShutdown") &&
-           BIND(library, nvml->driver_version, "nvmlSystemGetDriverVersion") &&
-           BIND(library, nvml->card_at, "nvmlDeviceGetHandleByPciBusId_v2") &&
-           BIND(library, nvml->name, "nvmlDeviceGetName") &&
-           BIND(library, nvml->power_cap, "nvmlDeviceGetEnforcedPowerLimit") &&
-           BIND(library, nvml->energy, "nvmlDeviceGetTotalEnergyConsumption");
+static bool load_nvml(Meter *meter) {
+    void *library = meter->library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    return library && BIND(library, meter->init, "nvmlInit_v2") && BIND(library, meter->shutdown, "nvmlShutdown") &&
+           BIND(library, meter->driver_version, "nvmlSystemGetDriverVersion") &&
+           BIND(library, meter->card_at, "nvmlDeviceGetHandleByPciBusId_v2") &&
+           BIND(library, meter->name, "nvmlDeviceGetName") &&
+           BIND(library, meter->power_cap, "nvmlDeviceGetEnforcedPowerLimit") &&
+           BIND(library, meter->energy, "nvmlDeviceGetTotalEnergyConsumption");
 }
 
 // We compute on CUDA's card 0. NVML numbers the cards its own way and ignores CUDA_VISIBLE_DEVICES, so its card 0 may
@@ -57,9 +54,8 @@ Meter *meter_open(const Device *device) {
     if (!meter)
         return NULL;
     char address[32];
-    meter->initialised = load_nvml(&meter->nvml) && meter->nvml.init() == 0;
-    if (meter->initialised && find_bus_address(address, sizeof address) &&
-        meter->nvml.card_at(address, &meter->card) == 0)
+    meter->initialised = load_nvml(meter) && meter->init() == 0;
+    if (meter->initialised && find_bus_address(address, sizeof address) && meter->card_at(address, &meter->card) == 0)
         return meter;
     meter_close(meter);
     return NULL;
@@ -67,9 +63,9 @@ Meter *meter_open(const Device *device) {
 
 void meter_close(Meter *meter) {
     if (meter && meter->initialised)
-        meter->nvml.shutdown();
-    if (meter && meter->nvml.library)
-        dlclose(meter->nvml.library);
+        meter->shutdown();
+    if (meter && meter->library)
+        dlclose(meter->library);
     free(meter);
 }
 
@@ -78,9 +74,9 @@ Board meter_board(const Meter *meter) {
     unsigned milliwatts;
     if (!meter)
         return board;
-    meter->nvml.name(meter->card, board.name, sizeof board.name);
-    meter->nvml.driver_version(board.driver, sizeof board.driver);
-    if (meter->nvml.power_cap(meter->card, &milliwatts) == 0)
+    meter->name(meter->card, board.name, sizeof board.name);
+    meter->driver_version(board.driver, sizeof board.driver);
+    if (meter->power_cap(meter->card, &milliwatts) == 0)
         board.power_cap_watts = milliwatts / 1e3;
     return board;
 }
@@ -91,12 +87,12 @@ Board meter_board(const Meter *meter) {
 // the mean of the last second.
 void meter_start(Meter *meter) {
     if (meter)
-        meter->counting = meter->nvml.energy(meter->card, &meter->millijoules_at_start) == 0;
+        meter->counting = meter->energy(meter->card, &meter->millijoules_at_start) == 0;
 }
 
 double meter_stop(Meter *meter) {
     unsigned long long millijoules;
-    if (!meter || !meter->counting || meter->nvml.energy(meter->card, &millijoules) != 0 ||
+    if (!meter || !meter->counting || meter->energy(meter->card, &millijoules) != 0 ||
         millijoules < meter->millijoules_at_start)
         return 0;
     return (double)(millijoules - meter->millijoules_at_start) / 1e3 / 3600;

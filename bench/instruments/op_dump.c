@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 
-#include "bench/instruments/op_fetch.h"
-#include "bench/instruments/op_pattern.h"
+#include "bench/shared/figures.h"
 #include "runtime/json.h"
 #include "runtime/text.h"
 #include "setup/job.h"
@@ -26,6 +27,78 @@ struct OpDump {
     unsigned char letters[LINE_LETTERS + 1];
 };
 
+// ---- Fetching
+
+// Each download waits for the device, so short runs come together with the gaps between them.
+static void move_window(Fetcher *fetcher, const Written *written, int64_t first) {
+    int64_t size = dtype_bytes(written->dtype);
+    int64_t last = written_run(written, written->rows * written->columns - 1).first;
+    int64_t count = smaller((last >= first ? last + 1 : written->span) - first, (int64_t)sizeof fetcher->window / size);
+    fetcher->device->download(fetcher->device, fetcher->window, (char *)written->data + first * size, count * size,
+                              fetcher->error);
+    fetcher->in_window = (Interval){first, count};
+}
+
+// Puts the elements from `first` on in `stored`, and returns how many: LINE_ELEMENTS, or all that are left. A tensor's
+// first call must be for element 0.
+static int64_t fetch_line(Fetcher *fetcher, const Written *written, int64_t first) {
+    int64_t size = dtype_bytes(written->dtype),
+            count = smaller(LINE_ELEMENTS, written->rows * written->columns - first);
+    Interval *held = &fetcher->in_window;
+    held->count = first == 0 ? 0 : held->count;
+    for (int64_t done = 0; done < count && !failed(fetcher->error);) {
+        Interval run = written_run(written, first + done);
+        if (run.first < held->first || run.first >= held->first + held->count)
+            move_window(fetcher, written, run.first);
+        int64_t taken = smaller(smaller(run.count, count - done), held->first + held->count - run.first);
+        memcpy(fetcher->stored + done * size, fetcher->window + (run.first - held->first) * size,
+               (size_t)(taken * size));
+        done += taken;
+    }
+    return count;
+}
+
+// Until the end, `mean` and `rms` are sums.
+static void add_values(Summary *total, const float *values, int64_t first, int64_t count) {
+    static const double SIGNS[] = {1, -1};
+    Summary summary = *total;
+    for (int64_t i = 0; i < count; i++) {
+        double value = isfinite(values[i]) ? values[i] : 0;
+        uint64_t bits = scramble((uint64_t)(first + i));
+        summary.not_finite += !isfinite(values[i]);
+        summary.least = value < summary.least ? value : summary.least;
+        summary.most = value > summary.most ? value : summary.most;
+        summary.mean += value;
+        summary.rms += value * value;
+        total->sketch[bits % SKETCH_SIZE] += SIGNS[bits >> 63] * value;
+    }
+    memcpy(summary.sketch, total->sketch, sizeof summary.sketch);
+    *total = summary;
+}
+
+// The digest is of the values as F32, so it does not tell a BF16 tensor from an F32 one with the same numbers.
+Summary summarise(Fetcher *fetcher, const Written *written) {
+    Summary summary = {.least = INFINITY, .most = -INFINITY};
+    int64_t elements = written->rows * written->columns;
+    EVP_MD_CTX *digest = EVP_MD_CTX_new();
+    bool hashed = digest ? EVP_DigestInit_ex(digest, EVP_sha256(), NULL) : out_of_memory(fetcher->error);
+    for (int64_t first = 0; first < elements && !failed(fetcher->error); first += LINE_ELEMENTS) {
+        int64_t count = fetch_line(fetcher, written, first);
+        widen_values(fetcher->values, fetcher->stored, written->dtype, count);
+        hashed = hashed && EVP_DigestUpdate(digest, fetcher->values, (size_t)count * sizeof(float));
+        add_values(&summary, fetcher->values, first, count);
+    }
+    unsigned char bytes[EVP_MAX_MD_SIZE] = {0};
+    if (!hashed || !EVP_DigestFinal_ex(digest, bytes, NULL))
+        fail(fetcher->error, "OpenSSL cannot compute SHA-256. Check its installation");
+    EVP_MD_CTX_free(digest);
+    for (size_t i = 0; i < OP_DIGEST_SIZE / 2; i++)
+        snprintf(summary.digest + 2 * i, 3, "%02x", bytes[i]);
+    summary.mean /= (double)elements;
+    summary.rms = sqrt(summary.rms / (double)elements);
+    return summary;
+}
+
 // ---- Lines
 
 static void check_file(OpDump *dump) {
@@ -33,13 +106,11 @@ static void check_file(OpDump *dump) {
         output_fail(&dump->output, &dump->unwritten);
 }
 
-// Frees the JSON. It is `whole` if all its members could be added.
-static void put_line(OpDump *dump, cJSON *json, bool whole) {
-    char *text = whole ? cJSON_PrintUnformatted(json) : NULL;
+// Frees the JSON.
+static void put_line(OpDump *dump, cJSON *json) {
+    char *text = json_print(json, false, &dump->unwritten);
     if (text)
         fprintf(dump->file, "%s\n", text);
-    else
-        out_of_memory(&dump->unwritten);
     check_file(dump);
     cJSON_free(text);
     cJSON_Delete(json);
@@ -77,72 +148,47 @@ static void add_chapters(cJSON *json, const char *name, const char *const *chapt
 static void put_job(OpDump *dump, const Plan *plan) {
     const Ltx2Job *job = dump->job;
     Error *error = &dump->unwritten;
-    char chapter[16], seed[32], size[64], frames[32];
-    snprintf(chapter, sizeof chapter, "%d", plan->chapter->number);
-    snprintf(seed, sizeof seed, "%" PRIu64, job->seed);
-    snprintf(size, sizeof size, "%" PRId64 "x%" PRId64, job->width, job->height);
-    snprintf(frames, sizeof frames, "%" PRId64, job->num_frames);
-    const char *const settings[][2] = {{"device", job->device},
-                                       {"kernels", job->kernels},
-                                       {"precision", job->precision},
-                                       {"chapter", chapter},
-                                       {"model", job->model},
-                                       {"decoder", job->decoder},
-                                       {"pipeline", job->pipeline},
-                                       {"size", size},
-                                       {"frames", job->num_frames ? frames : "predicted"},
-                                       {"seed", seed},
-                                       {"prompt", job->prompt}};
+    Phrase chapter = phrase("%d", plan->chapter->number), seed = phrase("%" PRIu64, job->seed);
+    Phrase size = phrase("%" PRId64 "x%" PRId64, job->width, job->height), frames = phrase("%" PRId64, job->num_frames);
+    const char *const settings[][2] = {
+        {"device", job->device},     {"kernels", job->kernels}, {"precision", job->precision},
+        {"chapter", chapter.text},   {"model", job->model},     {"decoder", job->decoder},
+        {"pipeline", job->pipeline}, {"size", size.text},       {"frames", job->num_frames ? frames.text : "predicted"},
+        {"seed", seed.text},         {"prompt", job->prompt}};
     cJSON *line = cJSON_CreateObject();
-    bool whole = cJSON_AddStringToObject(line, "format", OP_DUMP_FORMAT) &&
-                 cJSON_AddNumberToObject(line, "version", OP_DUMP_VERSION);
-    cJSON *json = cJSON_AddObjectToObject(line, "job");
+    json_add_string(line, "format", OP_DUMP_FORMAT);
+    json_add_number(line, "version", OP_DUMP_VERSION);
+    cJSON *json = json_add_object(line, "job");
     for (int i = 0; i < COUNT(settings); i++)
         add_setting(json, settings[i][0], settings[i][1], error);
     add_chapters(json, "with", job->with, error);
     add_chapters(json, "without", job->without, error);
-    put_line(dump, line, whole && json);
+    put_line(dump, line);
 }
 
 // ---- An op
 
-// Takes the item, which may be NULL. `name` is NULL for a list.
-static bool attach(cJSON *json, const char *name, cJSON *item) {
-    bool attached = name ? cJSON_AddItemToObjectCS(json, name, item) : cJSON_AddItemToArray(json, item);
-    if (!attached)
-        cJSON_Delete(item);
-    return attached;
-}
-
 // Nine digits tell any two floats apart. cJSON would print seventeen, and take longer over them than the op did.
-static bool add_figure(cJSON *json, const char *name, double figure) {
-    char text[32];
-    snprintf(text, sizeof text, "%.9g", figure);
-    char *comma = strchr(text, ','); // a caller's locale may have one
-    if (comma)
-        *comma = '.';
-    return attach(json, name, cJSON_CreateRaw(text));
+static void add_figure(cJSON *json, const char *name, double figure) {
+    json_add(json, name, cJSON_CreateRaw(phrase("%.9g", figure).text));
 }
 
-static bool add_summary(cJSON *json, const Summary *summary) {
-    bool whole = cJSON_AddStringToObject(json, "digest", summary->digest) && add_figure(json, "min", summary->least) &&
-                 add_figure(json, "max", summary->most) && add_figure(json, "mean", summary->mean) &&
-                 add_figure(json, "rms", summary->rms) &&
-                 cJSON_AddNumberToObject(json, "not_finite", (double)summary->not_finite);
-    cJSON *sketch = cJSON_AddArrayToObject(json, "sketch");
+static void add_tensor(cJSON *json, const Written *written, const Summary *summary, bool has_values) {
+    json_add_string(json, "name", written->name);
+    json_add_string(json, "dtype", DTYPE_NAMES[written->dtype]);
+    if (written->packed)
+        json_add_bool(json, "packed", true);
+    json_add(json, "shape", cJSON_CreateDoubleArray((double[]){(double)written->rows, (double)written->columns}, 2));
+    json_add_string(json, "digest", summary->digest);
+    add_figure(json, "min", summary->least);
+    add_figure(json, "max", summary->most);
+    add_figure(json, "mean", summary->mean);
+    add_figure(json, "rms", summary->rms);
+    json_add_number(json, "not_finite", (double)summary->not_finite);
+    cJSON *sketch = json_add_array(json, "sketch");
     for (int i = 0; i < SKETCH_SIZE; i++)
-        whole = whole && add_figure(sketch, NULL, summary->sketch[i]);
-    return whole;
-}
-
-static bool add_tensor(cJSON *list, const Written *written, const Summary *summary, bool has_values) {
-    cJSON *json = cJSON_CreateObject();
-    double shape[] = {(double)written->rows, (double)written->columns};
-    return attach(list, NULL, json) && cJSON_AddStringToObject(json, "name", written->name) &&
-           cJSON_AddStringToObject(json, "dtype", DTYPE_NAMES[written->dtype]) &&
-           (!written->packed || cJSON_AddTrueToObject(json, "packed")) &&
-           attach(json, "shape", cJSON_CreateDoubleArray(shape, COUNT(shape))) && add_summary(json, summary) &&
-           cJSON_AddBoolToObject(json, "values", has_values);
+        add_figure(sketch, NULL, summary->sketch[i]);
+    json_add_bool(json, "values", has_values);
 }
 
 static const char *first_weight(const Stream *stream, const Op *op) {
@@ -175,13 +221,15 @@ static void put_op(OpDump *dump, const OpName *name, const char *weight, const W
     bool has_values = keeps_values(dump, name, bytes, is_first_nan);
 
     cJSON *line = cJSON_CreateObject();
-    bool whole = cJSON_AddNumberToObject(line, "number", (double)dump->count++) &&
-                 cJSON_AddStringToObject(line, "place", name->place) && cJSON_AddStringToObject(line, "op", name->op) &&
-                 (!weight || cJSON_AddStringToObject(line, "weight", weight));
-    cJSON *list = cJSON_AddArrayToObject(line, "wrote");
+    json_add_number(line, "number", (double)dump->count++);
+    json_add_string(line, "place", name->place);
+    json_add_string(line, "op", name->op);
+    if (weight)
+        json_add_string(line, "weight", weight);
+    cJSON *list = json_add_array(line, "wrote");
     for (int i = 0; i < count; i++)
-        whole = whole && add_tensor(list, &written[i], &summaries[i], has_values);
-    put_line(dump, line, whole && list);
+        add_tensor(json_add_object(list, NULL), &written[i], &summaries[i], has_values);
+    put_line(dump, line);
     for (int i = 0; i < count && has_values; i++)
         put_values(dump, &written[i]);
     fflush(dump->file); // so that a kernel which crashes the process leaves every op before it
@@ -219,9 +267,6 @@ OpDump *op_dump_open(const Plan *plan, Error *error) {
     dump->room = (job->dump_ops_megabytes ? job->dump_ops_megabytes : DEFAULT_MEGABYTES) * 1000000;
     dump->fetcher.device = plan->device; // past the stream and the trace, which would count the downloads
     dump->fetcher.error = error;
-    dump->fetcher.digest = EVP_MD_CTX_new();
-    if (!dump->fetcher.digest)
-        out_of_memory(error);
     output_begin(&dump->output, job->dump_ops, error);
     dump->file = output_open(&dump->output, error);
     if (dump->file)
@@ -235,11 +280,11 @@ OpWatcher *op_dump_watcher(OpDump *dump) {
 
 static void put_end(OpDump *dump, const Error *error) {
     cJSON *line = cJSON_CreateObject();
-    bool whole = cJSON_AddNumberToObject(line, "ops", (double)dump->count) &&
-                 cJSON_AddBoolToObject(line, "finished", !failed(error));
+    json_add_number(line, "ops", (double)dump->count);
+    json_add_bool(line, "finished", !failed(error));
     if (failed(error))
         add_legibly(line, "error", error->message, &dump->unwritten);
-    put_line(dump, line, whole);
+    put_line(dump, line);
 }
 
 static void keep_failed_run(OpDump *dump, Error *error) {
@@ -279,7 +324,6 @@ OutputFile op_dump_close(OpDump *dump, Error *error) {
              " MB were kept. Narrow the pattern, or raise --dump-ops-megabytes",
              divide_up(dump->wanted, 1000000), dump->room / 1000000);
     OutputFile output = dump->output;
-    EVP_MD_CTX_free(dump->fetcher.digest);
     free(dump);
     return output;
 }

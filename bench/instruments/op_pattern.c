@@ -1,4 +1,4 @@
-#include "bench/instruments/op_pattern.h"
+#include "bench/instruments/op_dump.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,11 +1,11 @@
 #include "bench/instruments/record.h"
 
-#include "pipelines/run.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bench/shared/figures.h"
+#include "pipelines/run.h"
 #include "runtime/json.h"
 
 void trail_free(Trail *trail) {
@@ -111,13 +111,10 @@ void copy_channels_first(float *space, const float *values, int64_t rows, int64_
 }
 
 OutputFile write_dump(const Record *record, const Ltx2Job *job, int sample_rate, Error *error) {
-    char number[32];
     cJSON *metadata = cJSON_CreateObject();
     json_add_string(metadata, "prompt", job->prompt);
-    snprintf(number, sizeof number, "%.9g", job->frame_rate);
-    json_add_string(metadata, "frame_rate", number);
-    snprintf(number, sizeof number, "%d", sample_rate);
-    json_add_string(metadata, "sample_rate", number);
+    json_add_string(metadata, "frame_rate", phrase("%.9g", job->frame_rate).text);
+    json_add_string(metadata, "sample_rate", phrase("%d", sample_rate).text);
     OutputFile file;
     json_check(metadata, error);
     FILE *stream = output_begin(&file, job->dump, error) ? output_open(&file, error) : NULL;
@@ -143,22 +140,13 @@ static void dump_conditioning(Record *record, int stage, const Tokens *video) {
         weights[i] = attention_weight(&video->guides, i / count, i % count);
 }
 
-typedef struct {
-    char text[32];
-} SlotName;
-
-static SlotName slot_name(const Schedule *schedule, int slot) {
+static Phrase slot_name(const Schedule *schedule, int slot) {
     int step = slot - SLOT_FIRST_STEP;
-    SlotName name;
     if (step < 0)
-        return slot == SLOT_START ? (SlotName){"start"} : (SlotName){"first_x0"};
+        return phrase(slot == SLOT_START ? "start" : "first_x0");
     if (!schedule->second_order)
-        snprintf(name.text, sizeof name.text, "step%02d", step);
-    else if (step < schedule->steps - 1)
-        snprintf(name.text, sizeof name.text, "step%02d%s", step / 2, step % 2 ? "" : "_mid");
-    else
-        name = (SlotName){"final"};
-    return name;
+        return phrase("step%02d", step);
+    return step < schedule->steps - 1 ? phrase("step%02d%s", step / 2, step % 2 ? "" : "_mid") : phrase("final");
 }
 
 static void record_slot(Run *run, const Sampler *sampler, Modality modality, int slot) {

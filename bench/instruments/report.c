@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "bench/instruments/report.h"
+#include "bench/shared/figures.h"
 #include "devices/port/port.h"
 #include "media/output_file.h"
 #include "runtime/json.h"
@@ -56,7 +56,7 @@ static void report_counters(Ltx2Report *report, const Run *run) {
 
 static Ltx2File *report_file(Ltx2Report *report, const char *role, const Checkpoint *checkpoint) {
     Ltx2File *file = &report->files[report->file_count++];
-    snprintf(file->role, sizeof file->role, "%s", role);
+    snprintf(file->role, sizeof file->role, "%.*s", (int)sizeof file->role - 1, role);
     snprintf(file->path, sizeof file->path, "%s", checkpoint->path);
     return file;
 }
@@ -74,10 +74,8 @@ static void report_what_ran(Ltx2Report *report, const Plan *plan) {
         if (plan->parts.of[part])
             report_file(report, ROLES[part], plan->parts.of[part]);
     for (int i = 0; i < plan->loras.count; i++) { // the job's own come first
-        char role[sizeof report->files->role];
-        snprintf(role, sizeof role, "lora%d", i + 1);
-        Ltx2File *file =
-            report_file(report, i < plan->job.lora_count ? role : "distilled_lora", plan->loras.each[i].file);
+        Phrase role = i < plan->job.lora_count ? phrase("lora%d", i + 1) : phrase("distilled_lora");
+        Ltx2File *file = report_file(report, role.text, plan->loras.each[i].file);
         file->is_lora = true;
         for (int stage = 0; stage < 2; stage++)
             file->strengths[stage] = plan->loras.strengths[stage][i];
@@ -119,9 +117,7 @@ Ltx2Report report_of(Run *run, double watt_hours) {
 
 // cJSON's own numbers are doubles, which it would print as 1.2e+16.
 void add_count(cJSON *object, const char *name, int64_t count) {
-    char digits[24];
-    snprintf(digits, sizeof digits, "%lld", (long long)count);
-    json_add(object, name, cJSON_CreateRaw(digits));
+    json_add(object, name, cJSON_CreateRaw(phrase("%" PRId64, count).text));
 }
 
 static void add_kernels(cJSON *object, const Ltx2Report *report) {
@@ -160,16 +156,12 @@ void add_measured(cJSON *object, const char *name, double value) {
 
 // A float's shortest digits, which are those that the user typed: 0.7, and not 0.699999988.
 static cJSON *short_number(float value) {
-    char digits[32];
-    snprintf(digits, sizeof digits, "%.7g", value);
-    return cJSON_CreateNumber(strtod(digits, NULL));
+    return cJSON_CreateNumber(strtod(phrase("%.7g", value).text, NULL));
 }
 
 static void add_what_ran(cJSON *json, const Ltx2Report *report, Error *error) {
-    char seed[24];
-    snprintf(seed, sizeof seed, "%" PRIu64, report->seed);
     json_add_string(json, "prompt", report->prompt);
-    json_add(json, "seed", cJSON_CreateRaw(seed));
+    json_add(json, "seed", cJSON_CreateRaw(phrase("%" PRIu64, report->seed).text));
     json_add_string(json, "pipeline", report->pipeline);
     cJSON *chapters = json_add_array(json, "chapters");
     for (int i = 0; i < report->chapter_count; i++)

@@ -2,9 +2,13 @@
 // which are read later, once the host has had to wait anyway. So tracing adds no wait that would hide what it is for.
 #include "bench/instruments/trace.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "runtime/counters.h"
+#include "runtime/json.h"
+#include "setup/job.h"
 
 static double now(const Trace *trace) {
     return seconds_now() - trace->opened_at;
@@ -108,20 +112,20 @@ static void mark_constant(Device *device, Tensor weight, bool constant, Error *e
     inner_of(device)->mark_constant(inner_of(device), weight, constant, error);
 }
 
-static void upload(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
+static void traced_upload(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
     Call call = begin_call(device, "upload", QUEUED, error);
     inner_of(device)->upload(inner_of(device), to, from, bytes, error);
     end_call(call, error);
 }
 
-static void download(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
+static void traced_download(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
     Call call = begin_call(device, "download", QUEUED, error);
     inner_of(device)->download(inner_of(device), to, from, bytes, error);
     end_call(call, error);
     queue_is_empty(call.trace, error);
 }
 
-static void launch(Device *device, const Op *op, Error *error) {
+static void traced_launch(Device *device, const Op *op, Error *error) {
     Call call = begin_call(device, op_name(op->kind), QUEUED, error);
     inner_of(device)->launch(inner_of(device), op, error);
     end_call(call, error);
@@ -172,9 +176,9 @@ Trace *trace_open(Device *inner, const char *title, int64_t most_calls, Error *e
     device->allocate = NULL; // an engine's store has the device itself
     device->release = NULL;
     device->mark_constant = inner->mark_constant ? mark_constant : NULL;
-    device->upload = upload;
-    device->download = download;
-    device->launch = launch;
+    device->upload = traced_upload;
+    device->download = traced_download;
+    device->launch = traced_launch;
     device->wait = wait_for_queue;
     device->close = close_device;
     device->check = inner->check ? check : NULL;
@@ -185,4 +189,80 @@ Trace *trace_open(Device *inner, const char *title, int64_t most_calls, Error *e
     device->seconds_between = NULL;
     queue_is_empty(trace, error);
     return trace;
+}
+
+// ---- The file. It may have two million events, so they are printed one at a time and never held as one JSON tree
+
+typedef struct {
+    FILE *file;
+    Error *error;
+    int process;
+    bool has_events;
+} Timeline;
+
+static cJSON *new_event(const Timeline *timeline, const char *phase, const char *name, Track track) {
+    cJSON *event = cJSON_CreateObject();
+    json_add_string(event, "ph", phase);
+    json_add_string(event, "name", name);
+    json_add_number(event, "pid", timeline->process);
+    json_add_number(event, "tid", timeline->process + track + 1);
+    return event;
+}
+
+static void put_event(Timeline *timeline, cJSON *event) {
+    char line[256];
+    if (cJSON_PrintPreallocated(event, line, sizeof line, false))
+        fprintf(timeline->file, "%s\n%s", timeline->has_events ? "," : "", line);
+    else
+        out_of_memory(timeline->error);
+    timeline->has_events = true;
+    cJSON_Delete(event);
+}
+
+static void put_label(Timeline *timeline, const char *kind, Track track, const char *label) {
+    cJSON *event = new_event(timeline, "M", kind, track);
+    json_add_string(json_add_object(event, "args"), "name", label);
+    put_event(timeline, event);
+}
+
+// Perfetto drops a span that overlaps its neighbour, which the two clocks' rounding could make it do. So each begins
+// no earlier than the last one ended, and times are in eighths of a microsecond, which add up exactly.
+static void put_spans(Timeline *timeline, const Trace *trace) {
+    double ends[TRACKS] = {0};
+    for (const TimeSpan *span = trace->spans; span < trace->spans + trace->count; span++) {
+        double begin = fmax(round(span->begin * 8e6) / 8, ends[span->track]);
+        ends[span->track] = fmax(round(span->end * 8e6) / 8, begin);
+        cJSON *event = new_event(timeline, "X", span->name, span->track);
+        json_add_number(event, "ts", begin);
+        json_add_number(event, "dur", ends[span->track] - begin);
+        put_event(timeline, event);
+    }
+}
+
+static void put_traces(Timeline *timeline, Trace *const *traces, int count) {
+    static const char *const TRACK_NAMES[TRACKS] = {"stages", "host", "stream"};
+    fputs("{\"traceEvents\": [", timeline->file);
+    for (int i = 0; i < count; i++) {
+        timeline->process = 10 * (i + 1); // its tracks are the threads that follow it
+        put_label(timeline, "process_name", TRACK_STAGES, traces[i]->title);
+        for (Track track = 0; track < TRACKS; track++)
+            put_label(timeline, "thread_name", track, TRACK_NAMES[track]);
+        put_spans(timeline, traces[i]);
+    }
+    fputs("\n]}\n", timeline->file);
+}
+
+OutputFile write_timeline(const Ltx2Job *job, Trace *const *traces, int count, Error *error) {
+    OutputFile output;
+    FILE *file = output_begin(&output, job->trace, error) ? output_open(&output, error) : NULL;
+    if (file)
+        put_traces(&(Timeline){.file = file, .error = error}, traces, count);
+    output_close(&output, file, error);
+    for (int i = 0; i < count && !failed(error); i++)
+        if (traces[i]->calls > traces[i]->most_calls)
+            warn(job,
+                 "the trace of %s has every stage, but only the first %" PRId64 " of its %" PRId64
+                 " calls. Trace a smaller job or fewer chapters to see the rest",
+                 traces[i]->title, traces[i]->most_calls, traces[i]->calls);
+    return output;
 }

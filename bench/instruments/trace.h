@@ -1,6 +1,8 @@
 // A device that passes every call on to another, and notes when the host made it and when the queue carried it out.
 #pragma once
 
+#include "ltx2.h"
+#include "media/output_file.h"
 #include "runtime/device.h"
 
 typedef enum { TRACK_STAGES, TRACK_HOST, TRACK_STREAM, TRACKS } Track;
@@ -32,3 +34,10 @@ Trace *trace_open(Device *inner, const char *title, int64_t most_calls, Error *e
 
 // Ends the current stage's span, and begins another unless `name` is NULL. Takes a NULL trace.
 void trace_stage(Trace *trace, const char *name, Error *error);
+
+// ---- Traces as a file for Perfetto, in Chrome's trace event format
+
+enum { TIMELINE_CALLS = 1000000 }; // in one file, which is then about 150 MB
+
+// Writes the job's --trace file for output_end, with a process for each trace, and warns if one was cut short.
+OutputFile write_timeline(const Ltx2Job *job, Trace *const *traces, int count, Error *error);

@@ -13,19 +13,22 @@ typedef struct {
 
 // ---- cases.c
 
-typedef struct BenchCase BenchCase;
-struct BenchCase {
+typedef struct {
     const char *name;
-    Op (*build)(Stream *stream, const BenchCase *sizes); // with random operands
-    Grid grid;                                           // of the output's rows
-    int64_t width;                                       // of an input row
-    int64_t outputs, keys;                               // channels out, for a product; keys, for attention
+    OpKind kind;
+    Grid grid;             // of the output's rows
+    int64_t width;         // of an input row
+    int64_t outputs, keys; // channels out, for a product; keys, for attention
     int64_t head_size;
     Grid window; // or kernel
-};
+    TileFormat format;
+    bool masked, causal, modulated;
+} BenchCase;
 
 // Each ends in one without a name. A port has the CPU's. The first of a card's is the product that sets its ceiling.
 extern const BenchCase CPU_CASES[], CARD_CASES[];
+
+Op build_case(Stream *stream, const BenchCase *sizes); // with random operands
 
 // A case's op without its operands, and the memory that those need on this device.
 typedef struct {

@@ -38,13 +38,7 @@ static Tensor rows(Stream *stream, const BenchCase *sizes) {
     return operand_of(stream, BF16, sizes->grid, sizes->width);
 }
 
-// ---- Ops
-
-static Op linear(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_LINEAR,
-                .linear = {operand_of(stream, BF16, sizes->grid, sizes->outputs), rows(stream, sizes),
-                           matrix(stream, sizes->outputs, sizes->width), .bias = matrix(stream, 1, sizes->outputs)}};
-}
+// ---- Ops that take some steps to build
 
 static Quantized quantized(Stream *stream, Grid grid, int64_t columns) {
     return (Quantized){operand_of(stream, F32, grid, 1), operand_of(stream, I8, grid, columns)};
@@ -54,19 +48,6 @@ static Op rotate_quantize(Stream *stream, const BenchCase *sizes) {
     Quantized out = quantized(stream, sizes->grid, sizes->width);
     int64_t group = sizes->width % MAX_ROTATION ? MAX_ROTATION / 4 : MAX_ROTATION;
     return (Op){OP_ROTATE_QUANTIZE, .rotate_quantize = {out.scales, rows(stream, sizes), out.codes, group}};
-}
-
-static Op int8_linear(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_INT8_LINEAR, .int8_linear = {operand_of(stream, BF16, sizes->grid, sizes->outputs),
-                                                quantized(stream, sizes->grid, sizes->width),
-                                                quantized(stream, grid_of(sizes->outputs, 1, 1), sizes->width),
-                                                matrix(stream, 1, sizes->outputs)}};
-}
-
-static Op gated_linear(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_GATED_LINEAR, .gated_linear = {operand_of(stream, BF16, sizes->grid, sizes->outputs),
-                                                  rows(stream, sizes), matrix(stream, sizes->outputs, sizes->width),
-                                                  matrix(stream, sizes->outputs, sizes->width)}};
 }
 
 static Op convolution(Stream *stream, const BenchCase *sizes) {
@@ -81,22 +62,12 @@ static Op convolution(Stream *stream, const BenchCase *sizes) {
 
 static Op attention(Stream *stream, const BenchCase *sizes) {
     int64_t heads = sizes->width / sizes->head_size;
+    Tensor mask = sizes->masked ? matrix(stream, grid_volume(sizes->grid), sizes->keys) : NO_TENSOR;
     return (Op){OP_ATTENTION,
                 .attention = {rows(stream, sizes), rows(stream, sizes), matrix(stream, sizes->keys, sizes->width),
-                              matrix(stream, sizes->keys, sizes->width), .heads = heads, .key_heads = heads,
-                              .scale = 1 / sqrtf((float)sizes->head_size)}};
-}
-
-static Op masked_attention(Stream *stream, const BenchCase *sizes) {
-    Op op = attention(stream, sizes);
-    op.attention.mask = matrix(stream, grid_volume(sizes->grid), sizes->keys);
-    return op;
-}
-
-static Op causal_attention(Stream *stream, const BenchCase *sizes) {
-    Op op = attention(stream, sizes);
-    op.attention.causal_window = sizes->keys;
-    return op;
+                              matrix(stream, sizes->keys, sizes->width), .mask = mask, .heads = heads,
+                              .key_heads = heads, .scale = 1 / sqrtf((float)sizes->head_size),
+                              .causal_window = sizes->causal ? sizes->keys : 0}};
 }
 
 // The clip has 32 latent frames, less a little where that makes them whole blocks.
@@ -111,10 +82,6 @@ static Op means_of(Stream *stream, const BenchCase *sizes, Tensor x, int64_t len
     return (Op){OP_BLOCK_MEANS, .block_means = {means, x, heads, false, middle_of(sizes), length}};
 }
 
-static Op block_means(Stream *stream, const BenchCase *sizes) {
-    return means_of(stream, sizes, rows(stream, sizes), KEY_BLOCK);
-}
-
 static Op choice_for(Stream *stream, const BenchCase *sizes, AttentionOp dense) {
     ChooseBlocksOp op = {.heads = dense.heads, .middle = middle_of(sizes), .blocks = divide_up(sizes->keys, KEY_BLOCK)};
     int64_t within = runs_within(op.middle, KEY_BLOCK).count;
@@ -123,10 +90,6 @@ static Op choice_for(Stream *stream, const BenchCase *sizes, AttentionOp dense) 
     op.out = operand_of(stream, I32, op.query_means.grid, op.blocks - within * 3 / 4);
     op.bias = operand_of(stream, F32, op.query_means.grid, round_up(within, KEY_BLOCK));
     return (Op){OP_CHOOSE_BLOCKS, .choose_blocks = op};
-}
-
-static Op choose_blocks(Stream *stream, const BenchCase *sizes) {
-    return choice_for(stream, sizes, attention(stream, sizes).attention);
 }
 
 static Op sparse_attention(Stream *stream, const BenchCase *sizes) {
@@ -148,11 +111,6 @@ static Tensor means(Stream *stream, const BenchCase *sizes) {
     return operand_of(stream, F32, grid_of(heads_of(sizes).count, 1, 1), sizes->head_size);
 }
 
-static Op head_means(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_HEAD_MEANS,
-                .head_means = {means(stream, sizes), rows(stream, sizes), heads_of(sizes), grid_volume(sizes->grid)}};
-}
-
 static Op quantize_tiles(Stream *stream, const BenchCase *sizes, TileFormat format) {
     int64_t tokens = grid_volume(sizes->grid);
     Grid tiles = grid_of(heads_of(sizes).count * tiles_for(tokens), 1, 1);
@@ -161,308 +119,261 @@ static Op quantize_tiles(Stream *stream, const BenchCase *sizes, TileFormat form
                                    rows(stream, sizes), means(stream, sizes), heads_of(sizes), tokens, format}};
 }
 
-#define QUANTIZING(name, format)                                                                                       \
-    static Op name(Stream *stream, const BenchCase *sizes) {                                                           \
-        return quantize_tiles(stream, sizes, format);                                                                  \
-    }
-QUANTIZING(int8_queries, INT8_QUERIES)
-QUANTIZING(int8_keys, INT8_KEYS)
-QUANTIZING(fp4_queries, FP4_QUERIES)
-QUANTIZING(fp4_keys, FP4_KEYS)
-QUANTIZING(fp4_values, FP4_VALUES)
-
 static Tensor tiles(Stream *stream, const BenchCase *sizes, TileFormat format) {
     return made_by(stream, quantize_tiles(stream, sizes, format));
 }
 
-static Op int8_attention(Stream *stream, const BenchCase *sizes) {
-    int64_t tokens = grid_volume(sizes->grid);
-    return (Op){OP_INT8_ATTENTION,
-                .int8_attention = {rows(stream, sizes), rows(stream, sizes), tiles(stream, sizes, INT8_QUERIES),
-                                   tiles(stream, sizes, INT8_KEYS), .heads = heads_of(sizes), tokens, tokens,
-                                   1 / sqrtf((float)sizes->head_size)}};
-}
-
-static Op fp4_attention(Stream *stream, const BenchCase *sizes) {
-    int64_t tokens = grid_volume(sizes->grid);
-    return (Op){OP_FP4_ATTENTION,
-                .fp4_attention = {rows(stream, sizes), means(stream, sizes), tiles(stream, sizes, FP4_QUERIES),
-                                  tiles(stream, sizes, FP4_KEYS), tiles(stream, sizes, FP4_VALUES),
-                                  .heads = heads_of(sizes), tokens, tokens, 1 / sqrtf((float)sizes->head_size)}};
-}
-
-static Op neighbourhood(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_NEIGHBOURHOOD,
-                .neighbourhood = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes), rows(stream, sizes),
-                                  sizes->width / sizes->head_size, sizes->window,
-                                  .scale = 1 / sqrtf((float)sizes->head_size), .range = {0, sizes->grid.frames}}};
-}
-
-static Op norm(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_NORM, .norm = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1, sizes->head_size),
-                                  .group = sizes->head_size, .epsilon = 1e-6f}};
-}
-
-static Op modulated_norm(Stream *stream, const BenchCase *sizes) {
-    Op op = norm(stream, sizes);
-    op.norm.weight = NO_TENSOR;
-    op.norm.scale = repeated(matrix(stream, 1, sizes->width), op.norm.x.rows);
-    op.norm.shift = repeated(matrix(stream, 1, sizes->width), op.norm.x.rows);
+// Gives the op its first `count` operands, which have the case's own shape.
+static Op on_rows(Stream *stream, const BenchCase *sizes, int count, Op op) {
+    for (int i = 0; i < count; i++)
+        op.tensors[i] = rows(stream, sizes);
     return op;
 }
 
-static Op group_norm(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_GROUP_NORM, .group_norm = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1, sizes->width),
-                                              matrix(stream, 1, sizes->width), sizes->width / sizes->head_size, 1e-5f}};
+static Op norm(Stream *stream, const BenchCase *sizes) {
+    NormOp op = {rows(stream, sizes), rows(stream, sizes), .group = sizes->head_size, .epsilon = 1e-6f};
+    if (sizes->modulated) {
+        op.scale = repeated(matrix(stream, 1, sizes->width), op.x.rows);
+        op.shift = repeated(matrix(stream, 1, sizes->width), op.x.rows);
+    } else {
+        op.weight = matrix(stream, 1, sizes->head_size);
+    }
+    return (Op){OP_NORM, .norm = op};
 }
 
-static Op add(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_COMBINE, .combine = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes), COMBINE_ADD}};
+// ---- Every op
+
+static Tensor floats(Stream *stream, int64_t count) {
+    return operand_of(stream, F32, grid_of(1, 1, 1), count);
 }
 
-static Op heads_first(Stream *stream, const BenchCase *sizes) {
-    int64_t tokens = grid_volume(sizes->grid), size = sizes->head_size;
-    return (Op){OP_COPY,
-                .copy = {rows(stream, sizes),
-                         rows(stream, sizes),
-                         3,
-                         {{sizes->width / size, tokens * size, size}, {tokens, size, sizes->width}, {size, 1, 1}}}};
-}
-
-static Op gather(Stream *stream, const BenchCase *sizes) {
-    Tensor zeros = made_by(stream, (Op){OP_FILL, .fill = {operand_of(stream, I32, sizes->grid, 1), 0}});
-    return (Op){OP_GATHER, .gather = {rows(stream, sizes), matrix(stream, 1, sizes->width), zeros}};
-}
-
-static Op fill(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_FILL, .fill = {rows(stream, sizes), 1}};
-}
-
-static Op lerp(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_LERP, .lerp = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes),
-                                  operand_of(stream, F32, sizes->grid, 1)}};
-}
-
-static Op predict(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_PREDICT, .predict = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes),
-                                        operand_of(stream, F32, sizes->grid, 1), .sigma = 1}};
-}
-
-static Op euler(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_EULER,
-                .euler = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes), .sigma = 1, .next = 0.5f}};
-}
-
-static Op weighted_sum(Stream *stream, const BenchCase *sizes) {
-    WeightedSumOp op = {rows(stream, sizes), .weights = {6, -2, -1, -2}};
-    for (int i = 0; i < MAX_TERMS; i++)
-        op.terms[i] = rows(stream, sizes);
-    return (Op){OP_WEIGHTED_SUM, .weighted_sum = op};
-}
-
-static Op moments(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_MOMENTS, .moments = {operand_of(stream, F32, grid_of(1, 1, 1), MOMENTS), rows(stream, sizes)}};
-}
-
-static Op sinusoids(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_SINUSOIDS, .sinusoids = {rows(stream, sizes), operand_of(stream, F32, sizes->grid, AXES),
-                                            operand_of(stream, F32, grid_of(1, 1, 1), sizes->width / 2)}};
-}
-
-static Op volume_rope(Stream *stream, const BenchCase *sizes) {
-    int64_t pairs = sizes->head_size / 2;
-    return (Op){OP_VOLUME_ROPE,
-                .volume_rope = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1024, 2 * pairs),
-                                .pairs = grid_of(pairs / 4, pairs / 8 * 3, pairs / 8 * 3)}};
-}
-
-static Op add_norm(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_ADD_NORM, .add_norm = {rows(stream, sizes),
-                                          rows(stream, sizes),
-                                          {rows(stream, sizes)},
-                                          matrix(stream, 1, sizes->width),
-                                          matrix(stream, 1, sizes->width),
-                                          matrix(stream, 1, sizes->width),
-                                          1e-6f,
-                                          .rounds_once = true}};
-}
-
-static Op norm_rope(Stream *stream, const BenchCase *sizes) {
-    VolumeRopeOp rope = volume_rope(stream, sizes).volume_rope;
-    return (Op){OP_NORM_ROPE, .norm_rope = {rope.out, rope.x, matrix(stream, 1, sizes->head_size),
-                                            operand_of(stream, F32, rope.table.grid, sizes->head_size), rope.pairs,
-                                            .epsilon = 1e-6f, .gain = 1, .rounds_once = true}};
-}
-
-static Op blend(Stream *stream, const BenchCase *sizes) {
-    BlendOp op = {.out = rows(stream, sizes), .tile = rows(stream, sizes)};
-    for (int axis = 0; axis < AXES; axis++)
-        op.weights[axis] = operand_of(stream, F32, grid_of(1, 1, 1), sizes->grid.axis[axis]);
-    return (Op){OP_BLEND, .blend = op};
-}
-
-static Op gelu(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_MAP, .map = {rows(stream, sizes), rows(stream, sizes), .function = MAP_GELU}};
-}
-
-static Op widen_fp8(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_WIDEN_FP8, .widen_fp8 = {rows(stream, sizes), operand_of(stream, U8, sizes->grid, sizes->width),
-                                            matrix(stream, 1, 1)}};
-}
-
-static Op multiply_add(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_MULTIPLY_ADD, .multiply_add = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes),
-                                                  rows(stream, sizes), .offset = 1}};
-}
-
-static Op rope(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_ROPE, .rope = {rows(stream, sizes), rows(stream, sizes), rows(stream, sizes), sizes->head_size}};
-}
-
-static Op noise(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_NOISE, .noise = {.out = rows(stream, sizes)}};
-}
-
-static Op snake(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_SNAKE, .snake = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1, sizes->width),
-                                    matrix(stream, 1, sizes->width)}};
-}
-
-static Op resample(Stream *stream, const BenchCase *sizes) {
-    return (Op){OP_RESAMPLE, .resample = {rows(stream, sizes), matrix(stream, 2 * sizes->grid.frames, sizes->width),
-                                          matrix(stream, 1, 12), .ratio = 2, .offset = 5}};
-}
-
-static Op yuv(Stream *stream, const BenchCase *sizes) {
+static Op operands_of(Stream *stream, const BenchCase *sizes) {
     Grid grid = sizes->grid;
-    return (Op){OP_YUV, .yuv = {operand_of(stream, U8, grid_of(grid.frames, 1, 1), grid.height * grid.width * 3 / 2),
-                                .rgb = rows(stream, sizes)}};
+    int64_t tokens = grid_volume(grid), width = sizes->width, outputs = sizes->outputs, size = sizes->head_size;
+    Grid pairs = grid_of(size / 8, size / 16 * 3, size / 16 * 3); // of a head's channels, that each axis turns
+    float scale = 1 / sqrtf((float)size);
+    switch (sizes->kind) {
+    case OP_LINEAR:
+        return (Op){.linear = {operand_of(stream, BF16, grid, outputs), rows(stream, sizes),
+                               matrix(stream, outputs, width), .bias = matrix(stream, 1, outputs)}};
+    case OP_INT8_LINEAR:
+        return (Op){.int8_linear = {operand_of(stream, BF16, grid, outputs), quantized(stream, grid, width),
+                                    quantized(stream, grid_of(outputs, 1, 1), width), matrix(stream, 1, outputs)}};
+    case OP_GATED_LINEAR:
+        return (Op){.gated_linear = {operand_of(stream, BF16, grid, outputs), rows(stream, sizes),
+                                     matrix(stream, outputs, width), matrix(stream, outputs, width)}};
+    case OP_ROTATE_QUANTIZE: return rotate_quantize(stream, sizes);
+    case OP_CONVOLUTION: return convolution(stream, sizes);
+
+    case OP_ATTENTION: return attention(stream, sizes);
+    case OP_NEIGHBOURHOOD:
+        return on_rows(stream, sizes, 4,
+                       (Op){.neighbourhood = {.heads = width / size, sizes->window, .scale = scale, {0, grid.frames}}});
+    case OP_BLOCK_MEANS: return means_of(stream, sizes, rows(stream, sizes), KEY_BLOCK);
+    case OP_CHOOSE_BLOCKS: return choice_for(stream, sizes, attention(stream, sizes).attention);
+    case OP_SPARSE_ATTENTION: return sparse_attention(stream, sizes);
+    case OP_HEAD_MEANS: return (Op){.head_means = {means(stream, sizes), rows(stream, sizes), heads_of(sizes), tokens}};
+    case OP_QUANTIZE_TILES: return quantize_tiles(stream, sizes, sizes->format);
+    case OP_INT8_ATTENTION:
+        return (Op){.int8_attention = {rows(stream, sizes), rows(stream, sizes), tiles(stream, sizes, INT8_QUERIES),
+                                       tiles(stream, sizes, INT8_KEYS), .heads = heads_of(sizes), tokens, tokens,
+                                       scale}};
+    case OP_FP4_ATTENTION:
+        return (Op){.fp4_attention = {rows(stream, sizes), means(stream, sizes), tiles(stream, sizes, FP4_QUERIES),
+                                      tiles(stream, sizes, FP4_KEYS), tiles(stream, sizes, FP4_VALUES),
+                                      .heads = heads_of(sizes), tokens, tokens, scale}};
+
+    case OP_NORM: return norm(stream, sizes);
+    case OP_GROUP_NORM:
+        return (Op){.group_norm = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1, width),
+                                   matrix(stream, 1, width), width / size, 1e-5f}};
+    case OP_ADD_NORM:
+        return on_rows(stream, sizes, 3,
+                       (Op){.add_norm = {.weight = matrix(stream, 1, width),
+                                         matrix(stream, 1, width),
+                                         matrix(stream, 1, width),
+                                         1e-6f,
+                                         .rounds_once = true}});
+    case OP_NORM_ROPE:
+        return (Op){.norm_rope = {rows(stream, sizes), rows(stream, sizes), matrix(stream, 1, size),
+                                  operand_of(stream, F32, grid_of(1024, 1, 1), size), pairs, .epsilon = 1e-6f,
+                                  .gain = 1, .rounds_once = true}};
+    case OP_VOLUME_ROPE:
+        return on_rows(stream, sizes, 2, (Op){.volume_rope = {.table = matrix(stream, 1024, size), pairs}});
+    case OP_ROPE: return on_rows(stream, sizes, 3, (Op){.rope.head_size = size});
+    case OP_SINUSOIDS:
+        return (Op){.sinusoids = {rows(stream, sizes), operand_of(stream, F32, grid, AXES), floats(stream, width / 2)}};
+
+    case OP_COMBINE: return on_rows(stream, sizes, 3, (Op){.combine.function = COMBINE_ADD});
+    case OP_MAP: return on_rows(stream, sizes, 2, (Op){.map.function = MAP_GELU});
+    case OP_MULTIPLY_ADD: return on_rows(stream, sizes, 4, (Op){.multiply_add.offset = 1});
+    case OP_WIDEN_FP8:
+        return (Op){.widen_fp8 = {rows(stream, sizes), operand_of(stream, U8, grid, width), matrix(stream, 1, 1)}};
+    case OP_COPY: // to heads first
+        return on_rows(
+            stream, sizes, 2,
+            (Op){.copy = {.depth = 3, {{width / size, tokens * size, size}, {tokens, size, width}, {size, 1, 1}}}});
+    case OP_GATHER: {
+        Tensor zeros = made_by(stream, (Op){OP_FILL, .fill = {operand_of(stream, I32, grid, 1), 0}});
+        return (Op){.gather = {rows(stream, sizes), matrix(stream, 1, width), zeros}};
+    }
+    case OP_FILL: return (Op){.fill = {rows(stream, sizes), 1}};
+    case OP_NOISE: return (Op){.noise.out = rows(stream, sizes)};
+
+    case OP_LERP: return on_rows(stream, sizes, 3, (Op){.lerp.weight = operand_of(stream, F32, grid, 1)});
+    case OP_PREDICT:
+        return on_rows(stream, sizes, 3,
+                       (Op){.predict = {.denoise_mask = operand_of(stream, F32, grid, 1), .sigma = 1}});
+    case OP_EULER: return on_rows(stream, sizes, 3, (Op){.euler = {.sigma = 1, .next = 0.5f}});
+    case OP_WEIGHTED_SUM: return on_rows(stream, sizes, 1 + MAX_TERMS, (Op){.weighted_sum.weights = {6, -2, -1, -2}});
+    case OP_MOMENTS: return (Op){.moments = {floats(stream, MOMENTS), rows(stream, sizes)}};
+
+    case OP_BLEND:
+        return on_rows(stream, sizes, 2,
+                       (Op){.blend.weights = {floats(stream, grid.frames), floats(stream, grid.height),
+                                              floats(stream, grid.width)}});
+    case OP_SNAKE:
+        return on_rows(stream, sizes, 2, (Op){.snake = {.alpha = matrix(stream, 1, width), matrix(stream, 1, width)}});
+    case OP_RESAMPLE:
+        return (Op){.resample = {rows(stream, sizes), matrix(stream, 2 * grid.frames, width), matrix(stream, 1, 12),
+                                 .ratio = 2, .offset = 5}};
+    case OP_YUV:
+        return (Op){.yuv = {operand_of(stream, U8, grid_of(grid.frames, 1, 1), grid.height * grid.width * 3 / 2),
+                            .rgb = rows(stream, sizes)}};
+    default: return (Op){0}; // which outline_of finds ill-formed
+    }
+}
+
+Op build_case(Stream *stream, const BenchCase *sizes) {
+    Op op = operands_of(stream, sizes);
+    op.kind = sizes->kind;
+    return op;
 }
 
 // ---- Cases
 
 const BenchCase CPU_CASES[] = {
-    {"video projection, 1536 x 4096 to 4096", linear, {{1536, 1, 1}}, 4096, .outputs = 4096},
-    {"video feed-forward, 512 x 4096 to 16384", linear, {{512, 1, 1}}, 4096, .outputs = 16384},
-    {"video feed-forward, 512 x 16384 to 4096", linear, {{512, 1, 1}}, 16384, .outputs = 4096},
-    {"audio projection, 126 x 2048 to 2048", linear, {{126, 1, 1}}, 2048, .outputs = 2048},
-    {"Gemma feed-forward, 128 x 3840 to 15360", linear, {{128, 1, 1}}, 3840, .outputs = 15360},
-    {"diffusion decoder, 32768 x 256 to 1024", linear, {{32768, 1, 1}}, 256, .outputs = 1024},
-    {"diffusion decoder, 16384 x 256 to 1024", gated_linear, {{16384, 1, 1}}, 256, .outputs = 1024},
-    {"video projection, 1536 x 4096 to 4096", int8_linear, {{1536, 1, 1}}, 4096, .outputs = 4096},
-    {"video feed-forward, 512 x 4096 to 16384", int8_linear, {{512, 1, 1}}, 4096, .outputs = 16384},
-    {"video feed-forward, 512 x 16384 to 4096", int8_linear, {{512, 1, 1}}, 16384, .outputs = 4096},
-    {"audio projection, 126 x 2048 to 2048", int8_linear, {{126, 1, 1}}, 2048, .outputs = 2048},
-    {"Gemma feed-forward, 128 x 3840 to 15360", int8_linear, {{128, 1, 1}}, 3840, .outputs = 15360},
-    {"decoder, 3x3x3, 1024 channels", convolution, {{3, 12, 16}}, 1024, .outputs = 1024, .window = {{3, 3, 3}}},
-    {"decoder, 3x3x3, 128 channels", convolution, {{4, 68, 120}}, 128, .outputs = 128, .window = {{3, 3, 3}}},
-    {"vocoder, 7 taps, 768 channels", convolution, {{2500, 1, 1}}, 768, .outputs = 768, .window = {{7, 1, 1}}},
-    {"vocoder, 11 taps, 24 channels", convolution, {{80000, 1, 1}}, 24, .outputs = 24, .window = {{11, 1, 1}}},
-    {"video, 1536 tokens, 32 heads of 128", attention, {{1536, 1, 1}}, 4096, .keys = 1536, .head_size = 128},
-    {"the same with a dense mask", masked_attention, {{1536, 1, 1}}, 4096, .keys = 1536, .head_size = 128},
-    {"1536 tokens to 126, 32 heads of 64", attention, {{1536, 1, 1}}, 2048, .keys = 126, .head_size = 64},
-    {"Gemma, causal, 1024 tokens, 16 of 256", causal_attention, {{1024, 1, 1}}, 4096, .keys = 1024, .head_size = 256},
-    {"3x7x7, 16 heads of 64", neighbourhood, {{8, 32, 32}}, 1024, .head_size = 64, .window = {{3, 7, 7}}},
-    {"11x11x11, 4 heads of 64", neighbourhood, {{16, 32, 32}}, 256, .head_size = 64, .window = {{11, 11, 11}}},
-    {"video, 1536 tokens, 32 heads of 128", int8_attention, {{1536, 1, 1}}, 4096, .head_size = 128},
-    {"video, 1536 tokens, 32 heads of 128", fp4_attention, {{1536, 1, 1}}, 4096, .head_size = 128},
-    {"INT8 keys, 1536 x 4096", int8_keys, {{1536, 1, 1}}, 4096, .head_size = 128},
-    {"FP4 keys, 1536 x 4096", fp4_keys, {{1536, 1, 1}}, 4096, .head_size = 128},
-    {"one timestep, 1 x 4096 to 36864", linear, {{1, 1, 1}}, 4096, .outputs = 36864},
-    {"1536 x 4096", rotate_quantize, {{1536, 1, 1}}, .width = 4096},
-    {"RMS, 1536 x 4096", norm, {{1536, 1, 1}}, 4096, .head_size = 4096},
-    {"RMS by heads of 64, 32768 x 256", norm, {{32768, 1, 1}}, 256, .head_size = 64},
-    {"GELU, 1536 x 16384", gelu, {{1536, 1, 1}}, .width = 16384},
-    {"1536 x 4096", multiply_add, {{1536, 1, 1}}, .width = 4096},
-    {"a weight, 4096 x 4096", widen_fp8, {{4096, 1, 1}}, .width = 4096},
-    {"1536 x 4096", rope, {{1536, 1, 1}}, 4096, .head_size = 128},
-    {"32768 x 128", noise, {{8, 64, 64}}, .width = 128},
-    {"40000 x 96", snake, {{40000, 1, 1}}, .width = 96},
-    {"down by 2, to 20000 x 96", resample, {{20000, 1, 1}}, .width = 96},
-    {"a frame of 1920 x 1088", yuv, {{1, 1088, 1920}}, .width = 3},
-    {"4096 tokens, keeping a quarter", sparse_attention, {{4096, 1, 1}}, 512, .keys = 4096, .head_size = 128},
-    {"4096 keys, in blocks of 64", block_means, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
-    {"a quarter of those blocks", choose_blocks, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
-    {"1536 x 4096", head_means, {{1536, 1, 1}}, 4096, .head_size = 128},
-    {"32768 x 256", add_norm, {{8, 64, 64}}, .width = 256},
-    {"32768 x 256", norm_rope, {{8, 64, 64}}, 256, .head_size = 64},
-    {"32768 x 256", volume_rope, {{8, 64, 64}}, 256, .head_size = 64},
-    {"4096 x 1024, in 32 groups", group_norm, {{4096, 1, 1}}, 1024, .head_size = 32},
-    {"add, 1536 x 4096", add, {{1536, 1, 1}}, .width = 4096},
-    {"1536 x 4096", sinusoids, {{1536, 1, 1}}, .width = 4096},
-    {"heads first, 1536 x 4096", heads_first, {{1536, 1, 1}}, 4096, .head_size = 128},
-    {"1536 x 4096", gather, {{1536, 1, 1}}, .width = 4096},
-    {"1536 x 4096", fill, {{1536, 1, 1}}, .width = 4096},
-    {"16320 x 128", lerp, {{16320, 1, 1}}, .width = 128},
-    {"16320 x 128", predict, {{16320, 1, 1}}, .width = 128},
-    {"16320 x 128", euler, {{16320, 1, 1}}, .width = 128},
-    {"four of 16320 x 128", weighted_sum, {{16320, 1, 1}}, .width = 128},
-    {"16320 x 128", moments, {{16320, 1, 1}}, .width = 128},
-    {"a frame of 1920 x 1088", blend, {{1, 1088, 1920}}, .width = 3},
-    {"tiny, 4 x 32 to 32", linear, {{4, 1, 1}}, 32, .outputs = 32},
-    {"tiny, 4 x 32", multiply_add, {{4, 1, 1}}, .width = 32},
+    {"video projection, 1536 x 4096 to 4096", OP_LINEAR, {{1536, 1, 1}}, 4096, .outputs = 4096},
+    {"video feed-forward, 512 x 4096 to 16384", OP_LINEAR, {{512, 1, 1}}, 4096, .outputs = 16384},
+    {"video feed-forward, 512 x 16384 to 4096", OP_LINEAR, {{512, 1, 1}}, 16384, .outputs = 4096},
+    {"audio projection, 126 x 2048 to 2048", OP_LINEAR, {{126, 1, 1}}, 2048, .outputs = 2048},
+    {"Gemma feed-forward, 128 x 3840 to 15360", OP_LINEAR, {{128, 1, 1}}, 3840, .outputs = 15360},
+    {"diffusion decoder, 32768 x 256 to 1024", OP_LINEAR, {{32768, 1, 1}}, 256, .outputs = 1024},
+    {"diffusion decoder, 16384 x 256 to 1024", OP_GATED_LINEAR, {{16384, 1, 1}}, 256, .outputs = 1024},
+    {"video projection, 1536 x 4096 to 4096", OP_INT8_LINEAR, {{1536, 1, 1}}, 4096, .outputs = 4096},
+    {"video feed-forward, 512 x 4096 to 16384", OP_INT8_LINEAR, {{512, 1, 1}}, 4096, .outputs = 16384},
+    {"video feed-forward, 512 x 16384 to 4096", OP_INT8_LINEAR, {{512, 1, 1}}, 16384, .outputs = 4096},
+    {"audio projection, 126 x 2048 to 2048", OP_INT8_LINEAR, {{126, 1, 1}}, 2048, .outputs = 2048},
+    {"Gemma feed-forward, 128 x 3840 to 15360", OP_INT8_LINEAR, {{128, 1, 1}}, 3840, .outputs = 15360},
+    {"decoder, 3x3x3, 1024 channels", OP_CONVOLUTION, {{3, 12, 16}}, 1024, .outputs = 1024, .window = {{3, 3, 3}}},
+    {"decoder, 3x3x3, 128 channels", OP_CONVOLUTION, {{4, 68, 120}}, 128, .outputs = 128, .window = {{3, 3, 3}}},
+    {"vocoder, 7 taps, 768 channels", OP_CONVOLUTION, {{2500, 1, 1}}, 768, .outputs = 768, .window = {{7, 1, 1}}},
+    {"vocoder, 11 taps, 24 channels", OP_CONVOLUTION, {{80000, 1, 1}}, 24, .outputs = 24, .window = {{11, 1, 1}}},
+    {"video, 1536 tokens, 32 heads of 128", OP_ATTENTION, {{1536, 1, 1}}, 4096, .keys = 1536, .head_size = 128},
+    {"the same with a dense mask", OP_ATTENTION, {{1536, 1, 1}}, 4096, .keys = 1536, .head_size = 128, .masked = true},
+    {"1536 tokens to 126, 32 heads of 64", OP_ATTENTION, {{1536, 1, 1}}, 2048, .keys = 126, .head_size = 64},
+    {"Gemma, causal, 1024 tokens, 16 of 256", OP_ATTENTION, {{1024, 1, 1}}, 4096, 0, 1024, 256, .causal = true},
+    {"3x7x7, 16 heads of 64", OP_NEIGHBOURHOOD, {{8, 32, 32}}, 1024, .head_size = 64, .window = {{3, 7, 7}}},
+    {"11x11x11, 4 heads of 64", OP_NEIGHBOURHOOD, {{16, 32, 32}}, 256, .head_size = 64, .window = {{11, 11, 11}}},
+    {"video, 1536 tokens, 32 heads of 128", OP_INT8_ATTENTION, {{1536, 1, 1}}, 4096, .head_size = 128},
+    {"video, 1536 tokens, 32 heads of 128", OP_FP4_ATTENTION, {{1536, 1, 1}}, 4096, .head_size = 128},
+    {"INT8 keys, 1536 x 4096", OP_QUANTIZE_TILES, {{1536, 1, 1}}, 4096, .head_size = 128, .format = INT8_KEYS},
+    {"FP4 keys, 1536 x 4096", OP_QUANTIZE_TILES, {{1536, 1, 1}}, 4096, .head_size = 128, .format = FP4_KEYS},
+    {"one timestep, 1 x 4096 to 36864", OP_LINEAR, {{1, 1, 1}}, 4096, .outputs = 36864},
+    {"1536 x 4096", OP_ROTATE_QUANTIZE, {{1536, 1, 1}}, .width = 4096},
+    {"RMS, 1536 x 4096", OP_NORM, {{1536, 1, 1}}, 4096, .head_size = 4096},
+    {"RMS by heads of 64, 32768 x 256", OP_NORM, {{32768, 1, 1}}, 256, .head_size = 64},
+    {"GELU, 1536 x 16384", OP_MAP, {{1536, 1, 1}}, .width = 16384},
+    {"1536 x 4096", OP_MULTIPLY_ADD, {{1536, 1, 1}}, .width = 4096},
+    {"a weight, 4096 x 4096", OP_WIDEN_FP8, {{4096, 1, 1}}, .width = 4096},
+    {"1536 x 4096", OP_ROPE, {{1536, 1, 1}}, 4096, .head_size = 128},
+    {"32768 x 128", OP_NOISE, {{8, 64, 64}}, .width = 128},
+    {"40000 x 96", OP_SNAKE, {{40000, 1, 1}}, .width = 96},
+    {"down by 2, to 20000 x 96", OP_RESAMPLE, {{20000, 1, 1}}, .width = 96},
+    {"a frame of 1920 x 1088", OP_YUV, {{1, 1088, 1920}}, .width = 3},
+    {"4096 tokens, keeping a quarter", OP_SPARSE_ATTENTION, {{4096, 1, 1}}, 512, .keys = 4096, .head_size = 128},
+    {"4096 keys, in blocks of 64", OP_BLOCK_MEANS, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
+    {"a quarter of those blocks", OP_CHOOSE_BLOCKS, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
+    {"1536 x 4096", OP_HEAD_MEANS, {{1536, 1, 1}}, 4096, .head_size = 128},
+    {"32768 x 256", OP_ADD_NORM, {{8, 64, 64}}, .width = 256},
+    {"32768 x 256", OP_NORM_ROPE, {{8, 64, 64}}, 256, .head_size = 64},
+    {"32768 x 256", OP_VOLUME_ROPE, {{8, 64, 64}}, 256, .head_size = 64},
+    {"4096 x 1024, in 32 groups", OP_GROUP_NORM, {{4096, 1, 1}}, 1024, .head_size = 32},
+    {"add, 1536 x 4096", OP_COMBINE, {{1536, 1, 1}}, .width = 4096},
+    {"1536 x 4096", OP_SINUSOIDS, {{1536, 1, 1}}, .width = 4096},
+    {"heads first, 1536 x 4096", OP_COPY, {{1536, 1, 1}}, 4096, .head_size = 128},
+    {"1536 x 4096", OP_GATHER, {{1536, 1, 1}}, .width = 4096},
+    {"1536 x 4096", OP_FILL, {{1536, 1, 1}}, .width = 4096},
+    {"16320 x 128", OP_LERP, {{16320, 1, 1}}, .width = 128},
+    {"16320 x 128", OP_PREDICT, {{16320, 1, 1}}, .width = 128},
+    {"16320 x 128", OP_EULER, {{16320, 1, 1}}, .width = 128},
+    {"four of 16320 x 128", OP_WEIGHTED_SUM, {{16320, 1, 1}}, .width = 128},
+    {"16320 x 128", OP_MOMENTS, {{16320, 1, 1}}, .width = 128},
+    {"a frame of 1920 x 1088", OP_BLEND, {{1, 1088, 1920}}, .width = 3},
+    {"tiny, 4 x 32 to 32", OP_LINEAR, {{4, 1, 1}}, 32, .outputs = 32},
+    {"tiny, 4 x 32", OP_MULTIPLY_ADD, {{4, 1, 1}}, .width = 32},
     {0},
 };
 
 // Large enough to fill a card and to overflow its cache.
 const BenchCase CARD_CASES[] = {
-    {"8192 x 8192 to 8192", linear, {{8192, 1, 1}}, 8192, .outputs = 8192},
-    {"video projection, 2048 x 4096 to 4096", linear, {{2048, 1, 1}}, 4096, .outputs = 4096},
-    {"diffusion decoder, 262144 x 256 to 1024", linear, {{262144, 1, 1}}, 256, .outputs = 1024},
-    {"stage 2 projection, 63240 x 4096 to 4096", linear, {{63240, 1, 1}}, 4096, .outputs = 4096},
-    {"stage 2 projection, 63240 x 4096 to 4096", int8_linear, {{63240, 1, 1}}, 4096, .outputs = 4096},
-    {"stage 1 feed-forward, 15810 x 4096 to 16384", linear, {{15810, 1, 1}}, 4096, .outputs = 16384},
-    {"stage 1 feed-forward, 15810 x 4096 to 16384", int8_linear, {{15810, 1, 1}}, 4096, .outputs = 16384},
-    {"stage 1 feed-forward, 15810 x 16384 to 4096", linear, {{15810, 1, 1}}, 16384, .outputs = 4096},
-    {"stage 1 feed-forward, 15810 x 16384 to 4096", int8_linear, {{15810, 1, 1}}, 16384, .outputs = 4096},
-    {"prompt keys, 1024 x 4096 to 4096", int8_linear, {{1024, 1, 1}}, 4096, .outputs = 4096},
-    {"63240 x 4096", rotate_quantize, {{63240, 1, 1}}, .width = 4096},
-    {"15810 x 16384", rotate_quantize, {{15810, 1, 1}}, .width = 16384},
-    {"decoder, 3x3x3, 512 channels", convolution, {{8, 34, 60}}, 512, .outputs = 512, .window = {{3, 3, 3}}},
-    {"decoder, 3x3x3, 128 channels", convolution, {{4, 136, 240}}, 128, .outputs = 128, .window = {{3, 3, 3}}},
-    {"4096 tokens, 32 heads of 128", attention, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
-    {"the same with a dense mask", masked_attention, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
-    {"4096 tokens, 32 heads of 64", attention, {{4096, 1, 1}}, 2048, .keys = 4096, .head_size = 64},
-    {"16384 tokens, 32 heads of 128", attention, {{16384, 1, 1}}, 4096, .keys = 16384, .head_size = 128},
-    {"16384 tokens to 1024 of text", attention, {{16384, 1, 1}}, 4096, .keys = 1024, .head_size = 128},
-    {"the same keys, in blocks of 64", block_means, {{16384, 1, 1}}, 4096, .keys = 16384, .head_size = 128},
-    {"a quarter of those blocks", choose_blocks, {{16384, 1, 1}}, 4096, .keys = 16384, .head_size = 128},
-    {"16384 tokens, keeping a quarter", sparse_attention, {{16384, 1, 1}}, 4096, .keys = 16384, .head_size = 128},
-    {"diffusion decoder, 130560 x 256 to 1024", gated_linear, {{1, 272, 480}}, 256, .outputs = 1024},
-    {"11x11x11, 4 heads of 64", neighbourhood, {{16, 128, 128}}, 256, .head_size = 64, .window = {{11, 11, 11}}},
-    {"16384 tokens, 32 heads of 128", int8_attention, {{16384, 1, 1}}, 4096, .head_size = 128},
-    {"16384 tokens, 32 heads of 128", fp4_attention, {{16384, 1, 1}}, 4096, .head_size = 128},
-    {"16384 x 4096", head_means, {{16384, 1, 1}}, 4096, .head_size = 128},
-    {"INT8 queries, 16384 x 4096", int8_queries, {{16384, 1, 1}}, 4096, .head_size = 128},
-    {"INT8 keys, 16384 x 4096", int8_keys, {{16384, 1, 1}}, 4096, .head_size = 128},
-    {"FP4 queries, 16384 x 4096", fp4_queries, {{16384, 1, 1}}, 4096, .head_size = 128},
-    {"FP4 keys, 16384 x 4096", fp4_keys, {{16384, 1, 1}}, 4096, .head_size = 128},
-    {"FP4 values, 16384 x 4096", fp4_values, {{16384, 1, 1}}, 4096, .head_size = 128},
-    {"RMS and modulation, 32768 x 4096", modulated_norm, {{32768, 1, 1}}, 4096, .head_size = 4096},
-    {"RMS by heads of 64, 524288 x 256", norm, {{524288, 1, 1}}, 256, .head_size = 64},
-    {"524288 x 256", add_norm, {{32, 128, 128}}, .width = 256},
-    {"524288 x 256", norm_rope, {{32, 128, 128}}, 256, .head_size = 64},
-    {"65536 x 1024, in 32 groups", group_norm, {{65536, 1, 1}}, 1024, .head_size = 32},
-    {"GELU, 8192 x 16384", gelu, {{8192, 1, 1}}, .width = 16384},
-    {"add, 32768 x 4096", add, {{32768, 1, 1}}, .width = 4096},
-    {"32768 x 4096", multiply_add, {{32768, 1, 1}}, .width = 4096},
-    {"32768 x 4096", sinusoids, {{32768, 1, 1}}, .width = 4096},
-    {"32768 x 4096", rope, {{32768, 1, 1}}, 4096, .head_size = 128},
-    {"524288 x 256", volume_rope, {{32, 128, 128}}, 256, .head_size = 64},
-    {"heads first, 32768 x 4096", heads_first, {{32768, 1, 1}}, 4096, .head_size = 128},
-    {"a weight, 16384 x 4096", widen_fp8, {{16384, 1, 1}}, .width = 4096},
-    {"32768 x 4096", gather, {{32768, 1, 1}}, .width = 4096},
-    {"32768 x 4096", fill, {{32768, 1, 1}}, .width = 4096},
-    {"524288 x 128", noise, {{32, 128, 128}}, .width = 128},
-    {"524288 x 128", lerp, {{524288, 1, 1}}, .width = 128},
-    {"524288 x 128", predict, {{524288, 1, 1}}, .width = 128},
-    {"524288 x 128", euler, {{524288, 1, 1}}, .width = 128},
-    {"four of 524288 x 128", weighted_sum, {{524288, 1, 1}}, .width = 128},
-    {"a latent, 16320 x 128", moments, {{16320, 1, 1}}, .width = 128},
-    {"down by 2, to 480000 x 96", resample, {{480000, 1, 1}}, .width = 96},
-    {"480000 x 96", snake, {{480000, 1, 1}}, .width = 96},
-    {"16 frames of 1920 x 1088", blend, {{16, 1088, 1920}}, .width = 3},
-    {"16 frames of 1920 x 1088", yuv, {{16, 1088, 1920}}, .width = 3},
+    {"8192 x 8192 to 8192", OP_LINEAR, {{8192, 1, 1}}, 8192, .outputs = 8192},
+    {"video projection, 2048 x 4096 to 4096", OP_LINEAR, {{2048, 1, 1}}, 4096, .outputs = 4096},
+    {"diffusion decoder, 262144 x 256 to 1024", OP_LINEAR, {{262144, 1, 1}}, 256, .outputs = 1024},
+    {"stage 2 projection, 63240 x 4096 to 4096", OP_LINEAR, {{63240, 1, 1}}, 4096, .outputs = 4096},
+    {"stage 2 projection, 63240 x 4096 to 4096", OP_INT8_LINEAR, {{63240, 1, 1}}, 4096, .outputs = 4096},
+    {"stage 1 feed-forward, 15810 x 4096 to 16384", OP_LINEAR, {{15810, 1, 1}}, 4096, .outputs = 16384},
+    {"stage 1 feed-forward, 15810 x 4096 to 16384", OP_INT8_LINEAR, {{15810, 1, 1}}, 4096, .outputs = 16384},
+    {"stage 1 feed-forward, 15810 x 16384 to 4096", OP_LINEAR, {{15810, 1, 1}}, 16384, .outputs = 4096},
+    {"stage 1 feed-forward, 15810 x 16384 to 4096", OP_INT8_LINEAR, {{15810, 1, 1}}, 16384, .outputs = 4096},
+    {"prompt keys, 1024 x 4096 to 4096", OP_INT8_LINEAR, {{1024, 1, 1}}, 4096, .outputs = 4096},
+    {"63240 x 4096", OP_ROTATE_QUANTIZE, {{63240, 1, 1}}, .width = 4096},
+    {"15810 x 16384", OP_ROTATE_QUANTIZE, {{15810, 1, 1}}, .width = 16384},
+    {"decoder, 3x3x3, 512 channels", OP_CONVOLUTION, {{8, 34, 60}}, 512, .outputs = 512, .window = {{3, 3, 3}}},
+    {"decoder, 3x3x3, 128 channels", OP_CONVOLUTION, {{4, 136, 240}}, 128, .outputs = 128, .window = {{3, 3, 3}}},
+    {"4096 tokens, 32 heads of 128", OP_ATTENTION, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128},
+    {"the same with a dense mask", OP_ATTENTION, {{4096, 1, 1}}, 4096, .keys = 4096, .head_size = 128, .masked = true},
+    {"4096 tokens, 32 heads of 64", OP_ATTENTION, {{4096, 1, 1}}, 2048, .keys = 4096, .head_size = 64},
+    {"16384 tokens, 32 heads of 128", OP_ATTENTION, {{16384, 1, 1}}, 4096, .keys = 16384, .head_size = 128},
+    {"16384 tokens to 1024 of text", OP_ATTENTION, {{16384, 1, 1}}, 4096, .keys = 1024, .head_size = 128},
+    {"the same keys, in blocks of 64", OP_BLOCK_MEANS, {{16384, 1, 1}}, 4096, .keys = 16384, .head_size = 128},
+    {"a quarter of those blocks", OP_CHOOSE_BLOCKS, {{16384, 1, 1}}, 4096, .keys = 16384, .head_size = 128},
+    {"16384 tokens, keeping a quarter", OP_SPARSE_ATTENTION, {{16384, 1, 1}}, 4096, .keys = 16384, .head_size = 128},
+    {"diffusion decoder, 130560 x 256 to 1024", OP_GATED_LINEAR, {{1, 272, 480}}, 256, .outputs = 1024},
+    {"11x11x11, 4 heads of 64", OP_NEIGHBOURHOOD, {{16, 128, 128}}, 256, .head_size = 64, .window = {{11, 11, 11}}},
+    {"16384 tokens, 32 heads of 128", OP_INT8_ATTENTION, {{16384, 1, 1}}, 4096, .head_size = 128},
+    {"16384 tokens, 32 heads of 128", OP_FP4_ATTENTION, {{16384, 1, 1}}, 4096, .head_size = 128},
+    {"16384 x 4096", OP_HEAD_MEANS, {{16384, 1, 1}}, 4096, .head_size = 128},
+    {"INT8 queries, 16384 x 4096", OP_QUANTIZE_TILES, {{16384, 1, 1}}, 4096, .head_size = 128, .format = INT8_QUERIES},
+    {"INT8 keys, 16384 x 4096", OP_QUANTIZE_TILES, {{16384, 1, 1}}, 4096, .head_size = 128, .format = INT8_KEYS},
+    {"FP4 queries, 16384 x 4096", OP_QUANTIZE_TILES, {{16384, 1, 1}}, 4096, .head_size = 128, .format = FP4_QUERIES},
+    {"FP4 keys, 16384 x 4096", OP_QUANTIZE_TILES, {{16384, 1, 1}}, 4096, .head_size = 128, .format = FP4_KEYS},
+    {"FP4 values, 16384 x 4096", OP_QUANTIZE_TILES, {{16384, 1, 1}}, 4096, .head_size = 128, .format = FP4_VALUES},
+    {"RMS and modulation, 32768 x 4096", OP_NORM, {{32768, 1, 1}}, 4096, .head_size = 4096, .modulated = true},
+    {"RMS by heads of 64, 524288 x 256", OP_NORM, {{524288, 1, 1}}, 256, .head_size = 64},
+    {"524288 x 256", OP_ADD_NORM, {{32, 128, 128}}, .width = 256},
+    {"524288 x 256", OP_NORM_ROPE, {{32, 128, 128}}, 256, .head_size = 64},
+    {"65536 x 1024, in 32 groups", OP_GROUP_NORM, {{65536, 1, 1}}, 1024, .head_size = 32},
+    {"GELU, 8192 x 16384", OP_MAP, {{8192, 1, 1}}, .width = 16384},
+    {"add, 32768 x 4096", OP_COMBINE, {{32768, 1, 1}}, .width = 4096},
+    {"32768 x 4096", OP_MULTIPLY_ADD, {{32768, 1, 1}}, .width = 4096},
+    {"32768 x 4096", OP_SINUSOIDS, {{32768, 1, 1}}, .width = 4096},
+    {"32768 x 4096", OP_ROPE, {{32768, 1, 1}}, 4096, .head_size = 128},
+    {"524288 x 256", OP_VOLUME_ROPE, {{32, 128, 128}}, 256, .head_size = 64},
+    {"heads first, 32768 x 4096", OP_COPY, {{32768, 1, 1}}, 4096, .head_size = 128},
+    {"a weight, 16384 x 4096", OP_WIDEN_FP8, {{16384, 1, 1}}, .width = 4096},
+    {"32768 x 4096", OP_GATHER, {{32768, 1, 1}}, .width = 4096},
+    {"32768 x 4096", OP_FILL, {{32768, 1, 1}}, .width = 4096},
+    {"524288 x 128", OP_NOISE, {{32, 128, 128}}, .width = 128},
+    {"524288 x 128", OP_LERP, {{524288, 1, 1}}, .width = 128},
+    {"524288 x 128", OP_PREDICT, {{524288, 1, 1}}, .width = 128},
+    {"524288 x 128", OP_EULER, {{524288, 1, 1}}, .width = 128},
+    {"four of 524288 x 128", OP_WEIGHTED_SUM, {{524288, 1, 1}}, .width = 128},
+    {"a latent, 16320 x 128", OP_MOMENTS, {{16320, 1, 1}}, .width = 128},
+    {"down by 2, to 480000 x 96", OP_RESAMPLE, {{480000, 1, 1}}, .width = 96},
+    {"480000 x 96", OP_SNAKE, {{480000, 1, 1}}, .width = 96},
+    {"16 frames of 1920 x 1088", OP_BLEND, {{16, 1088, 1920}}, .width = 3},
+    {"16 frames of 1920 x 1088", OP_YUV, {{16, 1088, 1920}}, .width = 3},
     {0},
 };
 
@@ -473,7 +384,7 @@ Outline outline_of(const BenchCase *sizes, Device *device, Error *error) {
     if (!dry)
         return (Outline){0};
     Stream stream = bench_stream(dry, BF16, INT64_MAX / 2, error);
-    Outline outline = {.op = sizes->build(&stream, sizes)};
+    Outline outline = {.op = build_case(&stream, sizes)};
     outline.bytes = stream.arena.high_water;
     if (!failed(error) && !op_is_well_formed(&outline.op))
         fail(error, "the case \"%s\" is ill-formed", sizes->name);

@@ -14,19 +14,23 @@ struct Trial {
     const char *chapters[2];
     double (*run)(const Trial *trial, const Recipe *recipe, int version); // returns its seconds
     void *input;
-    double flops[2];
+    double seconds[2][LTX2_MAX_ROUNDS], flops[2];
 };
 
-static double run_version(void *context, int version) {
-    Trial *trial = context;
+// The first round only warms the caches.
+static void race(Trial *trial, int rounds) {
     Stream *stream = trial->stream;
-    Recipe recipe = recipe_for(find_chapter(trial->chapters[version], stream->error), NULL, NULL, stream->error);
-    Scope scope = begin_scope(stream);
-    int64_t flops_before = stream->counters->flops;
-    double seconds = trial->run(trial, &recipe, version);
-    trial->flops[version] = (double)(stream->counters->flops - flops_before);
-    end_scope(stream, scope);
-    return seconds;
+    for (int round = 0; round <= rounds; round++)
+        for (int turn = 0; turn < 2; turn++) {
+            int version = whose_turn(round, turn, 2);
+            Recipe recipe =
+                recipe_for(find_chapter(trial->chapters[version], stream->error), NULL, NULL, stream->error);
+            Scope scope = begin_scope(stream);
+            int64_t flops_before = stream->counters->flops;
+            trial->seconds[version][larger(round - 1, 0)] = trial->run(trial, &recipe, version);
+            trial->flops[version] = (double)(stream->counters->flops - flops_before);
+            end_scope(stream, scope);
+        }
 }
 
 static Table begin_races(Stream *stream, int rounds) {
@@ -37,15 +41,16 @@ static Table begin_races(Stream *stream, int rounds) {
 }
 
 static void add_race(Table *table, const char *name, Trial trial, int rounds) {
-    Race times = race(run_version, &trial, rounds);
+    race(&trial, rounds);
+    Spread times[2] = {spread_of(trial.seconds[0], rounds), spread_of(trial.seconds[1], rounds)};
     if (!healthy(trial.stream))
         return;
     add_cells(table, "%s", name);
     for (int i = 0; i < 2; i++)
-        add_cells(table, "\t%s", with_spread(seconds_phrase(times.of[i].median), times.of[i], 0).text);
-    add_cells(table, "\t%.2fx\t%s\t%s\n", times.of[0].median / times.of[1].median,
+        add_cells(table, "\t%s", with_spread(seconds_phrase(times[i].median), times[i], 0).text);
+    add_cells(table, "\t%.2fx\t%s\t%s\n", times[0].median / times[1].median,
               trial.flops[0] > 0 ? phrase("%.2fx", trial.flops[0] / trial.flops[1]).text : "",
-              verdict_name(times.verdict));
+              verdict_name(judge(trial.seconds[0], trial.seconds[1], rounds)));
 }
 
 static Tensor noise_in(Stream *stream, Grid grid, int64_t columns) {
@@ -172,8 +177,8 @@ static double time_attention(const Trial *trial, const Recipe *unused, int layer
 
 void time_sparse_attention(Stream *stream, int threads) {
     Trial trial = {stream, {"13", "13"}, time_attention, .input = &threads};
-    Race times = race(run_version, &trial, 3);
-    double dense = times.of[0].least, sparse = times.of[1].least;
+    race(&trial, 3);
+    double dense = spread_of(trial.seconds[0], 3).least, sparse = spread_of(trial.seconds[1], 3).least;
     if (healthy(stream))
         printf("\nSelf-attention of %d tokens in %d latent frames, %d heads of %d: the best of 3 interleaved rounds\n"
                "Dense: %s\nA quarter kept, with the means and the choice: %s, %.2f times as fast, with %.0f%% of the "

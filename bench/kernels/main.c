@@ -61,7 +61,7 @@ static void time_case(Timing *timing, int side, Device *device, int threads, Err
     if (failed(error) || (side == ON_PORT && timing->why_not.text[0]))
         return;
     Stream stream = bench_stream(device, BF16, bytes, error);
-    Op op = timing->sizes->build(&stream, timing->sizes);
+    Op op = build_case(&stream, timing->sizes);
     double seconds = time_op(&stream, &op, threads, &timing->why_not);
     timing->seconds[side] = isnan(seconds) ? NAN : fmin(timing->seconds[side], seconds); // fmin passes over a NaN
     stream_close(&stream);

@@ -34,7 +34,7 @@ static Op prepare(const Bench *bench, BenchCase sizes, Stream *stream) {
     sizes = bench->small ? shrunk(sizes) : sizes;
     bench->gpu->forced = NULL;
     *stream = bench_stream(device, BF16, outline_of(&sizes, device, bench->error).bytes, bench->error);
-    return sizes.build(stream, &sizes);
+    return build_case(stream, &sizes);
 }
 
 static double time_rung(const Bench *bench, Stream *stream, const Op *op) {
@@ -124,8 +124,7 @@ void time_rungs(const Choices *choices, Error *error) {
     measure_ceilings(&bench);
     int count = 0;
     for (const BenchCase *sizes = CARD_CASES; sizes->name && !failed(error); sizes++) {
-        bench.gpu->forced = NULL;
-        if (is_chosen(choices, outline_of(sizes, device, error).op.kind)) {
+        if (is_chosen(choices, sizes->kind)) {
             time_ladder(&bench, sizes);
             count++;
         }

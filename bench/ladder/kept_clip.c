@@ -1,6 +1,7 @@
-// The frames are tapped through a seam, between the decoder and the recipe's own sink, so the pipeline knows nothing of
-// it.
-#include "bench/ladder/kept_clip.h"
+// Keeps a run's frames and sound, so that the next chapter's can be compared with them. Ten seconds of 1080p
+// are 6 GB of floats, so the frames go to a temporary file, which has no name and cannot be left behind.
+// They are tapped through a seam, between the decoder and the recipe's own sink, so the pipeline knows nothing of it.
+#include "bench/ladder/ladder.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,7 +12,6 @@
 #include "runtime/compute.h"
 #include "runtime/counters.h"
 #include "runtime/numbers.h"
-#include "setup/rehearsal.h"
 
 #define SET_TMPDIR "Set TMPDIR to a folder with more room, or end --chapters at 8"
 
@@ -62,37 +62,26 @@ static void close_kept(void *file) {
 // ---- The tap
 
 typedef struct {
-    Plan plan; // first, so that a run's plan leads here
-    Recipe untapped;
+    Plan plan;                                // first, so that a run's plan leads here
+    void (*decode)(const Decoding *decoding); // the recipe's own
+    DecodeAs kind;
     ClipReader *clip;
 } TappedPlan;
 
 typedef struct {
     FrameSink sink, *next;
-    Run *run;
-    const TappedPlan *tapped;
+    Stream *stream;
+    const ClipReader *clip;
     float *rgb; // NULL in a rehearsal
 } Tap;
 
 static void take_frame(FrameSink *sink, Tensor frame) {
     Tap *tap = (Tap *)sink;
-    Stream *stream = &tap->run->stream;
-    const ClipReader *clip = tap->tapped->clip;
-    download_into(stream, tap->rgb, frame);
-    if (tap->rgb && healthy(stream) && fwrite(tap->rgb, (size_t)frame_bytes(clip->size), 1, clip->source) != 1)
-        fail_to_keep(stream->error);
+    download_into(tap->stream, tap->rgb, frame);
+    if (tap->rgb && healthy(tap->stream) &&
+        fwrite(tap->rgb, (size_t)frame_bytes(tap->clip->size), 1, tap->clip->source) != 1)
+        fail_to_keep(tap->stream->error);
     tap->next->take(tap->next, frame);
-}
-
-static void finish(FrameSink *sink) {
-    FrameSink *next = ((Tap *)sink)->next;
-    next->finish(next);
-}
-
-static void check(FrameSink *sink) {
-    FrameSink *next = ((Tap *)sink)->next;
-    if (next->check)
-        next->check(next);
 }
 
 static void keep_sound(Soundtrack *kept, Sound sound, Error *error) {
@@ -102,42 +91,35 @@ static void keep_sound(Soundtrack *kept, Sound sound, Error *error) {
         memcpy(kept->samples, sound.samples, (size_t)bytes);
 }
 
-static FrameSink *open_tap(Run *run) {
+static void decode_and_keep(const Decoding *decoding) {
+    Stream *stream = decoding->stream;
+    const Run *run = stream->context;
     const TappedPlan *tapped = (const TappedPlan *)run->plan;
     tapped->clip->size = run->clip;
     if (run->sound.samples)
         keep_sound(&tapped->clip->sound, run->sound, run->error);
-    float *rgb = host_floats(&run->stream, run->clip.height * run->clip.width * 3);
-    Tap *tap = host_memory(&run->stream, sizeof *tap);
-    FrameSink *next = tap ? tapped->untapped.open_sink(run) : NULL;
-    if (!next)
-        return NULL;
-    *tap = (Tap){{.take = take_frame, .finish = finish, .check = check}, next, run, tapped, rgb};
-    return &tap->sink;
-}
-
-static void decode_in_f32(const Decoding *decoding) {
-    Stream *stream = decoding->stream;
-    Dtype precision = stream->precision;
-    Decoding exact = *decoding;
-    stream->precision = F32;
-    exact.latent = copy_as(stream, F32, decoding->latent);
-    ((Tap *)decoding->sink)->tapped->untapped.decode(&exact);
-    stream->precision = precision;
+    Tap tap = {{.take = take_frame},
+               decoding->sink,
+               stream,
+               tapped->clip,
+               host_floats(stream, run->clip.height * run->clip.width * 3)};
+    Decoding kept = *decoding;
+    kept.sink = &tap.sink;
+    if (tapped->kind == DECODED_IN_F32) {
+        stream->precision = F32;
+        kept.latent = copy_as(stream, F32, decoding->latent);
+    }
+    tapped->decode(&kept);
+    stream->precision = run->plan->precision;
 }
 
 Ltx2Report run_keeping_clip(const Plan *plan, DecodeAs kind, Trail *trail, ClipReader *clip, Error *error) {
     *clip = (ClipReader){.form = "take", .frame_rate = plan->job.frame_rate, .read = read_kept, .close = close_kept};
     clip->source = open_nameless(error);
     clip->prompt = formatted(error, "%s", plan->job.prompt);
-    TappedPlan tapped = {*plan, plan->recipe, clip};
-    tapped.plan.recipe.open_sink = open_tap;
-    if (kind == DECODED_IN_F32)
-        tapped.plan.recipe.decode = decode_in_f32;
-
-    Drafts drafts;
-    Ltx2Report report = run_plan(&tapped.plan, seconds_now(), NULL, trail, &drafts, error);
-    publish(&drafts, error);
+    TappedPlan tapped = {*plan, plan->recipe.decode, kind, clip};
+    tapped.plan.recipe.decode = decode_and_keep;
+    Ltx2Report report = run_plan(&tapped.plan, seconds_now(), NULL, trail, NULL, error);
     if (!failed(error) && fflush(clip->source) != 0)
         fail_to_keep(error);
     if (failed(error))

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "bench/ladder/kept_clip.h"
-#include "bench/ladder/results.h"
 #include "media/mp4.h"
 #include "runtime/json.h"
 #include "runtime/locale.h"
@@ -26,9 +24,7 @@ static Range parse_range(const char *text, Error *error) {
     Range range = {only, only};
     Error unknown = {0};
     for (const char *hyphen = strchr(text, '-'); hyphen && !range.last; hyphen = strchr(hyphen + 1, '-')) {
-        char head[64];
-        snprintf(head, sizeof head, "%.*s", (int)(hyphen - text), text);
-        range.first = find_chapter(head, &(Error){0});
+        range.first = find_chapter(phrase("%.*s", (int)(hyphen - text), text).text, &(Error){0});
         range.last = !range.first ? NULL : hyphen[1] ? find_chapter(hyphen + 1, &unknown) : CHAPTERS[CHAPTER_COUNT - 1];
     }
     if (!range.last && !failed(&unknown))
@@ -41,9 +37,8 @@ static Range parse_range(const char *text, Error *error) {
 }
 
 static Contender contender_for(const Chapter *chapter, const Ltx2Job *job, Error *error) {
-    Contender contender = {chapter, .promise = chapter->promise,
+    Contender contender = {chapter, phrase("%d %s", chapter->number, chapter->name), .promise = chapter->promise,
                            .look = {.reference_error = NAN, .decoder_error = NAN}};
-    snprintf(contender.label, sizeof contender.label, "%d %s", chapter->number, chapter->name);
     contender.recipe = recipe_for(chapter, job->with, job->without, error);
     // --decode-tile is for the chapters before whole-frame, or the ladder could not show what that one changes.
     contender.has_no_tiles = recipe_has(&contender.recipe, "whole-frame");
@@ -130,9 +125,9 @@ void ladder_close(Ladder *ladder) {
     for (Contender *each = ladder->first_to_run; each && each < ladder->contenders + ladder->count; each++) {
         trail_free(&each->trail);
         free_comparison(&each->look.comparison);
-        if (each->trace)
-            each->trace->device.close(&each->trace->device);
     }
+    for (int i = 0; i < ladder->count && ladder->traces[i]; i++)
+        ladder->traces[i]->device.close(&ladder->traces[i]->device);
     free(ladder->first_to_run);
     plan_close(&ladder->plan);
     ltx2_engine_close(ladder->engine);
@@ -162,7 +157,7 @@ char *ladder_run(Ladder *ladder, Error *error) {
         table = plain_page(all_results(report), error);
     publish_ladder(ladder, json, all_results(report), error);
     if (first_breach(ladder))
-        fail(error, "the gate is broken: %s", first_breach(ladder)->breach);
+        fail(error, "the gate is broken: %s", first_breach(ladder)->breach.text);
     cJSON_Delete(report);
     cJSON_free(json);
     return table;

@@ -1,17 +1,29 @@
 // One job, run by each of a range of chapters: once for the gate, and then in rounds for the clock.
 #pragma once
 
-#include "bench/ladder/gate.h"
-#include "bench/ladder/looks.h"
+#include "bench/compare/comparison.h"
+#include "bench/ladder/report.h"
 #include "setup/rehearsal.h"
 
 #define NOWHERE "/dev/null"
 
 enum { TOTAL = STAGES, TIMES }; // a run's times are its stages', and then their sum
 
-struct Contender {
+typedef enum { NOT_JUDGED, CLOSER, AS_CLOSE, FURTHER } Closeness;
+
+typedef struct {
+    Comparison comparison; // with the chapter before; zeroed if there is none
+
+    // Mean squares, or NAN. The first is from the whole job in f32. The second is from the same latents decoded in f32,
+    // so it is the decoder's error without the sampler's, which is often much larger.
+    double reference_error, decoder_error;
+    bool was_tiled;      // known if there is a decoder's error
+    Closeness closeness; // of a chapter that promises it
+} Look;
+
+typedef struct {
     const Chapter *chapter;
-    char label[48]; // "9 whole-frame"
+    Phrase label; // "9 whole-frame"
     Promise promise;
     Recipe recipe;
     bool has_no_tiles;
@@ -19,12 +31,11 @@ struct Contender {
     Ltx2Report report; // of its first run
     Trail trail;       // likewise
     Look look;         // likewise
-    char breach[256];  // how it broke the gate, or empty
+    Phrase breach;     // how it broke the gate, or empty
     double seconds[TIMES][LTX2_MAX_ROUNDS], watt_hours[LTX2_MAX_ROUNDS];
-    Trace *trace;
-};
+} Contender;
 
-struct Ladder {
+typedef struct {
     Ltx2Job job;        // as the caller gave it
     Ltx2Ladder options; // `rounds` is the number that will be run, which may be 0
     Ltx2Engine *engine; // so that the device stays open, and the weights on it
@@ -35,12 +46,13 @@ struct Ladder {
     // The first contender or, if that changes the look, the chapter before it. That one lies just ahead of the others,
     // runs once to be compared with, and is not reported.
     Contender *first_to_run;
-    const Chapter *reference; // which made the f32 reference, or NULL if there is none
-    Drafts drafts;            // of the last chapter's clip
+    const Chapter *reference;         // which made the f32 reference, or NULL if there is none
+    Drafts drafts;                    // of the last chapter's clip
+    Trace *traces[LTX2_MAX_CHAPTERS]; // of each contender, with --trace
 
     int runs, runs_done;
     char last_warning[sizeof(Ltx2Error)];
-};
+} Ladder;
 
 // Refuses bad input. The ladder must stay where it is, and be closed even if this fails.
 bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, Error *error);
@@ -49,8 +61,56 @@ void ladder_close(Ladder *ladder);
 // Runs it and writes its files. Returns the table, for free(), even if a broken gate has set the error.
 char *ladder_run(Ladder *ladder, Error *error);
 
-// From rounds.c.
+// ---- rounds.c
+
 void run_rounds(Ladder *ladder, Error *error);
 Plan plan_of(const Ladder *ladder, const Contender *contender, bool keeps_outputs);
 void tell_progress(const Ladder *ladder, const char *stage, bool writing, Error *error); // between runs; may cancel
 const Contender *first_breach(const Ladder *ladder);                                     // or NULL
+
+// The gate: where two runs' bytes first part, as in "frame 5". Empty if they are identical.
+Phrase first_difference(const Trail *a, const Trail *b);
+
+// ---- looks.c: the gate for the chapters that change the bytes. It measures how far each moves the clip, from the
+// chapter before it and from the same job in f32 without tiles
+
+Closeness judge_closeness(double error_before, double error_after);
+const char *closeness_name(Closeness closeness);
+
+// The clips that are held while the first runs go up the ladder.
+typedef struct {
+    ClipReader before, reference, decoder_reference;
+    bool has_tried_reference;
+} KeptClips;
+
+enum { MOST_KEPT_CLIPS = 4 }; // those, and the chapter's own
+
+bool changes_look(const Ladder *ladder); // whether any of its chapters does, on a device that computes
+bool keeps_clip(const Ladder *ladder, const Contender *contender);
+int reference_runs(const Ladder *ladder);
+
+// Fills in the contender's look, making the references when it first needs them. `clip` becomes the one before.
+void study_look(Ladder *ladder, Contender *contender, ClipReader *clip, KeptClips *kept, Error *error);
+void close_kept_clips(KeptClips *kept);
+
+// ---- kept_clip.c
+
+// Refuses if the temporary folder has no room for so many clips of this size.
+void check_room_for_clips(Grid clip, int count, Error *error);
+
+typedef enum { AS_PLANNED, DECODED_IN_F32 } DecodeAs;
+
+// Runs a plan that has no outputs to keep. `clip` is left closed after a failure. `trail` may be NULL.
+Ltx2Report run_keeping_clip(const Plan *plan, DecodeAs kind, Trail *trail, ClipReader *clip, Error *error);
+
+// ---- results.c: a finished ladder as JSON, whose fields docs/ladder.md lists
+
+char *results_as_json(const Ladder *ladder, Error *error); // for cJSON_free(), or NULL with the error set
+
+// ---- outputs.c
+
+// Refuses a path that cannot be written, or that another file of the job has.
+void check_ladder_outputs(const Ladder *ladder, Error *error);
+
+// Writes them and publishes them with the ladder's clip or, if `error` is set, leaves everything as it was.
+void publish_ladder(Ladder *ladder, const char *json, Results results, Error *error);

@@ -1,9 +1,7 @@
-#include "bench/ladder/looks.h"
+#include "bench/ladder/ladder.h"
 
 #include <math.h>
 
-#include "bench/ladder/kept_clip.h"
-#include "bench/ladder/ladder.h"
 #include "setup/job.h"
 
 // ---- Whose clips are kept
@@ -122,12 +120,11 @@ static void hold_to_promise(Ladder *ladder, Contender *contender, ClipReader *re
         to_match = fmin(to_match, error_without_tiles(ladder, before, reference, error));
     look->closeness = judge_closeness(to_match, look->decoder_error);
     if (look->closeness == FURTHER)
-        snprintf(contender->breach, sizeof contender->breach,
-                 "chapter %d (%s) is further than chapter %d%s from their latents decoded in f32 without tiles: %.1f "
-                 "dB against %.1f dB",
-                 contender->chapter->number, contender->chapter->name, before->chapter->number,
-                 to_match < before->look.decoder_error ? ", untiled," : "", psnr_of(look->decoder_error),
-                 psnr_of(to_match));
+        contender->breach = phrase(
+            "chapter %d (%s) is further than chapter %d%s from their latents decoded in f32 without tiles: %.1f "
+            "dB against %.1f dB",
+            contender->chapter->number, contender->chapter->name, before->chapter->number,
+            to_match < before->look.decoder_error ? ", untiled," : "", psnr_of(look->decoder_error), psnr_of(to_match));
 }
 
 // ---- One chapter
@@ -136,7 +133,7 @@ void study_look(Ladder *ladder, Contender *contender, ClipReader *clip, KeptClip
     Look *look = &contender->look;
     bool wants_references = !ladder->options.no_reference, wants_pictures = ladder->options.comparisons;
     bool next_is_judged = next_promise(ladder, contender) == CLOSER_TO_EXACT;
-    clip->name = contender->label;
+    clip->name = contender->label.text;
     if (wants_references && !kept->has_tried_reference)
         make_reference(ladder, contender, &kept->reference, error);
     kept->has_tried_reference = true;

@@ -1,12 +1,10 @@
 // A ladder's files. They describe one measurement, so none is moved into place until all have been written.
-#include "bench/ladder/results.h"
+#include "bench/ladder/ladder.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bench/instruments/timeline.h"
 #include "runtime/numbers.h"
 
 enum { JSON, PAGE, CHART, FORMS };
@@ -45,15 +43,6 @@ void check_ladder_outputs(const Ladder *ladder, Error *error) {
 
 // ---- Writing
 
-static OutputFile write_traces(const Ladder *ladder, Error *error) {
-    Trace **traces = allocate(error, ladder->count * (int64_t)sizeof(Trace *));
-    for (int i = 0; traces && i < ladder->count; i++)
-        traces[i] = ladder->contenders[i].trace;
-    OutputFile file = traces ? write_timeline(&ladder->job, traces, ladder->count, error) : (OutputFile){0};
-    free((void *)traces);
-    return file;
-}
-
 static void write_forms(const Ladder *ladder, const char *json, Results results, OutputFile *outputs, Error *error) {
     const char *paths[FORMS] = {ladder->job.report, ladder->options.markdown, ladder->options.chart};
     for (int form = 0; form < FORMS; form++) {
@@ -84,22 +73,16 @@ static bool write_comparisons(const Ladder *ladder, OutputFile *outputs, Error *
 }
 
 void publish_ladder(Ladder *ladder, const char *json, Results results, Error *error) {
-    int count = FORMS + COMPARISON_FILES * ladder->count;
-    OutputFile *files = allocate(error, count * (int64_t)sizeof *files);
-    if (!files) {
-        publish(&ladder->drafts, error);
-        return;
-    }
+    OutputFile files[FORMS + COMPARISON_FILES * LTX2_MAX_CHAPTERS] = {0};
     write_forms(ladder, json, results, files, error);
     bool made_folder = write_comparisons(ladder, files + FORMS, error);
     if (ladder->plan.job.trace && !failed(error))
-        ladder->drafts.trace = write_traces(ladder, error);
+        ladder->drafts.trace = write_timeline(&ladder->job, ladder->traces, ladder->count, error);
     tell_progress(ladder, "report", true, error); // the last chance to cancel
 
     publish(&ladder->drafts, error);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < COUNT(files); i++)
         output_end(&files[i], error);
     if (failed(error) && made_folder)
         rmdir(ladder->options.comparisons);
-    free(files);
 }

@@ -1,5 +1,5 @@
 // The report keeps every round's times beside their summary, so a reader can judge the noise for themselves.
-#include "bench/ladder/results.h"
+#include "bench/ladder/ladder.h"
 
 #include <errno.h>
 #include <math.h>
@@ -111,7 +111,7 @@ static void add_look(cJSON *entry, const Contender *contender) {
 }
 
 static const char *gate_of(const Contender *contender) {
-    return contender->breach[0] ? "differs" : contender->promise == SAME_BYTES ? "identical" : "changes-look";
+    return contender->breach.text[0] ? "differs" : contender->promise == SAME_BYTES ? "identical" : "changes-look";
 }
 
 static cJSON *entry_of(const Ladder *ladder, const Contender *contender, Error *error) {
@@ -123,8 +123,8 @@ static cJSON *entry_of(const Ladder *ladder, const Contender *contender, Error *
         json_add_string(entry, "gate", gate_of(contender));
     else
         json_add(entry, "gate", cJSON_CreateNull());
-    if (contender->breach[0])
-        json_add_string(entry, "difference", contender->breach);
+    if (contender->breach.text[0])
+        json_add_string(entry, "difference", contender->breach.text);
     if (keeps_clip(ladder, contender))
         add_references(entry, &contender->look);
     if (keeps_clip(ladder, contender) && contender->promise != SAME_BYTES)

@@ -2,10 +2,8 @@
 // take turns, up the ladder and then down it. Each is then timed next to its neighbours, and none is always first.
 #include "bench/ladder/ladder.h"
 
-#include <stdio.h>
+#include <inttypes.h>
 
-#include "bench/instruments/timeline.h"
-#include "bench/ladder/kept_clip.h"
 #include "runtime/counters.h"
 #include "runtime/locale.h"
 #include "runtime/text.h"
@@ -39,6 +37,49 @@ static bool wants_clip(const Ladder *ladder) {
            (job->output_path || job->wav || job->frames_dir || job->contact_sheet || job->dump);
 }
 
+// ---- The gate
+
+// A piece that only one of the runs has is a difference too. -1 if there is none.
+static int64_t first_unequal_piece(const Trail *a, const Trail *b, Digest digest) {
+    int64_t shared = smaller(a->count[digest], b->count[digest]);
+    for (int64_t piece = 0; piece < shared; piece++)
+        if (memcmp(&a->of[digest][piece], &b->of[digest][piece], sizeof(Footprint)) != 0)
+            return piece;
+    return a->count[digest] == b->count[digest] ? -1 : shared;
+}
+
+// One wrong bit spreads to everything that is computed from it, so only the first difference points at the cause.
+Phrase first_difference(const Trail *a, const Trail *b) {
+    int64_t latent = first_unequal_piece(a, b, DIGEST_LATENTS), frame = first_unequal_piece(a, b, DIGEST_FRAMES);
+    int64_t step = latent / MODALITIES;
+    bool is_second = step >= a->first_stage_steps;
+    if (latent >= 0)
+        return phrase("the %s latent of stage %d, step %" PRId64, latent % MODALITIES == VIDEO ? "video" : "audio",
+                      is_second ? 2 : 1, is_second ? step - a->first_stage_steps : step);
+    if (first_unequal_piece(a, b, DIGEST_AUDIO) >= 0)
+        return phrase("the sound");
+    return frame >= 0 ? phrase("frame %" PRId64, frame) : (Phrase){""};
+}
+
+static int64_t lossy_attention_calls(const Contender *contender) {
+    const Ltx2Counters *counters = &contender->report.counters;
+    return counters->stage1_int8_attention_calls + counters->stage2_int8_attention_calls +
+           counters->stage1_fp4_attention_calls + counters->stage2_fp4_attention_calls +
+           counters->sparse_attention_calls;
+}
+
+static void check_against(Contender *contender, const Trail *trail, const Contender *other, const Error *error) {
+    Phrase difference = first_difference(&other->trail, trail);
+    if (failed(error) || !difference.text[0] || contender->breach.text[0])
+        return;
+    Phrase whom = other == contender ? phrase("its own first run") : phrase("chapter %d", other->chapter->number);
+    contender->breach = phrase("chapter %d (%s) differs from %s, first in %s", contender->chapter->number,
+                               contender->chapter->name, whom.text, difference.text);
+    if (lossy_attention_calls(contender) > lossy_attention_calls(other))
+        APPEND(contender->breach.text, ", because it lets the lossy attention of --with run. Start --chapters at %d",
+               contender->chapter->number);
+}
+
 // ---- One run
 
 // A run that is not kept still feeds the real encoder, whose time is part of the ladder's, but its file goes nowhere.
@@ -59,38 +100,13 @@ Plan plan_of(const Ladder *ladder, const Contender *contender, bool keeps_output
     return plan;
 }
 
-static int64_t lossy_attention_calls(const Contender *contender) {
-    const Ltx2Counters *counters = &contender->report.counters;
-    return counters->stage1_int8_attention_calls + counters->stage2_int8_attention_calls +
-           counters->stage1_fp4_attention_calls + counters->stage2_fp4_attention_calls +
-           counters->sparse_attention_calls;
-}
-
-static void check_against(Contender *contender, const Trail *trail, const Contender *other, const Error *error) {
-    Difference difference = first_difference(&other->trail, trail);
-    if (failed(error) || !difference.text[0] || contender->breach[0])
-        return;
-    char whom[32] = "its own first run";
-    if (other != contender)
-        snprintf(whom, sizeof whom, "chapter %d", other->chapter->number);
-    snprintf(contender->breach, sizeof contender->breach, "chapter %d (%s) differs from %s, first in %s",
-             contender->chapter->number, contender->chapter->name, whom, difference.text);
-    if (lossy_attention_calls(contender) > lossy_attention_calls(other))
-        APPEND(contender->breach, ", because it lets the lossy attention of --with run. Start --chapters at %d",
-               contender->chapter->number);
-}
-
 // The first run warms the caches and leaves the trail that every later one must follow.
 static void run_first(Ladder *ladder, Contender *contender, KeptClips *takes, Error *error) {
     Plan plan = plan_of(ladder, contender, false);
     ClipReader take = {0};
-    if (keeps_clip(ladder, contender)) {
-        contender->report = run_keeping_clip(&plan, AS_PLANNED, &contender->trail, &take, error);
-    } else {
-        Drafts drafts;
-        contender->report = run_plan(&plan, seconds_now(), NULL, &contender->trail, &drafts, error);
-        publish(&drafts, error);
-    }
+    contender->report = keeps_clip(ladder, contender)
+                            ? run_keeping_clip(&plan, AS_PLANNED, &contender->trail, &take, error)
+                            : run_plan(&plan, seconds_now(), NULL, &contender->trail, NULL, error);
     ladder->runs_done++;
     if (contender > ladder->contenders && contender->promise == SAME_BYTES)
         check_against(contender, &contender->trail, contender - 1, error);
@@ -109,22 +125,15 @@ static void run_lead_in(Ladder *ladder, KeptClips *takes, Error *error) {
         *error = outcome;
 }
 
-// Outputs that are kept wait in the ladder's drafts, to appear with its results.
-static Ltx2Report run_again(Ladder *ladder, Contender *contender, bool keeps_outputs, Error *error) {
-    Plan plan = plan_of(ladder, contender, keeps_outputs);
-    if (!keeps_outputs)
+// With `drafts`, its outputs are kept there.
+static Ltx2Report run_again(Ladder *ladder, Contender *contender, Trace *trace, Drafts *drafts, Error *error) {
+    Plan plan = plan_of(ladder, contender, drafts != NULL);
+    if (!drafts)
         plan.job.on_warning = NULL; // its first run has given them
     plan.reloads = false;
     Trail trail;
-    Drafts drafts;
-    Ltx2Report report = run_plan(&plan, seconds_now(), keeps_outputs ? NULL : contender->trace, &trail, &drafts, error);
+    Ltx2Report report = run_plan(&plan, seconds_now(), trace, &trail, drafts, error);
     check_against(contender, &trail, contender, error);
-    if (!keeps_outputs)
-        publish(&drafts, error);
-    else if (contender->breach[0])
-        publish(&drafts, &(Error){.status = STATUS_FAILED}); // which removes them
-    else
-        ladder->drafts = drafts;
     trail_free(&trail);
     ladder->runs_done++;
     return report;
@@ -134,8 +143,8 @@ static Ltx2Report run_again(Ladder *ladder, Contender *contender, bool keeps_out
 
 static void run_round(Ladder *ladder, int round, Error *error) {
     for (int turn = 0; turn < ladder->count && !failed(error); turn++) {
-        Contender *contender = &ladder->contenders[round % 2 ? turn : ladder->count - 1 - turn];
-        Ltx2Report report = run_again(ladder, contender, false, error);
+        Contender *contender = &ladder->contenders[whose_turn(round, turn, ladder->count)];
+        Ltx2Report report = run_again(ladder, contender, NULL, NULL, error);
         for (Stage stage = 0; stage < STAGES; stage++)
             contender->seconds[stage][round] = report.stages[stage].seconds;
         contender->seconds[TOTAL][round] = report.seconds;
@@ -145,16 +154,27 @@ static void run_round(Ladder *ladder, int round, Error *error) {
 
 // Tracing costs time, so it has a round of its own.
 static void run_traced_round(Ladder *ladder, Error *error) {
-    for (Contender *each = ladder->contenders; each < ladder->contenders + ladder->count && !failed(error); each++) {
-        each->trace = trace_open(ladder->plan.device, each->chapter->name, TIMELINE_CALLS / ladder->count, error);
-        if (each->trace)
-            run_again(ladder, each, false, error);
+    for (int i = 0; i < ladder->count && !failed(error); i++) {
+        Contender *each = &ladder->contenders[i];
+        ladder->traces[i] = trace_open(ladder->plan.device, each->chapter->name, TIMELINE_CALLS / ladder->count, error);
+        if (ladder->traces[i])
+            run_again(ladder, each, ladder->traces[i], NULL, error);
     }
+}
+
+// The outputs wait in the ladder's drafts, to appear with its results.
+static void run_for_outputs(Ladder *ladder, Error *error) {
+    Drafts drafts;
+    run_again(ladder, &ladder->contenders[ladder->count - 1], NULL, &drafts, error);
+    if (first_breach(ladder))
+        publish(&drafts, &(Error){.status = STATUS_FAILED}); // which removes them
+    else
+        ladder->drafts = drafts;
 }
 
 const Contender *first_breach(const Ladder *ladder) {
     for (int i = 0; i < ladder->count; i++)
-        if (ladder->contenders[i].breach[0])
+        if (ladder->contenders[i].breach.text[0])
             return &ladder->contenders[i];
     return NULL;
 }
@@ -186,5 +206,5 @@ void run_rounds(Ladder *ladder, Error *error) {
     if (job->trace)
         run_traced_round(ladder, error);
     if (wants_clip(ladder) && !first_breach(ladder) && !failed(error))
-        run_again(ladder, &ladder->contenders[ladder->count - 1], true, error);
+        run_for_outputs(ladder, error);
 }

@@ -7,6 +7,7 @@
 
 #include "bench/ladder/report.h"
 #include "media/output_file.h"
+#include "weights/text_file.h"
 
 #define MARKER "<!-- ladder:"
 #define END_MARKER MARKER " end -->"
@@ -28,7 +29,7 @@ static void replace_file(const char *path, const char *text, Error *error) {
 
 // Sees that the file holds the draft, which it ends.
 static void end_draft(MemoryFile *draft, const char *path, Error *error) {
-    char *text = end_text(draft, error), *old = read_small_file(path);
+    char *text = end_text(draft, error), *old = read_lines(path, 1, &(Error){0});
     bool has_drifted = text && (!old || strcmp(old, text) != 0);
     if (has_drifted && writes)
         replace_file(path, text, error);
@@ -156,14 +157,12 @@ static void put_block(FILE *file, const Marker *marker, Results results, Error *
 
 static void expand_marker(FILE *file, const char *page, char *line, Error *error) {
     Marker marker = parse_marker(page, line, error);
-    char *json = marker.chapters ? read_small_file(marker.report) : NULL;
-    cJSON *report = json ? cJSON_Parse(json) : NULL;
+    cJSON *report = marker.chapters ? read_json_file(marker.report, 1, &(Error){0}) : NULL;
     if (marker.chapters && all_results(report).count == 0)
         fail(error, "cannot read a ladder report from %s. Make it with 'ltx2 ladder --report'", marker.report);
     else if (marker.chapters)
         put_block(file, &marker, chosen_chapters(&marker, all_results(report), error), error);
     cJSON_Delete(report);
-    free(json);
 }
 
 // ---- One page
@@ -193,7 +192,7 @@ static int rewrite(FILE *file, const char *page, char *text, Error *error) {
 
 static bool update_page(const char *page) {
     Error error = {0};
-    char *text = read_small_file(page);
+    char *text = read_lines(page, 1, &(Error){0});
     if (!text)
         fail(&error, "cannot read it");
     MemoryFile draft;

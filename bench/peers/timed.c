@@ -9,8 +9,6 @@
 #include "runtime/counters.h"
 #include "runtime/numbers.h"
 
-#define UNLIMITED (INT64_MAX / 2)
-
 typedef struct {
     Run run; // first, since a phase is given only this
     int turns;
@@ -179,28 +177,17 @@ static const Work WORKS[] = {
 
 // ---- The program
 
-static int64_t rehearse(const Plan *plan, const Work *work, Error *error) {
-    Device *dry = dry_open(error);
-    if (!dry)
-        return 0;
-    dry->shares_host_memory = plan->device->shares_host_memory;
+// Returns the device's memory that it took.
+static int64_t run_work(const Plan *plan, const Work *work, Device *device, int64_t bytes, Error *error) {
     Session session = {0};
-    run_open(&session.run, plan, dry, 1, error);
-    session.run.rehearses = true;
-    int64_t bytes = run_phase(&session.run, work->phase, UNLIMITED).device_bytes;
-    run_close(&session.run);
-    dry->close(dry);
-    return 2 * bytes; // the later turns take their memory in another order
-}
-
-static void serve(const Plan *plan, const Work *work, Error *error) {
-    int64_t bytes = rehearse(plan, work, error);
-    Session session = {0};
-    run_open(&session.run, plan, plan->device, 1, error);
-    run_phase(&session.run, work->phase, bytes);
-    OutputFile results = write_dump(&session.run.record, &plan->job, 0, error);
+    run_open(&session.run, plan, device, 1, error);
+    session.run.rehearses = device != plan->device;
+    bytes = run_phase(&session.run, work->phase, bytes).device_bytes;
+    OutputFile results =
+        session.run.rehearses ? (OutputFile){0} : write_dump(&session.run.record, &plan->job, 0, error);
     output_end(&results, error);
     run_close(&session.run);
+    return bytes;
 }
 
 int main(int count, char **arguments) {
@@ -225,8 +212,12 @@ int main(int count, char **arguments) {
 
     Error error = {0};
     Plan plan;
-    if (plan_open(&plan, &job, &error))
-        serve(&plan, work, &error);
+    Device *dry = plan_open(&plan, &job, &error) ? dry_open_for(plan.device, &error) : NULL;
+    if (dry) {
+        int64_t bytes = run_work(&plan, work, dry, INT64_MAX / 2, &error);
+        dry->close(dry);
+        run_work(&plan, work, plan.device, 2 * bytes, &error); // the later turns take their memory in another order
+    }
     plan_close(&plan);
     return exit_status("ltx2-timed", &error);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bench/reproduce/evidence.h"
-#include "bench/shared/writer.h"
 
 typedef struct {
     Counts counts;

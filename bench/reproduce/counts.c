@@ -1,9 +1,32 @@
 #include "bench/reproduce/evidence.h"
 
-#include "bench/floor.h"
+#include <math.h>
+
 #include "bench/instruments/report.h"
 #include "model/video_vae.h"
+#include "pipelines/stages.h"
 #include "setup/job.h"
+
+// ---- The roofline model: an op takes its arithmetic at a card's peak or its bytes at the card's bandwidth, whichever
+// is longer. docs/roofline.md says what that leaves out
+
+const Card H100 = {"H100 SXM", "sm_90", 66.9e12, 989.4e12, 1978.9e12, 0, 3.35e12};
+const Card RTX_PRO_6000 = {"RTX PRO 6000", "sm_120", 126.0e12, 503.8e12, 1007.6e12, 2015.2e12, 1.792e12};
+// Write-up A's, which are taken to share the work perfectly.
+static const Card TWO_H200S = {"two H200 SXM", "sm_90", 2 * 66.9e12, 2 * 989.4e12, 2 * 1978.9e12, 0, 2 * 4.8e12};
+
+static double seconds_per_flop(const Card *card, const Op *op) {
+    switch (op->kind) {
+    case OP_INT8_LINEAR: return 1 / card->int8;
+    case OP_INT8_ATTENTION: return (1 / card->int8 + 1 / card->bf16) / 2; // the values stay in bf16
+    case OP_FP4_ATTENTION: return 1 / card->fp4;
+    default: return 1 / (op->tensors[1].dtype == BF16 ? card->bf16 : card->f32);
+    }
+}
+
+static double least_seconds(const Card *card, const Op *op) {
+    return fmax((double)op_flops(op) * seconds_per_flop(card, op), (double)op_bytes(op) / card->bytes);
+}
 
 // ---- A dry device that looks at what passes
 
@@ -12,16 +35,11 @@ typedef struct {
     const Plan *plan;
     const Run *run;
     Tally *tally;
-    WriteUp write_up;
+    const Card *card;
     double seconds[STAGES];
     KernelTimes kernels;
     int64_t uploads;
 } Probe;
-
-// A's two cards are taken to share the work perfectly.
-static double least_seconds_for(WriteUp write_up, const Op *op) {
-    return write_up == WRITE_UP_A ? least_seconds(&H200, op) / 2 : least_seconds(&RTX_PRO_6000, op);
-}
 
 static void note_attention(Tally *tally, const AttentionOp *op) {
     if (tensor_bytes(op->k) > tensor_bytes(tally->largest_attention.k))
@@ -36,7 +54,8 @@ static void note_launch(Device *device, const Op *op, Error *error) {
     Probe *probe = (Probe *)device;
     Tally *tally = probe->tally;
     Stage stage = probe->run->stage;
-    double seconds = least_seconds_for(probe->write_up, op);
+    double seconds = least_seconds(probe->card, op);
+    add_cost(&tally->costs[stage][op->kind], (Cost){seconds, (double)op_flops(op), (double)op_bytes(op), 1});
     probe->seconds[stage] += seconds;
     charge_kernel(&probe->kernels, stage, op->kind, seconds);
     if (op->kind == OP_ATTENTION && (stage == STAGE_1 || stage == STAGE_2))
@@ -58,17 +77,19 @@ static void note_loop(const Sampler *sampler, SigmaSeam sigmas) {
     probe->tally->loop_uploads[sampler->stage - 1] = probe->uploads - before;
 }
 
-static Tally tally_of(const Plan *plan, WriteUp write_up, Error *error) {
+Tally tally_of(const Plan *plan, const Card *card, Error *error) {
     Tally tally = {0};
     if (failed(error))
         return tally;
     Run run;
-    Probe probe = {*plan->device, plan, &run, &tally, .write_up = write_up};
+    Probe probe = {*plan->device, plan, &run, &tally, .card = card};
     probe.device.launch = note_launch;
     probe.device.upload = note_upload;
     Plan watched = *plan;
     watched.recipe.denoise = note_loop;
-    run_dry(&run, &watched, &probe.device, error);
+    run_open(&run, &watched, &probe.device, plan->job.num_frames, error);
+    run_phase(&run, encode_prompt, INT64_MAX / 2);
+    run_phase(&run, make_clip, INT64_MAX / 2);
     if (!failed(error)) {
         tally.totals = report_of(&run, 0).counters;
         memcpy(tally.stages, run.counters, sizeof tally.stages);
@@ -81,24 +102,12 @@ static Tally tally_of(const Plan *plan, WriteUp write_up, Error *error) {
     return tally;
 }
 
-// ---- Single jobs
-
-static Tally tally_of_job(Ltx2Job job, Version version, Error *error) {
-    Plan shared = {0};
-    job.on_warning = NULL;
-    Tally tally = {0};
-    if (!failed(error) && open_shared_plan(&shared, job, error)) {
-        Plan plan = plan_for_version(&shared, version, error);
-        tally = tally_of(&plan, VERSION_SETTINGS[version].write_up, error);
-    }
-    plan_close(&shared);
-    return tally;
-}
+// ---- The write-ups' jobs
 
 static Tally tally_with_tiles(const Plan *shared, Tiling tiling, Error *error) {
     Plan plan = plan_for_version(shared, B_STOCK, error);
     plan.tiling = tiling;
-    return tally_of(&plan, WRITE_UP_B, error);
+    return tally_of(&plan, &RTX_PRO_6000, error);
 }
 
 // The convolutional decoder is a file that the job does not need, so its shapes come from the synthetic model.
@@ -122,10 +131,13 @@ static TileCost cost_of_tiles(const Plan *shared, const Tally *untiled, Ltx2Tile
     return cost;
 }
 
-// ---- All of them
-
 static void count_more_of_a(Counts *counts, Error *error) {
-    counts->two_blocks = tally_of_job(job_for_rehearsal(WRITE_UP_A), A_MASK, error);
+    Plan shared;
+    if (open_shared_plan(&shared, job_for_rehearsal(WRITE_UP_A), error)) {
+        Plan plan = plan_for_version(&shared, A_MASK, error);
+        counts->two_blocks = tally_of(&plan, &TWO_H200S, error);
+    }
+    plan_close(&shared);
 }
 
 static void count_more_of_b(Counts *counts, const Plan *shared, Error *error) {
@@ -135,19 +147,20 @@ static void count_more_of_b(Counts *counts, const Plan *shared, Error *error) {
 
     Plan plan = plan_for_version(shared, B_REBUILT, error);
     plan.encoder.route = NVENC_ONLY;
-    counts->to_nvenc = tally_of(&plan, WRITE_UP_B, error);
+    counts->to_nvenc = tally_of(&plan, &RTX_PRO_6000, error);
 }
 
 void count_jobs(Counts *counts, const Jobs *jobs, Error *error) {
     for (WriteUp write_up = 0; write_up < WRITE_UPS && !failed(error); write_up++) {
         Ltx2Job job = jobs->of[write_up];
-        job.kernels = (write_up == WRITE_UP_A ? H200 : RTX_PRO_6000).kernels;
+        const Card *card = write_up == WRITE_UP_A ? &TWO_H200S : &RTX_PRO_6000;
+        job.kernels = card->kernels;
         Plan shared;
         if (open_plan_with_weights(&shared, job, error)) {
             counts->jobs[write_up] = describe_plan(&shared);
             FOR_EACH_VERSION(version, write_up) {
                 Plan plan = plan_for_version(&shared, version, error);
-                counts->of[version] = tally_of(&plan, write_up, error);
+                counts->of[version] = tally_of(&plan, card, error);
             }
             if (write_up == WRITE_UP_A)
                 count_more_of_a(counts, error);

@@ -1,8 +1,76 @@
 // What our side of each claim is worked out from: counts, computed clips and timed runs.
 #pragma once
 
-#include "bench/reproduce/jobs.h"
+#include "bench/shared/writer.h"
 #include "pipelines/run.h"
+
+// ---- jobs.c: the two write-ups' jobs, as far as they can be inferred, and the versions of each that their claims
+// compare
+
+typedef enum { WRITE_UP_A, WRITE_UP_B, WRITE_UPS } WriteUp;
+
+static inline char letter_of(WriteUp write_up) {
+    return (char)('A' + write_up);
+}
+
+typedef struct {
+    Ltx2Job of[WRITE_UPS];
+} Jobs;
+
+// Each is for the dry device, with synthetic weights.
+Ltx2Job job_of_write_up(WriteUp write_up);
+Ltx2Job job_for_rehearsal(WriteUp write_up); // the same, small enough for any CPU
+
+typedef enum {
+    A_BASE,
+    A_SIGMA,
+    A_MASK,
+    A_GRAPH_WITH_READS,
+    A_GRAPH,
+    B_STOCK,
+    B_LOSSLESS,
+    B_WHOLE_FRAME,
+    B_INT8,
+    B_FP4,
+    B_REBUILT,
+    B_STOCK_TRACED,
+    B_MASKED,
+    B_SPLIT,
+    VERSIONS
+} Version;
+
+typedef struct {
+    WriteUp write_up;
+    bool is_traced; // it is run once, for the time of each kind of kernel
+    const char *name;
+    const char *chapter, *with[2], *without[2];
+} VersionSettings;
+
+extern const VersionSettings VERSION_SETTINGS[VERSIONS];
+
+#define FOR_EACH_VERSION(version, of)                                                                                  \
+    for (Version version = 0; (version) < VERSIONS; (version)++)                                                       \
+        if (VERSION_SETTINGS[version].write_up == (of))
+
+// One plan serves every version, so that the device stays open and all read the same files. Close it even if this
+// fails.
+bool open_shared_plan(Plan *plan, Ltx2Job job, Error *error);
+Plan plan_for_version(const Plan *shared, Version version, Error *error);
+
+Phrase describe_plan(const Plan *plan); // "1920x1088, 241 frames, distilled, synthetic:22b"
+
+// ---- weights.c: each job gets the released files of its own version, LTX-2.0 for A and LTX-2.5 for B
+
+typedef struct {
+    const char *either;        // a folder that holds one version or both, or NULL
+    const char *of[WRITE_UPS]; // a folder that must hold this job's, or NULL
+} Folders;
+
+// A job whose version is in none of them keeps its synthetic weights. `paths` get what the jobs point to, for free().
+void choose_weights(Folders folders, Jobs *jobs, char *paths[WRITE_UPS], Error *error);
+
+// Opens the shared plan of a job with such files. It refuses quantized ones, since the stock pipelines ran in bf16.
+bool open_plan_with_weights(Plan *plan, Ltx2Job job, Error *error);
 
 // ---- times.c: the times that the claims speak of. A run on a card and the roofline model fill in the same ones
 
@@ -37,9 +105,27 @@ const char *measure_name(Measure measure); // as in JSON
 // ---- counts.c: what the jobs count at their full size on the dry device, and the least time that they could take
 
 typedef struct {
+    const char *name, *kernels;
+    double f32, bf16, int8, fp4; // operations a second, dense
+    double bytes;                // a second
+} Card;
+
+extern const Card H100, RTX_PRO_6000;
+
+typedef struct {
+    double seconds, flops, bytes, launches;
+} Cost;
+
+static inline void add_cost(Cost *sum, Cost more) {
+    *sum = (Cost){sum->seconds + more.seconds, sum->flops + more.flops, sum->bytes + more.bytes,
+                  sum->launches + more.launches};
+}
+
+typedef struct {
     Ltx2Counters totals;
     Counters stages[STAGES];
-    Times floor; // on the write-up's hardware
+    Times floor; // on the card that it was made for
+    Cost costs[STAGES][OP_KINDS];
 
     // What the counters do not have, and is read off the ops.
     int64_t loop_uploads[2];      // in each stage's denoising loop
@@ -49,6 +135,8 @@ typedef struct {
     Tensor largest_pixels;      // the queries of the decoder's attention, which are as large as its residual stream
     SparseAttentionOp sparsest; // the last, which is of stage 2
 } Tally;
+
+Tally tally_of(const Plan *plan, const Card *card, Error *error); // of a plan for the dry device
 
 // A tiling of the decoder, against decoding in one piece.
 typedef struct {

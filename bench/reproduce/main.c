@@ -69,12 +69,6 @@ static void read_size(Choices *choices, const char *text, Error *error) {
     choices->height_a = whole_number("SIZE_A's height", height, MAX_SIDE, error);
 }
 
-static void check_device(const char *device, Error *error) {
-    if (device && !strstr(" cuda dry cpu emu ", phrase(" %s ", device).text))
-        refuse(error, "DEVICE is '%s'. Use cuda to time the jobs, dry to count them, or cpu or emu to rehearse",
-               device);
-}
-
 static Choices read_choices(int count, char **arguments, Error *error) {
     static const struct option FLAGS[] = {
         {"device", 1, NULL, 'd'},    {"model", 1, NULL, 'm'},       {"model-a", 1, NULL, 'a'},
@@ -105,7 +99,9 @@ static Choices read_choices(int count, char **arguments, Error *error) {
     }
     if (optind < count)
         refuse(error, "'%s' follows no flag. --help lists them", arguments[optind]);
-    check_device(choices.device, error);
+    if (choices.device && !strstr(" cuda dry cpu emu ", phrase(" %s ", choices.device).text))
+        refuse(error, "DEVICE is '%s'. Use cuda to time the jobs, dry to count them, or cpu or emu to rehearse",
+               choices.device);
     return choices;
 }
 

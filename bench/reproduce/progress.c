@@ -1,12 +1,12 @@
 // Finished rounds, as JSON. They are taken up again only by the same program, for the same job, files, card and cap.
-#include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "bench/instruments/report.h"
 #include "bench/reproduce/evidence.h"
-#include "bench/shared/writer.h"
 #include "runtime/json.h"
 #include "weights/config.h"
+#include "weights/text_file.h"
 
 // ---- What the times depend on
 
@@ -98,10 +98,12 @@ static int take_up_runs(Runs *runs, const cJSON *entry) {
 }
 
 void load_progress(Timings *timings, WriteUp write_up, const Session *session, Error *error) {
-    char *text = read_small_file(session->progress), letter = letter_of(write_up);
-    if (!text)
+    if (access(session->progress, R_OK) != 0)
         return;
-    cJSON *json = json_parse(text, (int64_t)strlen(text), NULL, error);
+    Error damage = {0};
+    cJSON *json = read_json_file(session->progress, 1, &damage);
+    pass_on_failure(error, &damage);
+    char letter = letter_of(write_up);
     int runs = 0;
     if (!json) {
         refuse(error, "%s is damaged. FRESH=1 starts again without it", session->progress);
@@ -121,5 +123,4 @@ void load_progress(Timings *timings, WriteUp write_up, const Session *session, E
     if (runs > 0)
         fprintf(session->log, "%c has %d saved runs in %s. FRESH=1 drops them.\n", letter, runs, session->progress);
     cJSON_Delete(json);
-    free(text);
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "bench/instruments/report.h"
-#include "runtime/json.h"
+#include "weights/text_file.h"
 
 static const struct {
     const char *title, *theirs, *modelled;
@@ -227,7 +227,7 @@ typedef struct {
 } Page;
 
 static Page read_page(const char *path, Error *error) {
-    Page page = {.text = read_small_file(path)};
+    Page page = {.text = read_lines(path, 1, &(Error){0})};
     const char *marker = page.text ? strstr(page.text, BEGIN_MARKER) : NULL;
     page.begin = marker ? marker + strlen(BEGIN_MARKER) : NULL;
     page.end = marker ? strstr(page.begin, END_MARKER) : NULL;

@@ -1,7 +1,6 @@
 // The versions take turns, as the ladder's chapters do. Here one that does not fit is left out, and the others go on.
 #include "bench/reproduce/evidence.h"
 
-#include "bench/instruments/timeline.h"
 #include "bench/ladder/ladder.h"
 #include "devices/cuda/cuda.h"
 #include "media/mp4.h"
@@ -54,9 +53,7 @@ static Times run_version(const Plan *shared, Version version, Runs *runs, Error 
     plan.keeps_only_weights = true;
     Trace *trace = VERSION_SETTINGS[version].is_traced ? trace_open(plan.device, "", TIMELINE_CALLS, error) : NULL;
     Trail trail;
-    Drafts drafts;
-    Ltx2Report report = run_plan(&plan, seconds_now(), trace, &trail, &drafts, error);
-    publish(&drafts, error);
+    Ltx2Report report = run_plan(&plan, seconds_now(), trace, &trail, NULL, error);
 
     double seconds[STAGES];
     for (Stage stage = 0; stage < STAGES; stage++)
@@ -110,19 +107,12 @@ static void announce(const Timings *timings, const Session *session) {
 
 // ---- Before the long work
 
-static bool go_on_while_loading(const Ltx2Progress *progress, void *context) {
-    return strcmp(progress->stage, stage_name(STAGE_LOAD)) == 0;
-}
-
-// A run begins by checking its memory, so each is begun and then cancelled.
 static void check_fit(Timings *timings, const Plan *shared, Version version, FILE *log) {
     Error outcome = {0};
     Plan plan = plan_for_version(shared, version, &outcome);
-    plan.job.on_progress = go_on_while_loading;
-    Drafts drafts;
-    run_plan(&plan, seconds_now(), NULL, NULL, &drafts, &outcome);
-    publish(&drafts, &outcome);
-    if (failed(&outcome) && outcome.status != STATUS_CANCELLED)
+    plan.job.on_progress = NULL;
+    check_plan(&plan, 1, &outcome);
+    if (failed(&outcome))
         give_up_on(timings, version, &outcome, log);
 }
 

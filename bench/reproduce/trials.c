@@ -55,17 +55,13 @@ static bool later_chapters_are_equal(Ltx2Job job, Version last, Error *error) {
         Plan plan = plan_for_version(&shared, version, error);
         plan.job.strict = version != A_BASE;
         Error outcome = {0};
-        Trail trail;
-        Drafts drafts;
-        run_plan(&plan, 0, NULL, version == A_BASE ? &first : &trail, &drafts, &outcome);
-        publish(&drafts, &outcome);
+        Trail trail = {0};
+        run_plan(&plan, 0, NULL, version == A_BASE ? &first : &trail, NULL, &outcome);
         if (!plan.job.strict || outcome.status != STATUS_REFUSED)
             *error = outcome;
         equal = !failed(&outcome) && first.count[DIGEST_FRAMES] > 0;
-        if (version != A_BASE) {
-            equal &= !first_difference(&first, &trail).text[0];
-            trail_free(&trail);
-        }
+        equal &= version == A_BASE || !first_difference(&first, &trail).text[0];
+        trail_free(&trail);
     }
     trail_free(&first);
     plan_close(&shared);

@@ -1,4 +1,4 @@
-#include "bench/reproduce/jobs.h"
+#include "bench/reproduce/evidence.h"
 
 #include <sys/stat.h>
 

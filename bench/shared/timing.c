@@ -72,15 +72,6 @@ double clock_for(int threads) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-Race race(double (*run)(void *context, int version), void *context, int rounds) {
-    double seconds[2][1 + LTX2_MAX_ROUNDS] = {0};
-    for (int round = 0; round <= rounds; round++)
-        for (int turn = 0; turn < 2; turn++)
-            seconds[whose_turn(round, turn, 2)][round] = run(context, whose_turn(round, turn, 2));
-    const double *before = seconds[0] + 1, *after = seconds[1] + 1;
-    return (Race){{spread_of(before, rounds), spread_of(after, rounds)}, judge(before, after, rounds)};
-}
-
 // A tiny op is quicker than reading the clock or waiting for a queue, so the first launch sizes batches of them.
 double best_seconds(double (*batch)(void *context, int64_t launches), void *context) {
     const double batch_seconds = 0.02, enough_seconds = 0.1, quickest_launch = 1e-8;

@@ -30,14 +30,6 @@ static inline int whose_turn(int round, int turn, int versions) {
     return round % 2 ? turn : versions - 1 - turn;
 }
 
-typedef struct {
-    Spread of[2];
-    Verdict verdict; // on version 1, against version 0
-} Race;
-
-// Two versions take turns, after a round that warms the caches. `run` runs one of them, and returns its seconds.
-Race race(double (*run)(void *context, int version), void *context, int rounds);
-
 // The least time of one launch, since other work on the machine can only add to it. `batch` makes so many launches and
 // returns their seconds once all have finished. If it returns NAN, so does this.
 double best_seconds(double (*batch)(void *context, int64_t launches), void *context);

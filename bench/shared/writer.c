@@ -250,16 +250,3 @@ char *end_text(MemoryFile *text, Error *error) {
     free(bytes);
     return NULL;
 }
-
-char *read_small_file(const char *path) {
-    enum { MOST_BYTES = 1 << 20 };
-    FILE *file = fopen(path, "r");
-    char *text = file ? calloc(MOST_BYTES + 1, 1) : NULL;
-    if (text && (fread(text, 1, MOST_BYTES, file) == MOST_BYTES || ferror(file))) {
-        free(text);
-        text = NULL;
-    }
-    if (file)
-        fclose(file);
-    return text;
-}

@@ -53,5 +53,3 @@ void write_table(Table *table);
 bool begin_text(MemoryFile *text, Error *error);
 void check_text(MemoryFile *text, Error *error); // that it is whole, before the command's files replace the old ones
 char *end_text(MemoryFile *text, Error *error);  // for free(), or NULL if the error is set
-
-char *read_small_file(const char *path); // a page or a report to rewrite: for free(), or NULL

@@ -5,7 +5,6 @@
 
 #include "bench/instruments/op_dump.h"
 #include "bench/instruments/report.h"
-#include "bench/instruments/timeline.h"
 #include "devices/port/port.h"
 #include "pipelines/stages.h"
 #include "runtime/counters.h"
@@ -189,9 +188,9 @@ Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, 
     double watt_hours = meter_stop(plan->meter);
     trace_stage(trace, NULL, error);
 
-    *drafts = (Drafts){.clip = run.writer, .ops = op_dump_close(ops, error)};
+    Drafts made = {.clip = run.writer, .ops = op_dump_close(ops, error)};
     if (plan->job.dump)
-        drafts->dump = write_dump(&run.record, &plan->job, run.sound.rate, error);
+        made.dump = write_dump(&run.record, &plan->job, run.sound.rate, error);
     report_progress(&run); // the last chance to cancel
     Ltx2Report report = failed(error) ? (Ltx2Report){0} : report_of(&run, watt_hours);
     if (trail) {
@@ -201,6 +200,10 @@ Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, 
     }
     run_close(&run);
     plan->engine->is_spoiled |= error->status == STATUS_FAILED;
+    if (drafts)
+        *drafts = made;
+    else
+        publish(&made, error);
     return report;
 }
 

@@ -97,6 +97,7 @@ typedef struct {
 } Drafts;
 
 // The load stage is charged from the time `began`. `trace` and `trail` may be NULL; the caller frees the trail.
+// Without `drafts`, the outputs are published at once.
 Ltx2Report run_plan(const Plan *plan, double began, Trace *trace, Trail *trail, Drafts *drafts, Error *error);
 
 // Moves the drafts into place or, if the work failed, removes them.

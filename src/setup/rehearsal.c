@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "bench/instruments/op_pattern.h"
+#include "bench/instruments/op_dump.h"
 #include "devices/port/port.h"
 #include "pipelines/stages.h"
 #include "setup/engine.h"
