@@ -53,14 +53,14 @@ static void list_contenders(Ladder *ladder, Error *error) {
         refuse(error, "--chapter and --chapters both say where the ladder ends. Drop one");
     Range range =
         chapters ? parse_range(chapters, error) : (Range){find_chapter("1", error), find_chapter(job->chapter, error)};
-    if (failed(error))
+    if (failed(error) || !range.last)
         return;
     // The range follows what each chapter builds on, down from its last. One that changes the look needs its base too.
-    const Chapter *line[LTX2_MAX_CHAPTERS + 1];
-    int count = 0;
-    for (line[0] = range.last; line[count] && line[count]->number >= range.first->number; count++)
+    const Chapter *line[LTX2_MAX_CHAPTERS + 1] = {range.last, base_of(range.last)};
+    int count = 1;
+    for (; line[count] && line[count]->number >= range.first->number; count++)
         line[count + 1] = base_of(line[count]);
-    int lead_in = line[count - 1]->promise != SAME_BYTES;
+    int lead_in = line[count] && line[count - 1]->promise != SAME_BYTES;
     ladder->first_to_run = allocate(error, (count + lead_in) * (int64_t)sizeof(Contender));
     if (!ladder->first_to_run)
         return;
@@ -107,7 +107,7 @@ bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, 
     list_contenders(ladder, error);
     if (!(ladder->engine = ltx2_engine_open()))
         out_of_memory(error);
-    if (failed(error))
+    if (failed(error) || !ladder->count)
         return false;
     Ltx2Job planned = job_to_plan(ladder);
     if (!plan_open_from(&ladder->plan, &planned, &ladder->first_to_run->recipe, error))

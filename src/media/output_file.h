@@ -9,9 +9,9 @@
 typedef struct {
     char *path;      // the target
     char *temporary; // write here: always an ordinary file, by its absolute path
-    bool is_stream;  // the target is a device, a pipe or standard output, and is sent a copy in place of the rename
     char *obstacle;  // why the target could not be written when the file was begun, or NULL
     int folder;      // a descriptor of the temporary's folder
+    bool is_stream;  // the target is a device, a pipe or standard output, and is sent a copy in place of the rename
 } OutputFile;
 
 typedef enum {
