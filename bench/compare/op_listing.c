@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "bench/compare/op_log.h"
-#include "bench/instruments/op_pattern.h"
 #include "bench/shared/writer.h"
 #include "runtime/text.h"
 #include "setup/job.h"

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "bench/ladder/kept_clip.h"
-#include "bench/ladder/results.h"
 #include "media/writers.h"
 #include "runtime/json.h"
 #include "runtime/text.h"
@@ -25,9 +23,7 @@ static Range parse_range(const char *text, Error *error) {
     Range range = {only, only};
     Error unknown = {0};
     for (const char *hyphen = strchr(text, '-'); hyphen && !range.last; hyphen = strchr(hyphen + 1, '-')) {
-        char head[64];
-        snprintf(head, sizeof head, "%.*s", (int)(hyphen - text), text);
-        range.first = find_chapter(head, &(Error){0});
+        range.first = find_chapter(phrase("%.*s", (int)(hyphen - text), text).text, &(Error){0});
         range.last = !range.first ? NULL : hyphen[1] ? find_chapter(hyphen + 1, &unknown) : CHAPTERS[CHAPTER_COUNT - 1];
     }
     if (!range.last && !failed(&unknown))
@@ -40,9 +36,8 @@ static Range parse_range(const char *text, Error *error) {
 }
 
 static Contender contender_for(const Chapter *chapter, const Ltx2Job *job, Error *error) {
-    Contender contender = {chapter, .promise = chapter->promise,
+    Contender contender = {chapter, phrase("%d %s", chapter->number, chapter->name), .promise = chapter->promise,
                            .look = {.reference_error = NAN, .decoder_error = NAN}};
-    snprintf(contender.label, sizeof contender.label, "%d %s", chapter->number, chapter->name);
     contender.recipe = recipe_for(chapter, job->with, job->without, error);
     // --decode-tile is for the chapters before whole-frame, or the ladder could not show what that one changes.
     contender.has_no_tiles = recipe_has(&contender.recipe, "whole-frame");
@@ -57,14 +52,14 @@ static void list_contenders(Ladder *ladder, Error *error) {
         refuse(error, "--chapter and --chapters both say where the ladder ends. Drop one");
     Range range =
         chapters ? parse_range(chapters, error) : (Range){find_chapter("1", error), find_chapter(job->chapter, error)};
-    if (failed(error))
+    if (failed(error) || !range.last)
         return;
     // The range follows what each chapter builds on, down from its last. One that changes the look needs its base too.
-    const Chapter *line[LTX2_MAX_CHAPTERS + 1];
-    int count = 0;
-    for (line[0] = range.last; line[count] && line[count]->number >= range.first->number; count++)
+    const Chapter *line[LTX2_MAX_CHAPTERS + 1] = {range.last, base_of(range.last)};
+    int count = 1;
+    for (; line[count] && line[count]->number >= range.first->number; count++)
         line[count + 1] = base_of(line[count]);
-    int lead_in = line[count - 1]->promise != SAME_BYTES;
+    int lead_in = line[count] && line[count - 1]->promise != SAME_BYTES;
     ladder->first_to_run = allocate(error, (count + lead_in) * (int64_t)sizeof(Contender));
     if (!ladder->first_to_run)
         return;
@@ -111,7 +106,7 @@ bool ladder_open(Ladder *ladder, const Ltx2Job *job, const Ltx2Ladder *options, 
     list_contenders(ladder, error);
     if (!(ladder->engine = ltx2_engine_open()))
         out_of_memory(error);
-    if (failed(error))
+    if (failed(error) || !ladder->count)
         return false;
     Ltx2Job planned = job_to_plan(ladder);
     if (!plan_open_from(&ladder->plan, &planned, &ladder->first_to_run->recipe, error))
@@ -129,9 +124,9 @@ void ladder_close(Ladder *ladder) {
     for (Contender *each = ladder->first_to_run; each && each < ladder->contenders + ladder->count; each++) {
         trail_free(&each->trail);
         free_comparison(&each->look.comparison);
-        if (each->trace)
-            each->trace->device.close(&each->trace->device);
     }
+    for (int i = 0; i < ladder->count && ladder->traces[i]; i++)
+        ladder->traces[i]->device.close(&ladder->traces[i]->device);
     free(ladder->first_to_run);
     plan_close(&ladder->plan);
     ltx2_engine_close(ladder->engine);
@@ -161,7 +156,7 @@ char *ladder_run(Ladder *ladder, Error *error) {
         table = plain_page(all_results(report), error);
     publish_ladder(ladder, json, all_results(report), error);
     if (first_breach(ladder))
-        fail(error, "the gate is broken: %s", first_breach(ladder)->breach);
+        fail(error, "the gate is broken: %s", first_breach(ladder)->breach.text);
     cJSON_Delete(report);
     cJSON_free(json);
     return table;
