@@ -6,10 +6,8 @@
 #include "runtime/numbers.h"
 
 static Outcome run_bench(const char *port, const char *op) {
-    Outcome outcome;
     const char *device = built_path(text("ports/lib%s.so", port));
-    outcome.status = run_shell(text("'%s' --device '%s' %s", built_path("ltx2-bench"), device, op), &outcome.output);
-    return outcome;
+    return run_command("'%s' --device '%s' %s", built_path("ltx2-bench"), device, op);
 }
 
 // What follows the CPU's rate in an op's first row.
@@ -19,15 +17,14 @@ static const char *port_cells(Outcome outcome, const char *op) {
     return text("%.*s", (int)strcspn(rate + 3, "\n"), rate + 3);
 }
 
-START_TEST(the_example_port_is_timed_on_the_op_that_it_has) {
+TEST(the_example_port_is_timed_on_the_op_that_it_has) {
     Outcome outcome = run_bench("mine", "");
     assert_outcome(outcome, 0, "port mine|1536 x 4096|tiny, 4 x 32|Not implemented by the port: linear");
     ck_assert(strtod(port_cells(outcome, "multiply_add"), NULL) > 0);
     ck_assert_ptr_null(strstr(outcome.output, "video projection"));
 }
-END_TEST
 
-START_TEST(a_queue_counts_and_what_is_left_to_the_cpu_does_not) {
+TEST(a_queue_counts_and_what_is_left_to_the_cpu_does_not) {
     Outcome outcome = run_bench("queued", "");
     assert_outcome(outcome, 0, "declined: too many rows|it needs 37.7 MB of memory");
     char *unit;
@@ -35,15 +32,13 @@ START_TEST(a_queue_counts_and_what_is_left_to_the_cpu_does_not) {
     ck_assert_msg(time >= 2 && has_prefix(unit, " ms"), "%s", outcome.output);
     ck_assert_msg(!strpbrk(port_cells(outcome, "lerp"), "0123456789"), "%s", outcome.output);
 }
-END_TEST
 
-START_TEST(what_cannot_be_timed_is_named) {
+TEST(what_cannot_be_timed_is_named) {
     assert_outcome(run_bench("mine", "rope"), 0, "Not implemented by the port: rope\n");
     assert_outcome(run_bench("mine", "peak"), 2, "no op called \"peak\"");
     assert_outcome(run_bench("absent", ""), 2, "cannot be opened");
     assert_outcome(run_bench("lost", ""), 1, "failed in predict: an illegal address");
 }
-END_TEST
 
 static const struct {
     Style style;
@@ -55,7 +50,7 @@ static const struct {
     {MARKDOWN, 0, "| Name | Time |\n|---|--:|\n| one \\*long\\* name | 1 ±2% |\n| b | 20 ms |\n"},
 };
 
-START_TEST(a_table_is_aligned_wrapped_or_escaped) {
+TEST(a_table_is_aligned_wrapped_or_escaped, .runs = COUNT(TABLES)) {
     Error error = {0};
     MemoryFile page;
     Table table = {{memory_file_open(&page), TABLES[_i].style, &error, TABLES[_i].width}, .columns = "wr"};
@@ -64,12 +59,4 @@ START_TEST(a_table_is_aligned_wrapped_or_escaped) {
     char *written = end_text(&page, &error);
     ck_assert_str_eq(written, TABLES[_i].text);
     free(written);
-}
-END_TEST
-
-SUITE(bench) {
-    add_test(suite, the_example_port_is_timed_on_the_op_that_it_has, 1);
-    add_test(suite, a_queue_counts_and_what_is_left_to_the_cpu_does_not, 1);
-    add_test(suite, what_cannot_be_timed_is_named, 1);
-    add_test(suite, a_table_is_aligned_wrapped_or_escaped, COUNT(TABLES));
 }

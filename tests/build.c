@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "harness.h"
+#include "program.h"
 #include "runtime/numbers.h"
 
 typedef struct {
@@ -17,8 +17,7 @@ static const Toolkit CUDA_13_0 = {"13.0", "75 80 86 87 88 89 90 100 110 103 120 
 static const Toolkit FUSSY = {"12.0", "75 80", "host_config.h:132:2: error: #error -- \"unsupported\" GNU version!"};
 
 static void put_program(const char *name, const char *script) {
-    script = text("#!/bin/sh\n%s\n", script);
-    write_file(scratch_path(name), script, (int64_t)strlen(script));
+    write_string(scratch_path(name), text("#!/bin/sh\n%s\n", script));
     ck_assert_int_eq(chmod(scratch_path(name), 0700), 0);
 }
 
@@ -33,11 +32,10 @@ static void set_up_machine(const Toolkit *toolkit, const char *cards) {
 
 // Nothing is inherited from the make that runs the tests.
 static const char *make(const char *arguments) {
-    const char *output, *folder = scratch_path("");
-    run_shell(text("env -u MAKEFLAGS -u MAKELEVEL -u CUDA -u CUDA_ARCHS PATH='%s':\"$PATH\" make NVCC=nvcc BUILD=%s %s",
-                   folder, scratch_path("build"), arguments),
-              &output);
-    return output;
+    return run_command(
+               "env -u MAKEFLAGS -u MAKELEVEL -u CUDA -u CUDA_ARCHS PATH='%s':\"$PATH\" make NVCC=nvcc BUILD=%s %s",
+               scratch_path(""), scratch_path("build"), arguments)
+        .output;
 }
 
 // The code that one kernel would be given.
@@ -69,14 +67,13 @@ static const struct {
     {&CUDA_11_8, "8.6", "", ""},
 };
 
-START_TEST(each_goal_compiles_for_its_cards) {
+TEST(each_goal_compiles_for_its_cards, .runs = COUNT(BUILDS)) {
     set_up_machine(BUILDS[_i].toolkit, BUILDS[_i].cards);
     ck_assert_str_eq(code_for(BUILDS[_i].goal), BUILDS[_i].code);
 }
-END_TEST
 
 // Each note is also the program's reason, when it is asked for a card.
-START_TEST(a_build_without_cuda_says_why) {
+TEST(a_build_without_cuda_says_why, .runs = 3) {
     static const struct {
         const Toolkit *toolkit;
         const char *goal, *why;
@@ -91,7 +88,6 @@ START_TEST(a_build_without_cuda_says_why) {
     ck_assert(strstr(make(text("--dry-run CUDA=1 CUDA_ARCHS=%s", _i < 2 ? "all" : "native")),
                      text("be met, because %s", CASES[_i].why)));
 }
-END_TEST
 
 static void pretend_to_compile_cuda(const char *archs) {
     const char *output =
@@ -100,7 +96,7 @@ static void pretend_to_compile_cuda(const char *archs) {
     ck_assert_msg(strstr(output, "join") && !strstr(output, "***"), "%s", output);
 }
 
-START_TEST(the_demo_neither_narrows_a_build_nor_keeps_it_narrow) {
+TEST(the_demo_neither_narrows_a_build_nor_keeps_it_narrow) {
     set_up_machine(&CUDA_13_0, "8.6");
     pretend_to_compile_cuda("native");
     ck_assert_str_eq(code_for("run-tests"), "sm_86 compute_86");
@@ -108,34 +104,24 @@ START_TEST(the_demo_neither_narrows_a_build_nor_keeps_it_narrow) {
     pretend_to_compile_cuda("all");
     ck_assert_str_eq(code_for("demo"), EVERY_CARD);
 }
-END_TEST
 
 // Every object depends on that file.
-START_TEST(adding_cuda_does_not_compile_the_rest_again) {
+TEST(adding_cuda_does_not_compile_the_rest_again) {
     set_up_machine(&CUDA_13_0, "");
     const char *flags = scratch_path("build/flags"), *without = make(text("CUDA=0 %s && cat %s", flags, flags));
     ck_assert(strstr(without, "-fopenmp"));
     ck_assert_str_eq(make(text("CUDA=1 %s && cat %s", flags, flags)), without);
 }
-END_TEST
 
-START_TEST(an_old_toolkit_on_the_path_does_not_hide_a_new_one) {
-    const char *chosen, *command = text("PATH='%s':\"$PATH\" kernels/choose-cuda.sh nvcc", scratch_path(""));
-    set_up_machine(&CUDA_11_8, "");
-    run_shell(command, &chosen);
-    ck_assert_str_eq(chosen, "/usr/local/cuda/bin/nvcc\n");
-    set_up_machine(&CUDA_12_0, "");
-    run_shell(command, &chosen);
-    ck_assert(strstr(chosen, scratch_path("")));
+static const char *missing_toolkit(void) {
+    bool has_one = system("/usr/local/cuda/bin/nvcc --version 2>&1 | grep -q 'release 1[2-9]'") == 0;
+    return has_one ? NULL : "CUDA 12 or later in /usr/local/cuda";
 }
-END_TEST
 
-SUITE(build) {
-    bool has_toolkit = system("/usr/local/cuda/bin/nvcc --version 2>&1 | grep -q 'release 1[2-9]'") == 0;
-    add_test(suite, each_goal_compiles_for_its_cards, COUNT(BUILDS));
-    add_test(suite, a_build_without_cuda_says_why, 3);
-    add_test(suite, the_demo_neither_narrows_a_build_nor_keeps_it_narrow, 1);
-    add_test(suite, adding_cuda_does_not_compile_the_rest_again, 1);
-    add_test_unless(has_toolkit ? NULL : "CUDA 12 or later in /usr/local/cuda", suite,
-                    an_old_toolkit_on_the_path_does_not_hide_a_new_one, 1);
+TEST(an_old_toolkit_on_the_path_does_not_hide_a_new_one, .unless = missing_toolkit()) {
+    const char *command = text("PATH='%s':\"$PATH\" kernels/choose-cuda.sh nvcc", scratch_path(""));
+    set_up_machine(&CUDA_11_8, "");
+    ck_assert_str_eq(run_command("%s", command).output, "/usr/local/cuda/bin/nvcc\n");
+    set_up_machine(&CUDA_12_0, "");
+    ck_assert(strstr(run_command("%s", command).output, scratch_path("")));
 }

@@ -9,7 +9,7 @@
 
 // ---- Chapter 2
 
-START_TEST(either_copy_of_the_sigmas_gives_the_same_bits) {
+TEST(either_copy_of_the_sigmas_gives_the_same_bits, ON_EVERY_DEVICE) {
     Bench *bench = open_bench(_i, "sigma-sync");
     Stream *stream = &bench->stream;
     Schedule schedule = distilled_schedule(1, false);
@@ -32,7 +32,6 @@ START_TEST(either_copy_of_the_sigmas_gives_the_same_bits) {
     }
     close_bench(bench);
 }
-END_TEST
 
 // ---- Chapter 4
 
@@ -52,7 +51,7 @@ static Tensor attend_with(Bench *bench, const Seams *seams, AttentionOp op, cons
 }
 
 // The video ends before the first tile does, on a tile's edge, and inside later tiles.
-START_TEST(split_attention_gives_the_dense_masks_bytes) {
+TEST(split_attention_gives_the_dense_masks_bytes, ON_EVERY_DEVICE) {
     static const int64_t VIDEO_TOKENS[] = {20, 64, 150, 128, 201}, HEAD_SIZES[] = {64, 128, 32, 24};
     static const float WEIGHTS[] = {0.7f, 0, 1, 1.5f};
     Bench *bench = open_bench(_i, "split-attention");
@@ -75,7 +74,6 @@ START_TEST(split_attention_gives_the_dense_masks_bytes) {
     }
     close_bench(bench);
 }
-END_TEST
 
 // ---- Chapter 5
 
@@ -83,7 +81,7 @@ static Tensor volume_of(Bench *bench, Grid grid, int64_t columns) {
     return on_grid(noise_of(bench, grid_volume(grid), columns), grid);
 }
 
-static Tensor copy_of(Bench *bench, Tensor x) {
+static Tensor cloned(Bench *bench, Tensor x) {
     return copy_as(&bench->stream, x.dtype, x);
 }
 
@@ -95,9 +93,9 @@ static void compare_norms(Bench *bench, const DecoderSeam *seams[2], Tensor x, i
         norm.shift = noise_of(bench, 1, x.columns);
     }
     for (int i = 0; i < 2; i++) {
-        Sum sum = {.x = copy_of(bench, x)};
+        Sum sum = {.x = cloned(bench, x)};
         for (int adds = 0; adds < (round + round / 4) % 4; adds++)
-            seams[i]->add(&bench->stream, &sum, affine(&bench->stream, copy_of(bench, update), 0.3f, (float)adds));
+            seams[i]->add(&bench->stream, &sum, affine(&bench->stream, cloned(bench, update), 0.3f, (float)adds));
         results[i] = seams[i]->normalise(&bench->stream, &sum, norm);
         sums[i] = settle(&bench->stream, &sum);
     }
@@ -114,7 +112,7 @@ static void compare_attention(Bench *bench, const DecoderSeam *seams[2], Tensor 
     Tensor keys[2], mixed[2];
     for (int i = 0; i < 2; i++) {
         keys[i] = seams[i]->norm_rotate(stream, x, rotation);
-        Tensor values = seams[i]->pad_values(stream, copy_of(bench, x), margin);
+        Tensor values = seams[i]->pad_values(stream, cloned(bench, x), margin);
         mixed[i] = new_like(stream, x);
         LAUNCH(stream, NEIGHBOURHOOD, neighbourhood,
                {mixed[i],
@@ -148,7 +146,7 @@ static void compare_pixels(Bench *bench, const DecoderSeam *seams[2], Grid grid)
     assert_identical(bench, canvases[0], canvases[1], "the canvas");
 }
 
-START_TEST(fused_kernels_give_their_chains_bytes) {
+TEST(fused_kernels_give_their_chains_bytes, ON_EVERY_DEVICE) {
     static const int64_t HEAD_SIZES[] = {64, 32, 24}, HEADS[] = {1, 4, 3, 32};
     Bench *bench = open_bench(_i, "fused-decode");
     const DecoderSeam *seams[2] = {&bench->eager.seams.decoder, &bench->changed.seams.decoder};
@@ -164,7 +162,7 @@ START_TEST(fused_kernels_give_their_chains_bytes) {
         compare_pixels(bench, seams, grid);
         Tensor values = volume_of(bench, grid, x.columns);
         for (int i = 0; i < 2; i++) {
-            gated[i] = copy_of(bench, x);
+            gated[i] = cloned(bench, x);
             seams[i]->swiglu(&bench->stream, gated[i], values);
         }
         assert_identical(bench, gated[0], gated[1], "swiglu");
@@ -172,11 +170,10 @@ START_TEST(fused_kernels_give_their_chains_bytes) {
     }
     close_bench(bench);
 }
-END_TEST
 
 // ---- Chapter 7
 
-START_TEST(indexed_modulation_gives_the_expanded_bytes) {
+TEST(indexed_modulation_gives_the_expanded_bytes, ON_EVERY_DEVICE) {
     static const int64_t WIDTHS[] = {4096, 192, 50};
     Bench *bench = open_bench(_i, "no-copies");
     Stream *stream = &bench->stream;
@@ -199,15 +196,14 @@ START_TEST(indexed_modulation_gives_the_expanded_bytes) {
     }
     close_bench(bench);
 }
-END_TEST
 
 // ---- Chapter 8
 
-START_TEST(a_graph_runs_only_when_it_is_replayed) {
+TEST(a_graph_runs_only_when_it_is_replayed, ON_EVERY_DEVICE) {
     Bench *bench = open_bench(_i, "graph-replay");
     Stream *stream = &bench->stream;
     Tensor x = noise_of(bench, 40, 64), weight = affine(stream, noise_of(bench, 64, 64), 0.1f, 0),
-           direct = copy_of(bench, x);
+           direct = cloned(bench, x);
     Graph graph;
     begin_capture(stream, &graph);
     add(stream, x, silu(stream, linear(stream, x, weight, NO_TENSOR)));
@@ -232,13 +228,4 @@ START_TEST(a_graph_runs_only_when_it_is_replayed) {
     ck_assert_ptr_nonnull(strstr(bench->error.message, "being captured"));
     bench->error = (Error){0};
     close_bench(bench);
-}
-END_TEST
-
-SUITE(chapter_seams) {
-    add_bench_test(suite, either_copy_of_the_sigmas_gives_the_same_bits);
-    add_bench_test(suite, split_attention_gives_the_dense_masks_bytes);
-    add_bench_test(suite, fused_kernels_give_their_chains_bytes);
-    add_bench_test(suite, indexed_modulation_gives_the_expanded_bytes);
-    add_bench_test(suite, a_graph_runs_only_when_it_is_replayed);
 }

@@ -1,5 +1,4 @@
 // The chapters on whole jobs: equal digests, and the counts that each one promises.
-#include <stdlib.h>
 
 #include "gpu.h"
 #include "program.h"
@@ -23,27 +22,23 @@ static void assert_chapters_agree(const char *device, int run) {
                       "chapter %d differs on %s", chapter, job);
 }
 
-START_TEST(chapters_1_to_8_are_identical) {
+TEST(chapters_1_to_8_are_identical, .runs = 12, .quick = 4) {
     assert_chapters_agree("cpu", _i);
 }
-END_TEST
 
-START_TEST(so_they_are_on_the_emulator) {
+TEST_IN(emu_chapters, so_they_are_on_the_emulator, .runs = 4, .quick = 1, .unless = missing_time_for_emulated_clips()) {
     assert_chapters_agree("emu", _i);
 }
-END_TEST
 
-START_TEST(so_they_are_on_the_emulator_with_the_other_settings) {
+TEST_IN(emu_chapters_more, so_they_are_on_the_emulator_with_the_other_settings, .runs = 4, .slow = true) {
     assert_chapters_agree("emu", 4 + _i);
 }
-END_TEST
 
-START_TEST(so_they_are_on_a_card) {
+TEST_IN(cuda_chapters, so_they_are_on_a_card, .runs = 8, .unless = missing_gpu()) {
     assert_chapters_agree("cuda", _i);
 }
-END_TEST
 
-START_TEST(a_random_job_is_identical_with_any_chapters) {
+TEST(a_random_job_is_identical_with_any_chapters, .runs = 24, .quick = 4) {
     static const char *const WEIGHTS[] = {"0", "0.7", "1", "1.5"};
     Random random = {(uint64_t)_i + 100};
     int frames = 1 + 8 * (int)random_between(&random, 0, 3), width = 64 * (int)random_between(&random, 1, 3);
@@ -64,15 +59,13 @@ START_TEST(a_random_job_is_identical_with_any_chapters) {
                          digests_of(report_of_job("%s --chapter 1 %s", job, with))) == 0,
                   "%s changes %s", with, job);
 }
-END_TEST
 
 static const cJSON *count_1080p(const char *flags) {
-    return report_of_job("--model synthetic:22b --device dry --prompt x --width 1920 --height 1088 --num-frames 241 "
-                         "--image '%s' 240 0.7 --guide-attention 0.7 --guide-stages 1 %s",
-                         put_picture("a.png", 1), flags);
+    return report_of_job(FULL_SIZE_JOB LAST_FRAME " --model synthetic:22b --guide-attention 0.7 --guide-stages 1 %s",
+                         flags);
 }
 
-START_TEST(each_chapter_removes_its_waste) {
+TEST(each_chapter_removes_its_waste) {
     static const struct {
         int chapter;
         const char *counter;
@@ -102,9 +95,8 @@ START_TEST(each_chapter_removes_its_waste) {
         }
     }
 }
-END_TEST
 
-START_TEST(without_chapter_2_only_the_forward_is_replayed) {
+TEST(without_chapter_2_only_the_forward_is_replayed) {
     const cJSON *with = count_1080p("--chapter 8"), *without = count_1080p("--chapter 8 --without sigma-sync");
     ck_assert_int_eq(counter(without, "loop_host_syncs"), 22);
     ck_assert_int_gt(counter(without, "host_launches_per_step"), counter(with, "host_launches_per_step"));
@@ -113,44 +105,17 @@ START_TEST(without_chapter_2_only_the_forward_is_replayed) {
     ck_assert_str_eq(digests_of(report_of_job("%s --chapter 8 --without 2", job)),
                      digests_of(report_of_job("%s --chapter 1", job)));
 }
-END_TEST
 
-START_TEST(strict_mode_forbids_reads_in_the_loop) {
+TEST(strict_mode_forbids_reads_in_the_loop) {
     const char *job = TINY_JOB " --decoder conv";
     assert_outcome(run_generate("%s --chapter 1 --strict --wav '%s'", job, scratch_path("a.wav")), 2,
                    "--strict|--with sigma-sync");
     ck_assert_str_eq(digests_of(report_of_job("%s --chapter 2 --strict", job)),
                      digests_of(report_of_job("%s --chapter 1", job)));
 }
-END_TEST
 
-START_TEST(the_lesson_prints_what_the_merging_experiment_does) {
-    const char *output;
-    ck_assert_int_eq(run_shell(text("$(dirname '%s')/softmax-merge", program_path()), &output), 0);
-    char *lesson = read_file("chapters/04-split-attention/README.md", NULL);
+TEST(the_lesson_prints_what_the_merging_experiment_does) {
+    const char *output = must_run("'%s'", built_path("softmax-merge"));
+    const char *lesson = read_text("chapters/04-split-attention/README.md");
     ck_assert_msg(strstr(output, "continuing changes 0") && strstr(lesson, output), "the lesson lacks:\n%s", output);
-    free(lesson);
-}
-END_TEST
-
-SUITE(chapters) {
-    add_test(suite, the_lesson_prints_what_the_merging_experiment_does, 1);
-    add_slow_test(NULL, suite, chapters_1_to_8_are_identical, 4, 12);
-    add_slow_test(NULL, suite, a_random_job_is_identical_with_any_chapters, 4, 24);
-    add_test(suite, each_chapter_removes_its_waste, 1);
-    add_test(suite, without_chapter_2_only_the_forward_is_replayed, 1);
-    add_test(suite, strict_mode_forbids_reads_in_the_loop, 1);
-}
-
-// The emulator is slow, so its runs are two suites, which can have a core each.
-SUITE(emu_chapters) {
-    add_slow_test(missing_time_for_emulated_clips(), suite, so_they_are_on_the_emulator, 1, 4);
-}
-
-SUITE(emu_chapters_more) {
-    add_slow_test(NULL, suite, so_they_are_on_the_emulator_with_the_other_settings, 0, 4);
-}
-
-SUITE(cuda_chapters) {
-    add_test_unless(missing_gpu(), suite, so_they_are_on_a_card, 8);
 }

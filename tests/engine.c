@@ -7,11 +7,10 @@
 #include <unistd.h>
 
 #include "gpu.h"
-#include "ladder.h"
 #include "media.h"
+#include "model_files.h"
 #include "program.h"
 #include "setup/engine.h"
-#include "small_files.h"
 
 static const char *digests_in(const Ltx2Report *report) {
     return text("%s %s %s", report->latents_sha256, report->frames_sha256, report->audio_sha256);
@@ -44,7 +43,7 @@ static const char *fresh_digests(Ltx2Job job) {
     }
     int status;
     ck_assert(wait(&status) > 0 && status == 0);
-    return scratch_text("digests");
+    return read_text(scratch_path("digests"));
 }
 
 static Ltx2Counters assert_as_if_fresh(Ltx2Engine *engine, Ltx2Job job) {
@@ -62,7 +61,8 @@ static Ltx2Job in_two_stages(Ltx2Job job) {
     return job;
 }
 
-START_TEST(a_second_job_uploads_next_to_nothing_and_captures_no_graph) {
+TEST(a_second_job_uploads_next_to_nothing_and_captures_no_graph, .runs = 3, .quick = 1,
+     .unless = missing_time_for_emulated_clips()) {
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Job job = _i == 1 ? in_two_stages(small_job("emu")) : small_job("emu");
     job.chapter = _i == 2 ? "int8-weights" : NULL;
@@ -75,9 +75,8 @@ START_TEST(a_second_job_uploads_next_to_nothing_and_captures_no_graph) {
     ck_assert_int_eq(second.graphs_built, 0);
     ltx2_engine_close(engine);
 }
-END_TEST
 
-START_TEST(the_last_prompt_is_not_encoded_again) {
+TEST(the_last_prompt_is_not_encoded_again) {
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Job job = small_job("cpu");
     job.num_frames = 0;
@@ -88,9 +87,8 @@ START_TEST(the_last_prompt_is_not_encoded_again) {
     ck_assert_str_eq(digests_in(&second), digests_in(&first));
     ltx2_engine_close(engine);
 }
-END_TEST
 
-START_TEST(a_hundred_jobs_do_not_grow_it) {
+TEST(a_hundred_jobs_do_not_grow_it, .slow = true) {
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Job job = small_job("cpu");
     job.model = "pocket";
@@ -110,29 +108,18 @@ START_TEST(a_hundred_jobs_do_not_grow_it) {
     ck_assert_int_eq(count_entries("/proc/self/fd"), files);
     ltx2_engine_close(engine);
 }
-END_TEST
 
 // ---- What it notices
 
 // One pair, for a layer of synthetic:tiny and of the pocket model. A PEFT setting gives its gain.
 static const char *put_lora(float value, int alpha) {
-    static float down[128], up[128];
-    for (int i = 0; i < COUNT(down); i++)
-        down[i] = up[i] = value * (float)(i % 7 - 3);
-    const StoredTensor pair[] = {
-        {"base_model.model.transformer_blocks.0.attn1.to_v.lora_A.weight", "F32", SHAPE(1, 128), down, sizeof down},
-        {"base_model.model.transformer_blocks.0.attn1.to_v.lora_B.weight", "F32", SHAPE(128, 1), up, sizeof up}};
-    const char *path = scratch_path("adapter_model.safetensors");
-    Error error = {0};
-    if (value != 0)
-        safetensors_write(path, pair, COUNT(pair), NULL, &error);
-    ASSERT_OK(&error);
     put_text_file("adapter_config.json", text("{\"r\": 1, \"lora_alpha\": %d}", alpha));
-    return path;
+    const char *name = "adapter_model.safetensors", *layer = "base_model.model.transformer_blocks.0.attn1.to_v";
+    return value != 0 ? put_pair(name, layer, 128, value, NULL) : scratch_path(name);
 }
 
 // On the emulator a LoRA is merged into the kept weights, so those must be loaded again.
-START_TEST(a_changed_lora_is_noticed) {
+TEST(a_changed_lora_is_noticed, .runs = 2, .quick = 1, .unless = missing_time_for_emulated_clips()) {
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Job job = small_job(_i ? "emu" : "cpu");
     Ltx2Lora lora = {.path = put_lora(0.1f, 1)};
@@ -150,29 +137,27 @@ START_TEST(a_changed_lora_is_noticed) {
     }
     ltx2_engine_close(engine);
 }
-END_TEST
 
-START_TEST(a_checkpoint_that_was_written_over_is_noticed) {
-    ck_assert_int_eq(run_shell(text("cp -r pocket/weights '%s'", scratch_path("model")), NULL), 0);
+TEST(a_checkpoint_that_was_written_over_is_noticed, .runs = 2) {
+    must_run("cp -r pocket/weights '%s'", scratch_path("model"));
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Job job = small_job("cpu");
     job.model = scratch_path("model");
     job.chapter = "int8-weights"; // whose weights are the engine's own, and not the file's pages
     Ltx2Report before = run_on(engine, job);
     const char *overwrite = "f=$(echo '%s'/*%s*); dd if=$f of=$f bs=2000 skip=60 seek=100 count=100 conv=notrunc";
-    ck_assert_int_eq(run_shell(text(overwrite, job.model, _i ? "gemma" : "transformer"), NULL), 0);
+    must_run(overwrite, job.model, _i ? "gemma" : "transformer");
     ck_assert_str_ne(fresh_digests(job), digests_in(&before));
     assert_as_if_fresh(engine, job);
     ltx2_engine_close(engine);
 }
-END_TEST
 
 static bool stop_at_random(const Ltx2Progress *progress, void *random) {
     return progress->fraction == 0 || random_between(random, 0, 2) > 0;
 }
 
 // Each job differs in something from the last, may find little memory, and may follow one that was cancelled.
-START_TEST(no_clip_depends_on_the_jobs_before_it) {
+TEST(no_clip_depends_on_the_jobs_before_it, .runs = 4, .quick = 2, .unless = missing_time_for_emulated_clips()) {
     Random random = {(uint64_t)_i};
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Lora lora = {.path = put_lora(0.1f, 1)};
@@ -195,7 +180,6 @@ START_TEST(no_clip_depends_on_the_jobs_before_it) {
     }
     ltx2_engine_close(engine);
 }
-END_TEST
 
 static const WeightStore *cramped;
 static int64_t card_bytes;
@@ -204,7 +188,7 @@ static int64_t little_room(Device *device) {
     return card_bytes - store_bytes(cramped);
 }
 
-START_TEST(with_little_room_it_keeps_the_most_useful) {
+TEST(with_little_room_it_keeps_the_most_useful, .slow = true, .unless = missing_time_for_emulated_clips()) {
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Job job = small_job("emu");
     int64_t all = run_on(engine, job).counters.uploaded_bytes, kept = store_bytes(engine->store);
@@ -216,7 +200,6 @@ START_TEST(with_little_room_it_keeps_the_most_useful) {
     ck_assert(store_bytes(engine->store) < kept && again > all / 20 && again < all / 2); // Gemma has gone
     ltx2_engine_close(engine);
 }
-END_TEST
 
 // ---- Threads
 
@@ -225,7 +208,7 @@ static void *run_in_thread(void *job) {
     return ltx2_generate(job, &report, NULL) == LTX2_OK ? strdup(report.frames_sha256) : NULL;
 }
 
-START_TEST(two_threads_may_generate_at_once) {
+TEST(two_threads_may_generate_at_once, .runs = 2, .quick = 1, .unless = missing_time_for_emulated_clips()) {
     Ltx2Job job = small_job(_i ? "emu" : "cpu");
     pthread_t threads[2];
     for (int i = 0; i < 2; i++)
@@ -239,7 +222,6 @@ START_TEST(two_threads_may_generate_at_once) {
         free(digests[i]);
     }
 }
-END_TEST
 
 static bool use_it_again(const Ltx2Sound *sound, void *job) {
     Ltx2Error error;
@@ -248,25 +230,11 @@ static bool use_it_again(const Ltx2Sound *sound, void *job) {
     return false;
 }
 
-START_TEST(but_not_on_one_engine) {
+TEST(but_not_on_one_engine) {
     Ltx2Job job = small_job("cpu");
     job.engine = ltx2_engine_open();
     job.on_sound = use_it_again;
     job.context = &job;
     ck_assert_int_eq(ltx2_generate(&job, NULL, NULL), LTX2_CANCELLED);
     ltx2_engine_close(job.engine);
-}
-END_TEST
-
-SUITE(engine) {
-    add_slow_test(missing_time_for_emulated_clips(), suite, a_second_job_uploads_next_to_nothing_and_captures_no_graph,
-                  1, 3);
-    add_test(suite, the_last_prompt_is_not_encoded_again, 1);
-    add_slow_test(NULL, suite, a_hundred_jobs_do_not_grow_it, 0, 1);
-    add_slow_test(missing_time_for_emulated_clips(), suite, a_changed_lora_is_noticed, 1, 2);
-    add_test(suite, a_checkpoint_that_was_written_over_is_noticed, 2);
-    add_slow_test(missing_time_for_emulated_clips(), suite, no_clip_depends_on_the_jobs_before_it, 2, 4);
-    add_slow_test(missing_time_for_emulated_clips(), suite, with_little_room_it_keeps_the_most_useful, 0, 1);
-    add_slow_test(missing_time_for_emulated_clips(), suite, two_threads_may_generate_at_once, 1, 2);
-    add_test(suite, but_not_on_one_engine, 1);
 }

@@ -1,17 +1,11 @@
-#include "fp8_files.h"
-
+// An FP8 file gives the very bytes of a file that holds the same values widened.
 #include <math.h>
 #include <stdlib.h>
 
 #include "gpu.h"
+#include "model_files.h"
 #include "program.h"
 #include "runtime/numbers.h"
-#include "weights/config.h"
-
-typedef struct {
-    StoredTensor *tensors;
-    int64_t count;
-} Listing;
 
 static double value_of(int code) {
     int exponent = code / 8 % 16;
@@ -33,15 +27,21 @@ static bool is_quantized(const StoredTensor *tensor) {
     return (in_block && tensor->shape.rank == 2) || strstr(tensor->name, "diffusion_model.proj_out.");
 }
 
-static void add(Listing *listing, const char *name, const char *type, Shape shape, const void *data, int64_t bytes) {
-    listing->tensors[listing->count++] = (StoredTensor){name, type, shape, data, bytes};
-}
+typedef struct {
+    bool widens;
+    Dtype precision; // of what is widened
+    int quantized;
+} Form;
 
-// Returns the one block of memory that its tensors are in.
-static void *quantize(const StoredTensor *tensor, Dtype precision, Listing *narrow, Listing *wide) {
+static int quantize(StoredTensor *to, const StoredTensor *tensor, void *context) {
+    Form *form = context;
+    *to = *tensor;
+    if (!is_quantized(tensor))
+        return 1;
+    form->quantized++;
     int64_t count = shape_volume(tensor->shape);
-    Dtype stored = strcmp(tensor->type, "F32") == 0 ? F32 : BF16;
-    float *scale = malloc((size_t)(4 + 5 * count)), *values = scale + 1;
+    Dtype stored = strcmp(tensor->type, "F32") == 0 ? F32 : BF16, wide = form->precision;
+    float *scale = lasting(malloc((size_t)(4 + 5 * count))), *values = scale + 1;
     uint8_t *codes = (uint8_t *)(values + count);
     bool has_scale = tensor->shape.rank == 2;
     *scale = has_scale ? 1e-30f : 1;
@@ -49,47 +49,29 @@ static void *quantize(const StoredTensor *tensor, Dtype precision, Listing *narr
         *scale = fmaxf(*scale, fabsf(load_element(tensor->data, stored, i)) / 448);
     for (int64_t i = 0; i < count; i++) {
         codes[i] = code_of(load_element(tensor->data, stored, i) / *scale);
-        store_element(values, precision, i, (float)value_of(codes[i]) * *scale);
+        store_element(values, wide, i, (float)value_of(codes[i]) * *scale);
     }
-    add(narrow, tensor->name, "F8_E4M3", tensor->shape, codes, count);
-    if (has_scale)
-        add(narrow, text("%s_scale", tensor->name), "F32", (Shape){0}, scale, 4);
-    add(wide, tensor->name, precision == F32 ? "F32" : "BF16", tensor->shape, values, count * dtype_bytes(precision));
-    return scale;
+    if (form->widens) {
+        *to = (StoredTensor){tensor->name, wide == F32 ? "F32" : "BF16", tensor->shape, values,
+                             count * dtype_bytes(wide)};
+        return 1;
+    }
+    to[0] = (StoredTensor){tensor->name, "F8_E4M3", tensor->shape, codes, count};
+    to[1] = (StoredTensor){text("%s_scale", tensor->name), "F32", (Shape){0}, scale, 4};
+    return 1 + has_scale;
 }
 
-// Writes fp8.safetensors and wide.safetensors.
-static void put_both(const char *source, Dtype precision) {
-    Error error = {0};
-    Safetensors file;
-    safetensors_open(&file, source, &error);
-    ASSERT_OK(&error);
-    Listing narrow = {.tensors = calloc(2 * (size_t)file.count, sizeof(StoredTensor))};
-    Listing wide = {.tensors = calloc((size_t)file.count, sizeof(StoredTensor))};
-    void *blocks[256];
-    int quantized = 0;
-    for (const StoredTensor *tensor = file.tensors; tensor < file.tensors + file.count; tensor++)
-        if (is_quantized(tensor) && quantized < COUNT(blocks))
-            blocks[quantized++] = quantize(tensor, precision, &narrow, &wide);
-        else
-            narrow.tensors[narrow.count++] = wide.tensors[wide.count++] = *tensor;
-    ck_assert_int_ge(quantized, 28);
-    const cJSON *metadata = json_at(file.header, "__metadata__");
-    safetensors_write(scratch_path("fp8.safetensors"), narrow.tensors, narrow.count, metadata, &error);
-    safetensors_write(scratch_path("wide.safetensors"), wide.tensors, wide.count, metadata, &error);
-    ASSERT_OK(&error);
-    while (quantized > 0)
-        free(blocks[--quantized]);
-    free(narrow.tensors);
-    free(wide.tensors);
-    safetensors_close(&file);
-}
-
-void assert_fp8_gives_the_same_clip(const char *device, int run) {
+// From the pocket model in runs 0 and 1, and from the oracle's 2.0 and 2.3 in 2 and 3. An even run is in bf16.
+static void assert_fp8_gives_the_same_clip(const char *device, int run) {
     const char *folder =
         run < 2 ? "pocket/weights" : reference_path(run == 2 ? "oracle/2.0/models" : "oracle/2.3/models");
     const char *transformer = run < 2 ? "ltx-2.5-pocket-distilled-transformer-bf16" : "checkpoint";
-    put_both(text("%s/%s.safetensors", folder, transformer), run % 2 ? F32 : BF16);
+    for (int widens = 0; widens < 2; widens++) {
+        Form form = {widens, .precision = run % 2 ? F32 : BF16};
+        rewrite_file(text("%s/%s.safetensors", folder, transformer),
+                     scratch_path(widens ? "wide.safetensors" : "fp8.safetensors"), quantize, &form);
+        ck_assert_int_ge(form.quantized, 28);
+    }
     const char *job = text("--model '%s' --decoder conv --prompt a --width 64 --height 64 --num-frames 1 --threads 1 "
                            "--device %s --precision %s --transformer-path",
                            folder, device, run % 2 ? "f32" : "bf16");
@@ -99,24 +81,18 @@ void assert_fp8_gives_the_same_clip(const char *device, int run) {
     ck_assert_int_ge(counter(narrow, "launches"), counter(wide, "launches") + 11 * INT64_C(28)); // widened at each step
 }
 
-START_TEST(fp8_on_the_cpu) {
+TEST(fp8_on_the_cpu, .runs = 2, .quick = 1) {
     assert_fp8_gives_the_same_clip("cpu", _i);
 }
-END_TEST
 
-START_TEST(fp8_in_the_earlier_versions) {
+TEST(fp8_in_the_earlier_versions, .runs = 2, .slow = true, .unless = missing_reference()) {
     assert_fp8_gives_the_same_clip("cpu", 2 + _i);
 }
-END_TEST
 
-START_TEST(fp8_on_the_emulator) {
+TEST(fp8_on_the_emulator, .slow = true, .unless = either(missing_reference(), missing_time_for_emulated_clips())) {
     assert_fp8_gives_the_same_clip("emu", 2);
 }
-END_TEST
 
-SUITE(fp8_files) {
-    const char *missing = missing_reference();
-    add_slow_test(NULL, suite, fp8_on_the_cpu, 1, 2);
-    add_slow_test(missing, suite, fp8_in_the_earlier_versions, 0, 2);
-    add_slow_test(missing ? missing : missing_time_for_emulated_clips(), suite, fp8_on_the_emulator, 0, 1);
+TEST_IN(cuda_pipelines, cuda_runs_fp8_files, .runs = 2, .unless = missing_gpu()) {
+    assert_fp8_gives_the_same_clip("cuda", _i);
 }

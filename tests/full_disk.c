@@ -1,6 +1,5 @@
 // Whichever output meets a full disk, and whenever, the program names the file, the cause and the remedy, exits with 1
 // and leaves the earlier outputs as they were. A limit on the size of files stands in for the disk.
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -58,15 +57,13 @@ static void fill_disk_under(int output) {
     }
 }
 
-START_TEST(an_output_may_be_cut_off_anywhere) {
+TEST(an_output_may_be_cut_off_anywhere, .runs = SLOW_OUTPUT + 1, .quick = SLOW_OUTPUT) {
     fill_disk_under(_i);
 }
-END_TEST
 
-START_TEST(an_mp4_may_be_cut_off_anywhere) {
+TEST(an_mp4_may_be_cut_off_anywhere, .unless = MISSING_FFMPEG) {
     fill_disk_under(MP4_OUTPUT);
 }
-END_TEST
 
 // ---- Several outputs at once
 
@@ -79,7 +76,8 @@ static const char *const TOGETHER[] = {
 };
 
 // No file may have replaced its old one by the time that another is found not to fit.
-START_TEST(the_disk_may_turn_out_full_only_when_a_file_is_flushed) {
+TEST(the_disk_may_turn_out_full_only_when_a_file_is_flushed, .runs = COUNT(TOGETHER), .quick = 2,
+     .unless = MISSING_OWN_ALLOCATOR) {
     enter_scratch();
     assert_outcome(run_short((Shortage){0}, TOGETHER[_i]), 0, "");
     age_outputs();
@@ -93,33 +91,20 @@ START_TEST(the_disk_may_turn_out_full_only_when_a_file_is_flushed) {
     }
     ck_assert_int_ge(files, 3);
 }
-END_TEST
 
-START_TEST(a_stream_waits_in_a_folder_that_may_be_full) {
+TEST(a_stream_waits_in_a_folder_that_may_be_full, .runs = 2, .unless = missing_file("/dev/stdout")) {
     enter_scratch();
     uint64_t old_outputs = hash_outputs(true);
     Shortage shortage = {.has_limit = true, .resource = RLIMIT_FSIZE, .limit = _i ? 100 : 0};
     assert_survived(run_short(shortage, "compare a b --report /dev/stdout"),
                     "cannot prepare /dev/stdout in out: File too large. Set TMPDIR", old_outputs);
 }
-END_TEST
 
 static const char *const PRINTERS[] = {"--help",      "generate --help", "inspect pocket/weights/*upscaler*",
                                        "compare a b", DRY_LADDER,        CALIBRATION};
 
-START_TEST(standard_output_may_be_full) {
+TEST(standard_output_may_be_full, .runs = COUNT(PRINTERS), .quick = COUNT(PRINTERS) - 1) {
     enter_scratch();
     assert_outcome(run_short((Shortage){0}, text("%s >/dev/full", PRINTERS[_i])), 1,
                    "cannot write to standard output: No space left on device. Free some space");
-}
-END_TEST
-
-SUITE(full_disk) {
-    add_slow_test(NULL, suite, an_output_may_be_cut_off_anywhere, SLOW_OUTPUT, SLOW_OUTPUT + 1);
-    add_test_unless(MISSING_FFMPEG, suite, an_mp4_may_be_cut_off_anywhere, 1);
-    add_slow_test(MISSING_OWN_ALLOCATOR, suite, the_disk_may_turn_out_full_only_when_a_file_is_flushed, 2,
-                  COUNT(TOGETHER));
-    add_test_unless(file_exists("/dev/stdout") ? NULL : "/dev/stdout", suite,
-                    a_stream_waits_in_a_folder_that_may_be_full, 2);
-    add_slow_test(NULL, suite, standard_output_may_be_full, COUNT(PRINTERS) - 1, COUNT(PRINTERS));
 }

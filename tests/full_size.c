@@ -1,9 +1,8 @@
 // The released files at their full size, with holes for weights: what can be counted and refused from headers alone.
 #include <sys/resource.h>
 
-#include "hollow.h"
+#include "model_files.h"
 #include "program.h"
-#include "weights/config.h"
 
 // A folder as it is downloaded, with files that the distilled pipeline has no use for. Returns the flag that names it.
 static const char *put_release(void) {
@@ -22,11 +21,7 @@ static const char *put_release(void) {
     return text("--model '%s'", scratch_path(""));
 }
 
-static const char *write_up_job(void) {
-    return text("--chapter 1 --device dry --prompt 'A fox.' --width 1920 --height 1088 --num-frames 241 "
-                "--image '%s' 240 0.7 --guide-attention 0.7 --guide-stages 1",
-                put_picture("last.png", 1));
-}
+#define WRITE_UP_JOB FULL_SIZE_JOB LAST_FRAME " --chapter 1 --guide-attention 0.7 --guide-stages 1"
 
 static void assert_stock_waste(const cJSON *report) {
     const int64_t tokens = 31 * 17 * 30 + 17 * 30;
@@ -39,31 +34,29 @@ static void assert_stock_waste(const cJSON *report) {
     ck_assert_int_eq(counter(report, "host_frame_bytes"), INT64_C(241) * 1088 * 1920 * 3 * 4);
 }
 
-START_TEST(the_released_files_show_the_stock_waste) {
+TEST(the_released_files_show_the_stock_waste, .runs = 2, .unless = missing_reference()) {
     const char *decoder = _i ? "conv" : "diffusion";
-    const cJSON *released = report_of_job("%s %s --decoder %s", put_release(), write_up_job(), decoder);
+    const cJSON *released = report_of_job("%s %s --decoder %s", put_release(), WRITE_UP_JOB, decoder);
     assert_stock_waste(released);
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);
     ck_assert_int_lt(usage.ru_maxrss, 1000 * 1000); // in kB
 
-    const cJSON *synthetic = report_of_job("--model synthetic:22b %s --decoder %s", write_up_job(), decoder);
+    const cJSON *synthetic = report_of_job("--model synthetic:22b %s --decoder %s", WRITE_UP_JOB, decoder);
     ck_assert_int_eq(counter(synthetic, "launches"), counter(released, "launches"));
     ck_assert_int_eq(counter(synthetic, "decode_flops"), counter(released, "decode_flops"));
 }
-END_TEST
 
-START_TEST(the_synthetic_model_shows_it_too) {
-    assert_stock_waste(report_of_job("--model synthetic:22b %s", write_up_job()));
-    const cJSON *both = report_of_job("--model synthetic:22b %s --guide-stages both", write_up_job());
+TEST(the_synthetic_model_shows_it_too) {
+    assert_stock_waste(report_of_job("--model synthetic:22b %s", WRITE_UP_JOB));
+    const cJSON *both = report_of_job("--model synthetic:22b %s --guide-stages both", WRITE_UP_JOB);
     ck_assert_int_eq(counter(both, "stage2_attention_fallbacks"), 3 * 48);
-    const cJSON *unweighted = report_of_job("--model synthetic:22b %s --guide-attention 1", write_up_job());
+    const cJSON *unweighted = report_of_job("--model synthetic:22b %s --guide-attention 1", WRITE_UP_JOB);
     ck_assert_int_eq(counter(unweighted, "stage1_attention_fallbacks"), 0);
     ck_assert_int_eq(counter(unweighted, "mask_bytes"), 0);
 }
-END_TEST
 
-START_TEST(a_job_too_large_for_memory_is_refused) {
+TEST(a_job_too_large_for_memory_is_refused) {
     const char *job =
         text("--model synthetic:tiny --device cpu --prompt x --width 3840 --height 2176 --num-frames 961 --wav '%s'",
              scratch_path("a.wav"));
@@ -77,26 +70,24 @@ START_TEST(a_job_too_large_for_memory_is_refused) {
                                 scratch_path("dump")),
                    2, "drop --dump");
 }
-END_TEST
 
-START_TEST(a_folder_chooses_by_name_and_refuses_a_tie) {
+TEST(a_folder_chooses_by_name_and_refuses_a_tie, .unless = missing_reference()) {
     const char *job = text("%s --device dry --prompt x --width 64 --height 64", put_release());
     Outcome outcome = run_generate("%s", job);
     assert_outcome(outcome, 0, "cannot predict a duration|473 frames");
     ck_assert_ptr_null(strstr(outcome.output, "dev transformer"));
 
     const char *distilled = scratch_path("ltx-2.5-22b-distilled-transformer-bf16.safetensors");
-    run_shell(text("cd '%s' && mkdir old && cp --sparse=always *x2-bf16-1.0* old", scratch_path("")), NULL);
+    must_run("cd '%s' && mkdir old && cp --sparse=always *x2-bf16-1.0* old", scratch_path(""));
     assert_outcome(run_generate("%s", job), 2,
                    "more than one x2 spatial upscaler|old/ltx-2.5-latent|--spatial-upsampler-path");
-    run_shell(text("rm -r '%s' && truncate -s 1000000000 '%s'", scratch_path("old"), distilled), NULL);
+    must_run("rm -r '%s' && truncate -s 1000000000 '%s'", scratch_path("old"), distilled);
     assert_outcome(run_generate("%s", job), 2, "has no whole transformer|distilled-transformer-bf16|is truncated");
-    run_shell(text("rm '%s'", distilled), NULL);
+    must_run("rm '%s'", distilled);
     assert_outcome(run_generate("%s", job), 0, "INT8: 1440 layers as stored");
 }
-END_TEST
 
-START_TEST(files_of_other_versions_are_named) {
+TEST(files_of_other_versions_are_named, .unless = missing_reference()) {
     const char *job = text("%s --device dry --prompt x", put_release());
     assert_outcome(
         run_generate("%s --spatial-upsampler-path '%s'", job, put_hollow("ltx-2.3-spatial-upscaler-x2-1.1", false)), 2,
@@ -110,21 +101,9 @@ START_TEST(files_of_other_versions_are_named) {
         run_generate("%s --video-vae-path '%s'", job, reference_path("oracle/2.5/models/video-vae.safetensors")), 2,
         "different widths|distilled-transformer-bf16|models/video-vae");
 }
-END_TEST
 
-START_TEST(inspect_describes_a_released_file) {
+TEST(inspect_describes_a_released_file, .unless = missing_reference()) {
     const char *path = put_hollow("ltx-2.5-22b-distilled-transformer-bf16", false);
-    Outcome outcome = {0};
-    outcome.status = run_shell(text("'%s' inspect '%s' missing", program_path(), path), &outcome.output);
+    Outcome outcome = run_command("'%s' inspect '%s' missing", program_path(), path);
     assert_outcome(outcome, 2, "an LTX-2.5 transformer|48 layers|4349 tensors, 42 GB|BF16|--transformer-path|missing");
-}
-END_TEST
-
-SUITE(full_size) {
-    add_test(suite, the_synthetic_model_shows_it_too, 1);
-    add_test(suite, a_job_too_large_for_memory_is_refused, 1);
-    add_test_unless(missing_reference(), suite, the_released_files_show_the_stock_waste, 2);
-    add_test_unless(missing_reference(), suite, a_folder_chooses_by_name_and_refuses_a_tie, 1);
-    add_test_unless(missing_reference(), suite, files_of_other_versions_are_named, 1);
-    add_test_unless(missing_reference(), suite, inspect_describes_a_released_file, 1);
 }

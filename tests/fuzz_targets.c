@@ -17,7 +17,8 @@ static size_t change_a_byte(uint8_t *bytes, size_t size, size_t most) {
     return size;
 }
 
-START_TEST(seeds_are_accepted_and_their_mutations_are_accepted_or_refused) {
+TEST(seeds_are_accepted_and_their_mutations_are_accepted_or_refused, .runs = COUNT(TARGETS),
+     .unless = missing_file("/proc/self/fd")) {
     const FuzzTarget *target = TARGETS[_i].target;
     Mutator mutator = {1, target->words, change_a_byte};
     int verdicts[STATUS_CANCELLED + 1] = {0};
@@ -36,10 +37,4 @@ START_TEST(seeds_are_accepted_and_their_mutations_are_accepted_or_refused) {
     ck_assert_int_gt(verdicts[STATUS_OK],
                      verdicts[STATUS_REFUSED] / 4); // or the mutations get no further than the door
     ck_assert_int_gt(verdicts[STATUS_REFUSED], 0);
-}
-END_TEST
-
-SUITE(fuzz_targets) {
-    add_test_unless(file_exists("/proc/self/fd") ? NULL : "/proc", suite,
-                    seeds_are_accepted_and_their_mutations_are_accepted_or_refused, COUNT(TARGETS));
 }

@@ -1,5 +1,4 @@
 // Gemma 3's folder as people have it: each layout gives the official hidden states, and each fault is named.
-#include <stdlib.h>
 
 #include "model/gemma.h"
 #include "oracle_probe.h"
@@ -24,11 +23,9 @@ static int stride(void) {
 
 // A copy of the oracle's folder, in which the command has run.
 static const char *put_gemma(const char *command) {
-    const char *folder = scratch_path("my gemma"), *output;
-    int status = run_shell(text("cp -r '%s' '%s' && chmod -R u+w '%s' && cd '%s' && export LC_ALL=C && %s",
-                                reference_path("oracle/2.3/models/gemma"), folder, folder, folder, command),
-                           &output);
-    ck_assert_msg(status == 0, "%s", output);
+    const char *folder = scratch_path("my gemma");
+    must_run("cp -r '%s' '%s' && chmod -R u+w '%s' && cd '%s' && export LC_ALL=C && %s",
+             reference_path("oracle/2.3/models/gemma"), folder, folder, folder, command);
     return folder;
 }
 
@@ -61,17 +58,16 @@ static const char *const LAYOUTS[] = {
     "sed -i 's/\"language_model\\.model\\./\"model.language_model./g' model-*",
 };
 
-START_TEST(each_layout_gives_the_official_states) {
+TEST(each_layout_gives_the_official_states, .runs = (COUNT(LAYOUTS) - 1) / stride() + 1,
+     .unless = missing_reference()) {
     int row = _i * stride();
     assert_is_the_oracles_gemma(text("%s%s", put_gemma(LAYOUTS[row]), row % 2 ? "/" : ""));
 }
-END_TEST
 
-START_TEST(a_config_that_transformers_5_saved_gives_them_too) {
+TEST(a_config_that_transformers_5_saved_gives_them_too, .unless = missing_reference()) {
     static const char *const OLD[] = {"rope_theta", "rope_local_base_freq", "rope_scaling", "sliding_window_pattern"};
     const char *folder = put_gemma("true"), *path = text("%s/config.json", folder);
-    char *json = read_file(path, NULL);
-    cJSON *config = cJSON_Parse(json), *settings = cJSON_GetObjectItem(config, "text_config");
+    cJSON *config = read_json(path), *settings = cJSON_GetObjectItem(config, "text_config");
     for (int i = 0; i < COUNT(OLD); i++)
         cJSON_DeleteItemFromObject(settings, OLD[i]);
     cJSON_AddItemToObject(
@@ -81,14 +77,9 @@ START_TEST(a_config_that_transformers_5_saved_gives_them_too) {
     cJSON *types = cJSON_AddArrayToObject(settings, "layer_types");
     for (int i = 0; i < 6; i++)
         cJSON_AddItemToArray(types, cJSON_CreateString(i == 5 ? "full_attention" : "sliding_attention"));
-    char *saved = cJSON_Print(config);
-    write_file(path, saved, (int64_t)strlen(saved));
+    write_string(path, lasting(cJSON_Print(config)));
     assert_is_the_oracles_gemma(folder);
-    cJSON_free(saved);
-    cJSON_Delete(config);
-    free(json);
 }
-END_TEST
 
 static const struct {
     const char *command, *words;
@@ -125,42 +116,28 @@ static Outcome run_with(const char *gemma, const char *more_flags) {
                         reference_path("oracle/2.3/models/spatial-upscaler.safetensors"), gemma, more_flags);
 }
 
-START_TEST(each_fault_is_named) {
+TEST(each_fault_is_named, .runs = (COUNT(FAULTS) - 1) / stride() + 1, .unless = missing_reference()) {
     int row = _i * stride();
     assert_outcome(run_with(put_gemma(FAULTS[row].command), ""), 2, FAULTS[row].words);
 }
-END_TEST
 
-START_TEST(one_of_its_files_is_not_the_folder) {
+TEST(one_of_its_files_is_not_the_folder, .unless = missing_reference()) {
     const char *folder = put_gemma("true");
     assert_outcome(run_with(text("%s/" FIRST, folder), ""), 2, "one file of Gemma 3|a whole folder");
     assert_outcome(run_with(text("%s/" SECOND, folder), ""), 2, "one file of Gemma 3|a whole folder");
     assert_outcome(run_with(text("%s/config.json", folder), ""), 2, "config.json|Name the folder");
 }
-END_TEST
 
-START_TEST(no_output_may_replace_one_of_its_files) {
+TEST(no_output_may_replace_one_of_its_files, .unless = missing_reference()) {
     const char *folder = put_gemma("true");
     assert_outcome(run_with(folder, text("--report '%s/config.json'", folder)), 2,
                    "overwrite the file of --gemma-root");
     assert_outcome(run_with(folder, text("--report '%s/report.json'", folder)), 0, "");
 }
-END_TEST
 
-START_TEST(a_model_folder_passes_the_fault_on) {
+TEST(a_model_folder_passes_the_fault_on, .unless = missing_reference()) {
     put_gemma("rm " SECOND);
-    run_shell(text("ln -s '%s'/*.safetensors '%s'", reference_path("oracle/2.3/models"), scratch_path("")), NULL);
+    must_run("ln -s '%s'/*.safetensors '%s'", reference_path("oracle/2.3/models"), scratch_path(""));
     assert_outcome(run_generate("--model '%s' --prompt x --device dry", scratch_path("")), 2,
                    "no whole text encoder|has no " SECOND);
-}
-END_TEST
-
-SUITE(gemma_folder) {
-    const char *missing = missing_reference();
-    add_test_unless(missing, suite, each_layout_gives_the_official_states, (COUNT(LAYOUTS) - 1) / stride() + 1);
-    add_test_unless(missing, suite, a_config_that_transformers_5_saved_gives_them_too, 1);
-    add_test_unless(missing, suite, each_fault_is_named, (COUNT(FAULTS) - 1) / stride() + 1);
-    add_test_unless(missing, suite, one_of_its_files_is_not_the_folder, 1);
-    add_test_unless(missing, suite, no_output_may_replace_one_of_its_files, 1);
-    add_test_unless(missing, suite, a_model_folder_passes_the_fault_on, 1);
 }

@@ -1,6 +1,6 @@
 // Whole runs of the program on synthetic weights: its outputs, what its bytes depend on, and how it stops.
 #include <fcntl.h>
-#include <limits.h>
+#include <math.h>
 #include <pty.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "media.h"
+#include "model_files.h"
 #include "program.h"
-#include "runtime/dtype.h"
 #include "runtime/numbers.h"
 #include "weights/config.h"
 
@@ -21,7 +21,7 @@ static const char *guided_job(void) {
 }
 
 // With each decoder and precision. Plain C is slow on x86, where fmaf is a call, so a quick run gives it one frame.
-START_TEST(the_bytes_do_not_depend_on_threads_or_simd) {
+TEST(the_bytes_do_not_depend_on_threads_or_simd, .runs = 6, .quick = 2) {
     const char *settings =
         text("--decoder %s --precision %s", _i & 1 ? "diffusion" : "conv", _i % 4 == 0 || _i % 4 == 3 ? "bf16" : "f32");
     const char *job = text("%s %s", guided_job(), settings), *expected = digests_of(report_of_job("%s", job));
@@ -36,9 +36,8 @@ START_TEST(the_bytes_do_not_depend_on_threads_or_simd) {
                          digests_of(report_of_job("%s", job)));
     }
 }
-END_TEST
 
-START_TEST(the_bytes_depend_on_every_input) {
+TEST(the_bytes_depend_on_every_input) {
     const char *job = text("%s --decoder conv", guided_job());
     const char *changes[] = {"--seed 11", "--prompt 'A box.'", "--guide-attention 0.6", "--guide-stages 1",
                              "--frame-rate 25"};
@@ -50,18 +49,16 @@ START_TEST(the_bytes_depend_on_every_input) {
                           changes[i], digest->string);
     }
 }
-END_TEST
 
-START_TEST(dry_counts_what_a_real_run_does) {
+TEST(dry_counts_what_a_real_run_does, .runs = 2) {
     const char *job = text("%s --chapter %d", guided_job(), _i ? 8 : 1);
     const cJSON *real = report_of_job("%s", job), *dry = report_of_job("%s --device dry", job);
     ck_assert(cJSON_Compare(json_at(real, "counters"), json_at(dry, "counters"), true));
     ck_assert_int_eq(counter(real, "stage1_attention_fallbacks"), 2 * 8); // by the dense mask, or for too few tokens
     ck_assert_str_eq(json_at(dry, "sha256.frames")->valuestring, "");
 }
-END_TEST
 
-START_TEST(every_output_is_written) {
+TEST(every_output_is_written) {
     const char *here = scratch_path("");
     Outcome outcome = run_generate(
         TINY_JOB
@@ -72,9 +69,8 @@ START_TEST(every_output_is_written) {
     ck_assert_int_eq(count_entries(scratch_path("frames")), 9 + 1); // and their list
     ck_assert_int_eq(count_entries(here), 5 + 1);                   // and the shell's log
 }
-END_TEST
 
-START_TEST(the_report_has_its_fields) {
+TEST(the_report_has_its_fields) {
     const cJSON *report = report_of_job(TINY_JOB " --chapter eager --precision f32 --device cpu");
     ck_assert(config_is((Config){.node = report}, "chapter", "1") &&
               config_is((Config){.node = report}, "device", "\"cpu\"") &&
@@ -90,12 +86,11 @@ START_TEST(the_report_has_its_fields) {
     for (int i = 0; i < COUNT(counts); i++)
         ck_assert_int_gt(counter(report, counts[i]), 0);
 }
-END_TEST
 
 // The LoRA's name holds a quote, an escape for the terminal, and a byte that is not UTF-8.
-START_TEST(the_table_and_the_report_say_what_ran) {
+TEST(the_table_and_the_report_say_what_ran) {
     const char *lora = scratch_path("\"\x1b[2J\xff.safetensors");
-    ck_assert_int_eq(run_shell(text("cp tests/parity/lora.safetensors '%s'", lora), NULL), 0);
+    must_run("cp tests/parity/lora.safetensors '%s'", lora);
     const char *job = text(TINY_JOB " --device dry --prompt '\"A\\fox\"' --seed 18446744073709551615 --chapter 3 "
                                     "--without 2 --pipeline two-stage --lora '%s' 0.7 "
                                     "--distilled-lora tests/parity/lora.safetensors",
@@ -114,9 +109,8 @@ START_TEST(the_table_and_the_report_say_what_ran) {
     ck_assert(config_is((Config){.node = report}, "chapters", "[\"eager\",\"prompt-mask\"]") &&
               config_is((Config){.node = report}, "lora_strengths", "{\"lora1\":[0.7,0.7],\"distilled_lora\":[0,1]}"));
 }
-END_TEST
 
-START_TEST(an_mp4_is_made_from_a_recompressed_image) {
+TEST(an_mp4_is_made_from_a_recompressed_image, .unless = MISSING_FFMPEG) {
     const char *job = text(TINY_JOB " --decoder conv --output-path '%s' --image '%s' 0 1", scratch_path("a.mp4"),
                            put_picture("a.png", 1));
     const cJSON *report = report_of_job("%s", job);
@@ -125,9 +119,8 @@ START_TEST(an_mp4_is_made_from_a_recompressed_image) {
     ck_assert_str_eq(digests_of(report), digests_of(report_of_job("%s 18", job)));
     ck_assert_str_ne(digests_of(report), digests_of(report_of_job("%s 0", job)));
 }
-END_TEST
 
-START_TEST(the_length_is_predicted_or_121) {
+TEST(the_length_is_predicted_or_121) {
     const char *job = "--model synthetic:tiny --prompt x --width 64 --height 64 --decoder conv";
     ck_assert_int_eq(json_at(report_of_job("%s --device dry", job), "num_frames")->valueint, 121);
     const cJSON *predicted = report_of_job("%s --auto-duration 0.1 0.4", job);
@@ -135,31 +128,25 @@ START_TEST(the_length_is_predicted_or_121) {
     assert_outcome(run_generate("%s --device dry --auto-duration 1 2 --num-frames 17", job), 0,
                    "--auto-duration is ignored|17 frames");
 }
-END_TEST
 
-START_TEST(a_predicted_length_reaches_every_image) {
+TEST(a_predicted_length_reaches_every_image) {
     const cJSON *report =
         report_of_job("--model synthetic:tiny --prompt x --width 64 --height 64 --device dry --auto-duration 0.1 0.2 "
                       "--frame-rate 30000/1001 --image '%s' 20 1",
                       put_picture("a.png", 1));
     ck_assert_int_eq(json_at(report, "num_frames")->valueint, 25);
 }
-END_TEST
 
-START_TEST(a_log_on_standard_error_is_added_to) {
+TEST(a_log_on_standard_error_is_added_to, .unless = missing_file("/dev/stderr")) {
     const char *log = scratch_path("log");
-    write_file(log, "earlier\n", 8);
+    write_string(log, "earlier\n");
     assert_outcome(run_generate(TINY_JOB " --device dry --report /dev/stderr 2>>'%s' && cat '%s'", log, log), 0,
                    "earlier|sha256|total");
 }
-END_TEST
 
-START_TEST(the_default_model_has_its_own_size_and_says_what_it_knows) {
-    char program[PATH_MAX];
-    Outcome outcome = {0};
-    ck_assert_ptr_nonnull(realpath(program_path(), program));
-    outcome.status =
-        run_shell(text("cd / && '%s' generate --device dry --prompt 'A red ball bouncing.'", program), &outcome.output);
+TEST(the_default_model_has_its_own_size_and_says_what_it_knows) {
+    Outcome outcome =
+        run_command("cd / && '%s' generate --device dry --prompt 'A red ball bouncing.'", built_path("ltx2"));
     assert_outcome(outcome, 0, "128x128, 25 frames");
     ck_assert_ptr_null(strstr(outcome.output, "warning"));
     assert_outcome(run_generate("--device dry --prompt 'A RED BALL BOUNCES'"), 0, "never learned this wording");
@@ -169,17 +156,15 @@ START_TEST(the_default_model_has_its_own_size_and_says_what_it_knows) {
     assert_outcome(run_generate("--device dry --prompt 'a red ball' --width 256"), 0,
                    "never learned 256x128 with 25 frames|trained at 128x128|and 320x320");
 }
-END_TEST
 
-START_TEST(a_long_prompt_warns_that_it_was_cut) {
+TEST(a_long_prompt_warns_that_it_was_cut) {
     assert_outcome(run_generate(TINY_JOB " --device dry --prompt %01100d", 0), 0,
                    "warning: the prompt was cut to 1024 tokens|last 77");
 }
-END_TEST
 
 // ---- Stopping
 
-START_TEST(a_nan_names_its_stage) {
+TEST(a_nan_names_its_stage, .runs = 5, .unless = missing_reference()) {
     static const struct {
         const char *flag, *file, *tensor, *stage;
     } PLACES[] = {{"text-encoder", "text-encoder", "text_embedding_projection.audio_aggregate_embed.bias", "'text'"},
@@ -188,24 +173,15 @@ START_TEST(a_nan_names_its_stage) {
                   {"audio-vae", "audio-vae", "vocoder.bwe_generator.conv_post.weight", "'audio'"},
                   {"video-vae", "video-vae-conv", "decoder.conv_out.conv.bias", "'decode'"}};
     const char *original = reference_path(text("oracle/2.5/models/%s.safetensors", PLACES[_i].file));
-    Error error = {0};
-    Safetensors file;
-    safetensors_open(&file, original, &error);
-    const StoredTensor *tensor = safetensors_find(&file, PLACES[_i].tensor);
-    ck_assert_ptr_nonnull(tensor);
-    char *bytes = read_file(original, NULL);
-    memset(bytes + ((const char *)tensor->data - (const char *)file.mapping), 0xff, 4);
-    write_file(scratch_path("nan.safetensors"), bytes, file.file_bytes);
-    free(bytes);
-    safetensors_close(&file);
+    must_run("cat '%s' >'%s'", original, scratch_path("nan.safetensors"));
+    overwrite_weight(scratch_path("nan.safetensors"), PLACES[_i].tensor, NAN);
 
-    write_file(scratch_path("old.wav"), "old", 3);
+    write_string(scratch_path("old.wav"), "old");
     assert_outcome(run_generate(TINY_JOB " %s --%s-path '%s' --wav '%s'", oracle_model_flags(), PLACES[_i].flag,
                                 scratch_path("nan.safetensors"), scratch_path("old.wav")),
                    1, text("NaN|%s", PLACES[_i].stage));
     assert_file_holds(scratch_path("old.wav"), "old");
 }
-END_TEST
 
 // A bare chroot has none.
 static const char *missing_terminal(void) {
@@ -214,10 +190,10 @@ static const char *missing_terminal(void) {
 }
 
 // Presses Ctrl-C on a terminal once the bar shows the stage: first while no file is open, and then while one is.
-START_TEST(ctrl_c_leaves_no_broken_file) {
+TEST(ctrl_c_leaves_no_broken_file, .runs = 2, .unless = missing_terminal()) {
     const char *stage = _i ? "encode  [" : "stage1  [", *folder = scratch_path("out");
-    run_shell(text("mkdir '%s'", folder), NULL);
-    write_file(scratch_path("out/old.wav"), "old", 3);
+    must_run("mkdir '%s'", folder);
+    write_string(scratch_path("out/old.wav"), "old");
     const char *command =
         text("exec '%s' generate " TINY_JOB " --chapter 1 --decoder conv --width 128 --height 128 --num-frames 129 "
              "--wav '%s/old.wav' --frames-dir '%s/frames'",
@@ -245,22 +221,4 @@ START_TEST(ctrl_c_leaves_no_broken_file) {
     ck_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGINT);
     assert_file_holds(scratch_path("out/old.wav"), "old");
     ck_assert_int_eq(count_entries(folder), 1);
-}
-END_TEST
-
-SUITE(generate) {
-    add_slow_test(NULL, suite, the_bytes_do_not_depend_on_threads_or_simd, 2, 6);
-    add_test(suite, the_bytes_depend_on_every_input, 1);
-    add_test(suite, dry_counts_what_a_real_run_does, 2);
-    add_test(suite, every_output_is_written, 1);
-    add_test(suite, the_report_has_its_fields, 1);
-    add_test(suite, the_table_and_the_report_say_what_ran, 1);
-    add_test_unless(MISSING_FFMPEG, suite, an_mp4_is_made_from_a_recompressed_image, 1);
-    add_test(suite, the_length_is_predicted_or_121, 1);
-    add_test(suite, a_predicted_length_reaches_every_image, 1);
-    add_test_unless(file_exists("/dev/stderr") ? NULL : "/dev/stderr", suite, a_log_on_standard_error_is_added_to, 1);
-    add_test(suite, the_default_model_has_its_own_size_and_says_what_it_knows, 1);
-    add_test(suite, a_long_prompt_warns_that_it_was_cut, 1);
-    add_test_unless(missing_reference(), suite, a_nan_names_its_stage, 5);
-    add_test_unless(missing_terminal(), suite, ctrl_c_leaves_no_broken_file, 2);
 }

@@ -1,27 +1,33 @@
 #include "gpu.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 // A child process looks, because CUDA does not survive a fork and every test is one.
-static int capability_of_card(void) {
+InstalledCard installed_card(void) {
+    static InstalledCard *found;
+    if (found)
+        return *found;
+    found = mmap(NULL, sizeof *found, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = fork();
     if (child == 0) {
         Device *card = cuda_open(&(Error){0});
-        _exit(card ? as_gpu(card)->capability : 0);
+        if (card)
+            *found = (InstalledCard){as_gpu(card)->capability, card->narrowest};
+        _exit(0);
     }
-    int status = 0;
-    waitpid(child, &status, 0);
-    return WEXITSTATUS(status);
+    waitpid(child, NULL, 0);
+    return *found;
 }
 
 const char *missing_gpu(void) {
-    return getenv("LTX2_REQUIRE_GPU") || capability_of_card() ? NULL : "a GPU";
+    return getenv("LTX2_REQUIRE_GPU") || installed_card().capability ? NULL : "a GPU";
 }
 
 const char *missing_hopper(void) {
-    return capability_of_card() == HOPPER_CAPABILITY ? NULL : "an H100 or H200";
+    return installed_card().capability == HOPPER_CAPABILITY ? NULL : "an H100 or H200";
 }
 
 const char *missing_time_for_emulated_clips(void) {

@@ -5,11 +5,18 @@
 
 #include "ops.h"
 
-// For add_test_unless: NULL if there is a card. LTX2_REQUIRE_GPU=1 turns the skips into failures.
+typedef struct {
+    int capability; // 0 if there is none
+    Narrowest narrowest;
+} InstalledCard;
+
+InstalledCard installed_card(void);
+
+// For .unless: NULL if there is a card. LTX2_REQUIRE_GPU=1 turns the skips into failures.
 const char *missing_gpu(void);
 const char *missing_hopper(void);
 
-// For add_test_unless. Whole clips on the emulator take minutes, so CI runs them in only one of its three builds.
+// Likewise. Whole clips on the emulator take minutes, so CI runs them in only one of its three builds.
 const char *missing_time_for_emulated_clips(void);
 
 Rig emu_rig(EmuOptions options);

@@ -3,14 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "chapter_bench.h"
 #include "devices/cuda/rungs.h"
 #include "devices/emu/card.h"
-#include "gpu.h"
 #include "program.h"
 #include "runtime/compute.h"
 #include "runtime/graph.h"
 #include "runtime/host_memory.h"
-#include "runtime/numbers.h"
 #include "runtime/text.h"
 #include "setup/rehearsal.h"
 
@@ -20,43 +19,23 @@ static void set_quirks(const char *quirks) {
 
 // ---- Single ops
 
-typedef struct {
-    Error error;
-    Counters counters;
-    Stream stream;
-    Gpu *gpu;
-} Card;
-
-static void open_card(Card *card, const char *quirks) {
+static Bench *open_card(const char *quirks) {
     set_quirks(quirks);
-    *card = (Card){0};
-    Device *emu = emu_open((EmuOptions){0}, &card->error);
-    ASSERT_OK(&card->error);
-    card->gpu = as_gpu(emu);
-    card->stream = stream_open(emu, F32, 1 << 26, &card->counters, &card->error);
+    return bench_on("emu", F32, 1 << 26, 0);
 }
 
-static void close_card(Card *card) {
-    stream_close(&card->stream);
-    card->gpu->device.close(&card->gpu->device);
+static Gpu *gpu_of(const Bench *card) {
+    return as_gpu(card->stream.device);
 }
 
-static Tensor random_tensor(Card *card, int64_t rows, int64_t columns) {
-    Random random = {(uint64_t)rows};
-    float *values = host_floats(&card->stream, rows * columns);
-    for (int64_t i = 0; i < rows * columns; i++)
-        values[i] = random_float(&random);
-    return upload(&card->stream, values, rows, columns);
-}
-
-static int64_t unpinned_products(const Card *card) {
-    return card->gpu->uses[card->gpu->rung_count].launches;
+static int64_t unpinned_products(const Bench *card) {
+    return gpu_of(card)->uses[gpu_of(card)->rung_count].launches;
 }
 
 // It is wide enough for the emulator's algorithms to add in different orders.
-static const float *pinned_product(Card *card, int64_t rows) {
+static const float *pinned_product(Bench *card, int64_t rows) {
     Stream *stream = &card->stream;
-    Tensor x = random_tensor(card, rows, 24), weight = random_tensor(card, 4, 24), bias = random_tensor(card, 1, 4);
+    Tensor x = noise_of(card, rows, 24), weight = noise_of(card, 4, 24), bias = noise_of(card, 1, 4);
     Tensor out = fill(stream, new_tensor(stream, F32, rows, 4), NAN);
     LAUNCH(stream, LINEAR, linear, {out, x, weight, bias, .pinned = true});
     const float *values = download(stream, out);
@@ -64,55 +43,51 @@ static const float *pinned_product(Card *card, int64_t rows) {
     return values;
 }
 
-START_TEST(a_refused_algorithm_keeps_its_bytes_or_says_so) {
+TEST(a_refused_algorithm_keeps_its_bytes_or_says_so, .runs = 5) {
     int64_t rows = (int64_t[]){1, 32767, 32768, 32769, 2 * 32768 + 5}[_i];
-    Card willing, fussy;
-    open_card(&willing, "");
-    const float *want = pinned_product(&willing, rows);
-    ck_assert(unpinned_products(&willing) == 0 && !willing.gpu->device.warning[0]);
-    open_card(&fussy, "one-shape-algorithms");
-    const float *got = pinned_product(&fussy, rows);
+    Bench *willing = open_card("");
+    const float *want = pinned_product(willing, rows);
+    ck_assert(unpinned_products(willing) == 0 && !gpu_of(willing)->device.warning[0]);
+    Bench *fussy = open_card("one-shape-algorithms");
+    const float *got = pinned_product(fussy, rows);
 
     bool is_short = rows < 32768;
     ck_assert_double_le(relative_error(got, want, rows * 4, 0), 1e-6);
     ck_assert(is_short || memcmp(got, want, (size_t)rows * 4 * sizeof(float)) == 0);
-    ck_assert_int_eq(unpinned_products(&fussy), is_short);
-    ck_assert_int_eq(strstr(fussy.gpu->device.warning, "may change with --decode-chunk") != NULL, is_short);
-    close_card(&fussy);
-    close_card(&willing);
+    ck_assert_int_eq(unpinned_products(fussy), is_short);
+    ck_assert_int_eq(strstr(gpu_of(fussy)->device.warning, "may change with --decode-chunk") != NULL, is_short);
+    close_bench(fussy);
+    close_bench(willing);
 }
-END_TEST
 
 // The step is captured and replayed, with a kernel or with cuBLAS at the point where the capture fails.
-START_TEST(a_failed_graph_is_launched_op_by_op) {
+TEST(a_failed_graph_is_launched_op_by_op, .runs = 6) {
     enum { OPS = 20, REPLAYS = 3 };
-    Card card;
-    open_card(&card, (const char *[]){"", "capture-fails", "instantiation-fails"}[_i % 3]);
-    Stream *stream = &card.stream;
+    Bench *card = open_card((const char *[]){"", "capture-fails", "instantiation-fails"}[_i % 3]);
+    Stream *stream = &card->stream;
     Tensor x = filled(stream, F32, 4, 4, 1), y = filled(stream, F32, 4, 4, 1), halves = filled(stream, F32, 4, 4, 0.5f);
     Graph graph;
     begin_capture(stream, &graph);
     const char *rung = _i < 3 ? "linear/naive" : "linear/cublas-f32";
-    card.gpu->forced = find_rung(card.gpu, rung);
+    gpu_of(card)->forced = find_rung(gpu_of(card), rung);
     for (int i = 0; i < OPS; i++) // each doubles
         LAUNCH(stream, LINEAR, linear, {i % 2 ? x : y, i % 2 ? y : x, .weight = halves});
     end_capture(stream);
-    card.counters.host_launches = 0;
+    card->counters.host_launches = 0;
     for (int i = 0; i < REPLAYS; i++)
         replay(stream, &graph);
     ck_assert_float_eq(read_back(stream, x), ldexpf(1, OPS * REPLAYS));
-    ASSERT_OK(&card.error);
+    ASSERT_OK(&card->error);
 
-    ck_assert_int_eq(card.counters.host_launches, _i % 3 ? OPS * REPLAYS : REPLAYS);
-    ck_assert_int_eq(card.gpu->uses[card.gpu->forced - card.gpu->rungs].launches, OPS * REPLAYS);
-    ck_assert_int_eq(strstr(card.gpu->device.warning, "each kernel of a step is launched by itself") != NULL,
+    ck_assert_int_eq(card->counters.host_launches, _i % 3 ? OPS * REPLAYS : REPLAYS);
+    ck_assert_int_eq(gpu_of(card)->uses[gpu_of(card)->forced - gpu_of(card)->rungs].launches, OPS * REPLAYS);
+    ck_assert_int_eq(strstr(gpu_of(card)->device.warning, "each kernel of a step is launched by itself") != NULL,
                      _i % 3 > 0);
     free_graph(stream, &graph);
-    close_card(&card);
+    close_bench(card);
 }
-END_TEST
 
-START_TEST(a_check_meets_the_limits_of_a_launch) {
+TEST(a_check_meets_the_limits_of_a_launch) {
     static const struct {
         unsigned grid[3], threads;
         const char *words;
@@ -129,10 +104,9 @@ START_TEST(a_check_meets_the_limits_of_a_launch) {
         ck_assert_msg(LAUNCHES[i].words ? strstr(error.message, LAUNCHES[i].words) != NULL : !failed(&error), "%d", i);
     }
 }
-END_TEST
 
 // A rung asks for a grid that no card has, and then for shared memory that it was wrongly told of.
-START_TEST(a_check_refuses_what_a_rung_cannot_launch) {
+TEST(a_check_refuses_what_a_rung_cannot_launch, .runs = 2) {
     Error error = {0};
     Device *emu = emu_open((EmuOptions){.capability = 86}, &error);
     Tensor codes = tensor_at((void *)4096, I8, 256, 256), scales = tensor_at((void *)4096, F32, 256, 1);
@@ -148,15 +122,13 @@ START_TEST(a_check_refuses_what_a_rung_cannot_launch) {
     ck_assert_int_eq(cudaGetLastError(), cudaSuccess);
     emu->close(emu);
 }
-END_TEST
 
-START_TEST(the_whole_sm_120_family_has_fp4) {
+TEST(the_whole_sm_120_family_has_fp4, .runs = 4) {
     static const int CARDS[] = {120, 121, 100, 110};
     Rig rig = emu_rig((EmuOptions){.capability = CARDS[_i]});
     ck_assert_int_eq(rig.device->narrowest, _i < 2 ? DOWN_TO_FP4 : DOWN_TO_INT8);
     close_rig(rig);
 }
-END_TEST
 
 // ---- Whole jobs
 
@@ -208,7 +180,7 @@ static void run_attempt(Attempt *attempt) {
 }
 
 // Only the decoder has neighbourhood attention, whose top rung does not take f32.
-START_TEST(what_would_fail_late_is_refused_at_the_start) {
+TEST(what_would_fail_late_is_refused_at_the_start, .runs = 2) {
     Attempt attempt;
     open_attempt(&attempt, _i ? "no-algorithms" : "");
     Gpu *gpu = as_gpu(attempt.plan.device);
@@ -217,9 +189,8 @@ START_TEST(what_would_fail_late_is_refused_at_the_start) {
     assert_refused(&attempt.error, _i ? "linear op: cuBLAS has no kernel" : "cannot run this job's neighbourhood op");
     ck_assert_int_eq(emu_card.blocks, 0);
 }
-END_TEST
 
-START_TEST(a_refused_algorithm_is_known_before_any_kernel_runs) {
+TEST(a_refused_algorithm_is_known_before_any_kernel_runs) {
     Attempt attempt;
     open_attempt(&attempt, "one-shape-algorithms");
     last_stage = "text";
@@ -228,10 +199,9 @@ START_TEST(a_refused_algorithm_is_known_before_any_kernel_runs) {
     ck_assert_msg(strstr(attempt.warnings, "cublasLtMatmulAlgoCheck"), "%s", attempt.warnings);
     ck_assert(attempt.warning_count == 1 && attempt.blocks_before_warning == 0);
 }
-END_TEST
 
 // The pinned products are all in the decoder, so the latents and the sound are a willing card's.
-START_TEST(a_card_that_refuses_both_still_makes_the_clip) {
+TEST(a_card_that_refuses_both_still_makes_the_clip, .unless = missing_time_for_emulated_clips()) {
     Attempt willing, fussy;
     open_attempt(&willing, "");
     run_attempt(&willing);
@@ -248,14 +218,13 @@ START_TEST(a_card_that_refuses_both_still_makes_the_clip) {
     ck_assert_int_eq(fussy.report.kernel_count, willing.report.kernel_count + 1);
     ck_assert_str_eq(fussy.report.kernels[willing.report.kernel_count].name, "linear/cublas-unpinned");
 }
-END_TEST
 
 // ---- An integrated GPU
 
-START_TEST(the_page_cache_can_be_had) {
+TEST(the_page_cache_can_be_had) {
     const char *meminfo = "MemTotal:       125000000 kB\nMemFree:          900000 kB\nMemAvailable:   118000000 kB\n"
                           "SwapFree:       16000000 kB\n";
-    write_file(scratch_path("meminfo"), meminfo, (int64_t)strlen(meminfo));
+    write_string(scratch_path("meminfo"), meminfo);
     ck_assert_int_eq(obtainable_bytes(scratch_path("meminfo")), INT64_C(118000000) * 1024);
     ck_assert_int_eq(obtainable_bytes(scratch_path("missing")), 0);
 
@@ -265,7 +234,6 @@ START_TEST(the_page_cache_can_be_had) {
     run_attempt(&attempt);
     ck_assert_msg(attempt.error.status == STATUS_CANCELLED, "%s", attempt.error.message);
 }
-END_TEST
 
 static int64_t host_room;
 
@@ -285,23 +253,9 @@ static bool fits_the_host(const char *quirks, int64_t room) {
     return attempt.error.status == STATUS_CANCELLED;
 }
 
-START_TEST(an_integrated_gpu_and_the_host_must_fit_together) {
+TEST(an_integrated_gpu_and_the_host_must_fit_together) {
     int64_t room = 1 << 20;
     while (!fits_the_host("", room))
         room += room / 4;
     ck_assert(!fits_the_host("integrated", room));
-}
-END_TEST
-
-SUITE(gpu_first_run) {
-    add_test(suite, a_refused_algorithm_keeps_its_bytes_or_says_so, 5);
-    add_test(suite, a_failed_graph_is_launched_op_by_op, 6);
-    add_test(suite, a_check_meets_the_limits_of_a_launch, 1);
-    add_test(suite, a_check_refuses_what_a_rung_cannot_launch, 2);
-    add_test(suite, the_whole_sm_120_family_has_fp4, 4);
-    add_test(suite, what_would_fail_late_is_refused_at_the_start, 2);
-    add_test(suite, a_refused_algorithm_is_known_before_any_kernel_runs, 1);
-    add_test_unless(missing_time_for_emulated_clips(), suite, a_card_that_refuses_both_still_makes_the_clip, 1);
-    add_test(suite, the_page_cache_can_be_had, 1);
-    add_test(suite, an_integrated_gpu_and_the_host_must_fit_together, 1);
 }

@@ -41,20 +41,17 @@ static void assert_mode_needs_no_reads(int mode, const char *device, int first_c
     }
 }
 
-START_TEST(each_mode_runs_without_reads_and_equals_chapter_1) {
+TEST(each_mode_runs_without_reads_and_equals_chapter_1, .runs = 2 * COUNT(MODES), .quick = COUNT(MODES)) {
     assert_mode_needs_no_reads(_i % COUNT(MODES), "cpu", _i < COUNT(MODES) ? LAST_IDENTICAL : 1);
 }
-END_TEST
 
-START_TEST(so_it_does_on_the_emulator) {
+TEST_IN(emu_guidance, so_it_does_on_the_emulator, .slow = true) {
     assert_mode_needs_no_reads(_i, "emu", LAST_IDENTICAL);
 }
-END_TEST
 
-START_TEST(so_it_does_on_a_card) {
+TEST_IN(cuda_guidance, so_it_does_on_a_card, .runs = COUNT(MODES), .unless = missing_gpu()) {
     assert_mode_needs_no_reads(_i, "cuda", LAST_IDENTICAL);
 }
-END_TEST
 
 static const char *random_guidance(Random *random, const char *modality, const char *modality_flag) {
     int64_t on = random_between(random, 0, 15), skip = random_between(random, 0, 2);
@@ -64,7 +61,7 @@ static const char *random_guidance(Random *random, const char *modality, const c
                 on & 8 ? 2 : 1, modality, (int)skip);
 }
 
-START_TEST(a_random_job_is_identical_in_any_batches_and_chapters) {
+TEST(a_random_job_is_identical_in_any_batches_and_chapters, .runs = 9, .quick = 1) {
     static const char *const NAMES[] = {"one-stage", "two-stage-hq", "two-stage"};
     Random random = {(uint64_t)_i + 700};
     const char *job = text(GUIDED_JOB " --device cpu --pipeline %s --num-inference-steps 4 --precision %s",
@@ -79,22 +76,15 @@ START_TEST(a_random_job_is_identical_in_any_batches_and_chapters) {
                          digests_of(report_of_job("%s --chapter 1 %s", job, other))) == 0,
                   "%s changes %s", other, job);
 }
-END_TEST
 
 static Values last_latent(const char *flags) {
     const char *path = scratch_path("dump.safetensors");
     report_of_job(GUIDED_JOB " --pipeline one-stage --device cpu --precision f32 --dump '%s' %s", path, flags);
-    Error error = {0};
-    Safetensors dump;
-    safetensors_open(&dump, path, &error);
-    ASSERT_OK(&error);
-    Values values = stored_values(&dump, "out.video_latent");
-    safetensors_close(&dump);
-    return values;
+    return dumped(path, "out.video_latent");
 }
 
 // The official code has only the form on x0. The two are equal but for rounding, since x0 is linear in the velocity.
-START_TEST(cfg_on_velocities_is_cfg_on_clean_latents) {
+TEST(cfg_on_velocities_is_cfg_on_clean_latents, .slow = true) {
     Values velocity = last_latent("--cfg-form velocity");
     Values clean = last_latent("--a2v-guidance-scale 1 --v2a-guidance-scale 1 --video-rescale-scale 0 "
                                "--audio-rescale-scale 0 --video-stg-guidance-scale 0 --audio-stg-guidance-scale 0");
@@ -102,7 +92,6 @@ START_TEST(cfg_on_velocities_is_cfg_on_clean_latents) {
     ck_assert_double_lt(relative_error(velocity.values, clean.values, clean.count, 0), 1e-5);
     ck_assert_double_gt(relative_error(velocity.values, unguided.values, clean.count, 0), 1e-3);
 }
-END_TEST
 
 // ---- Counts
 
@@ -112,21 +101,19 @@ static const cJSON *counted(const char *flags) {
                          flags);
 }
 
-START_TEST(a_batch_shares_its_launches) {
+TEST(a_batch_shares_its_launches) {
     const cJSON *single = counted("--chapter 7"), *batched = counted("--chapter 7 --max-batch-size 4");
     ck_assert_int_lt(counter(batched, "host_launches_per_step"), counter(single, "host_launches_per_step") / 2);
     ck_assert_double_eq_tol((double)counter(batched, "flops") / (double)counter(single, "flops"), 1, 0.01);
 }
-END_TEST
 
-START_TEST(every_kind_of_step_is_replayed) {
+TEST(every_kind_of_step_is_replayed) {
     const char *skipping = "--pipeline two-stage-hq --num-inference-steps 7 --video-skip-step 1 --audio-skip-step 2";
     const cJSON *replayed = counted(text("%s --chapter 8", skipping));
     ck_assert_int_lt(counter(replayed, "host_launches_per_step"), 16);
     ck_assert_int_eq(counter(replayed, "flops"), counter(counted(text("%s --chapter 1", skipping)), "flops"));
     ck_assert_int_eq(counter(counted("--chapter 1"), "loop_host_syncs"), 12); // three in each guided step
 }
-END_TEST
 
 // ---- The defaults
 
@@ -141,7 +128,7 @@ static Steering default_steering(const char *pipeline, const char *version) {
     return steering;
 }
 
-START_TEST(the_defaults_are_the_official_ones) {
+TEST(the_defaults_are_the_official_ones, .runs = 4) {
     static const struct {
         const char *pipeline, *version;
         int steps, stg_block;
@@ -163,9 +150,8 @@ START_TEST(the_defaults_are_the_official_ones) {
         ck_assert_uint_eq(guider.stg_blocks, block ? UINT64_C(1) << block : 0);
     }
 }
-END_TEST
 
-START_TEST(each_pipeline_has_its_size) {
+TEST(each_pipeline_has_its_size) {
     const char *job =
         "--model synthetic:tiny --device dry --prompt x --num-inference-steps 2 --decoder conv --pipeline";
     assert_outcome(run_generate("%s one-stage", job), 0, "768x512, 121 frames|STG is off|0 to 1");
@@ -173,7 +159,6 @@ START_TEST(each_pipeline_has_its_size) {
     assert_outcome(run_generate("%s two-stage", job), 0, "1536x1024");
     assert_outcome(run_generate("%s two-stage-hq", job), 0, "1920x1088");
 }
-END_TEST
 
 // ---- Bad input
 
@@ -199,13 +184,12 @@ static const struct {
     {"--chapter 1 --strict", "--with sigma-sync"},
 };
 
-START_TEST(a_bad_guidance_flag_is_refused) {
+TEST(a_bad_guidance_flag_is_refused, .runs = COUNT(BAD_FLAGS)) {
     assert_outcome(run_generate(GUIDED_JOB " --device dry --pipeline two-stage %s", BAD_FLAGS[_i].flags), 2,
                    BAD_FLAGS[_i].words);
 }
-END_TEST
 
-START_TEST(a_flag_without_effect_is_named) {
+TEST(a_flag_without_effect_is_named) {
     const char *job = GUIDED_JOB " --device dry --pipeline two-stage-hq";
     ck_assert_ptr_null(
         strstr(run_generate("%s --audio-stg-blocks 1 --audio-stg-guidance-scale 1", job).output, "warning"));
@@ -213,33 +197,10 @@ START_TEST(a_flag_without_effect_is_named) {
         run_generate("%s --audio-stg-blocks 1 --video-cfg-guidance-scale 1 --audio-cfg-guidance-scale 1", job), 0,
         "--audio-stg-blocks has no effect|--negative-prompt has no effect");
 }
-END_TEST
 
-START_TEST(a_batch_too_large_for_memory_is_named) {
+TEST(a_batch_too_large_for_memory_is_named, .slow = true) {
     assert_outcome(run_generate(GUIDED_JOB " --model synthetic:22b --device cpu --pipeline one-stage --width 3840 "
                                            "--height 2176 --num-frames 961 --max-batch-size 4 --chapter 9 --wav '%s'",
                                 scratch_path("a.wav")),
                    2, "GiB of memory|a smaller --max-batch-size");
-}
-END_TEST
-
-SUITE(guidance) {
-    add_slow_test(NULL, suite, each_mode_runs_without_reads_and_equals_chapter_1, COUNT(MODES), 2 * COUNT(MODES));
-    add_slow_test(NULL, suite, a_random_job_is_identical_in_any_batches_and_chapters, 1, 9);
-    add_slow_test(NULL, suite, cfg_on_velocities_is_cfg_on_clean_latents, 0, 1);
-    add_slow_test(NULL, suite, a_batch_too_large_for_memory_is_named, 0, 1);
-    add_test(suite, a_batch_shares_its_launches, 1);
-    add_test(suite, every_kind_of_step_is_replayed, 1);
-    add_test(suite, the_defaults_are_the_official_ones, 4);
-    add_test(suite, each_pipeline_has_its_size, 1);
-    add_test(suite, a_bad_guidance_flag_is_refused, COUNT(BAD_FLAGS));
-    add_test(suite, a_flag_without_effect_is_named, 1);
-}
-
-SUITE(emu_guidance) {
-    add_slow_test(NULL, suite, so_it_does_on_the_emulator, 0, 1);
-}
-
-SUITE(cuda_guidance) {
-    add_test_unless(missing_gpu(), suite, so_it_does_on_a_card, COUNT(MODES));
 }

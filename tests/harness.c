@@ -1,6 +1,7 @@
 // The helpers that tests call while they run. harness_main.c collects the tests and runs them.
 #include "harness.h"
 
+#include <cJSON.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,6 +16,14 @@
 const char *reference_path(const char *relative) {
     const char *folder = getenv("LTX2_REFERENCE");
     return text("%s/%s", folder ? folder : "../shared", relative);
+}
+
+const char *either(const char *missing, const char *also_missing) {
+    return missing ? missing : also_missing;
+}
+
+const char *missing_file(const char *path) {
+    return file_exists(path) ? NULL : path;
 }
 
 const char *missing_reference(void) {
@@ -44,6 +53,16 @@ const char *text(const char *format, ...) {
     return start;
 }
 
+void *lasting(void *block) {
+    static void *volatile *newest; // a chain of pairs
+    void *volatile *pair = malloc(2 * sizeof *pair);
+    ck_assert(block && pair);
+    pair[0] = block;
+    pair[1] = (void *)newest;
+    newest = pair;
+    return block;
+}
+
 void write_file(const char *path, const void *data, int64_t bytes) {
     FILE *file = fopen(path, "wb");
     ck_assert_msg(file, "cannot write %s", path);
@@ -67,15 +86,33 @@ bool file_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+void write_string(const char *path, const char *contents) {
+    write_file(path, contents, (int64_t)strlen(contents));
+}
+
+const char *read_text(const char *path) {
+    return lasting(read_file(path, NULL));
+}
+
+cJSON *read_json(const char *path) {
+    cJSON *json = cJSON_ParseWithOpts(read_text(path), NULL, true);
+    ck_assert_msg(json, "%s is not JSON", path);
+    return lasting(json);
+}
+
 int run_shell(const char *command, const char **output) {
     const char *log = scratch_path(".output");
     int status = system(text("(%s) >'%s' 2>&1", command, log));
-    if (output) {
-        char *printed = read_file(log, NULL);
-        *output = text("%s", printed);
-        free(printed);
-    }
+    if (output)
+        *output = read_text(log);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+const char *must_run(const char *format, ...) {
+    FORMATTED_LINE(format);
+    const char *output;
+    ck_assert_msg(run_shell(line, &output) == 0, "%.500s failed: %.1500s", line, output);
+    return output;
 }
 
 double relative_error(const float *got, const float *want, int64_t count, float centre) {

@@ -11,35 +11,71 @@
 #include "runtime/error.h"
 #include "tests/conformance/random.h"
 
-// SUITE(name) { ... } declares a suite. Its body fills `suite`, and must not start threads: tests are forked.
+// How a test is run. Every field may be left out.
+typedef struct {
+    int runs;           // with _i counting from 0; once by default
+    int quick;          // `make test` has time for only the first so many, and `make test-slow` makes the others
+    bool slow;          // it has time for none
+    const char *unless; // what the test needs and lacks, or NULL. Then its runs are counted as skipped,
+    int but_first;      // but for the first so many
+} TestOptions;
+
+// TEST(name, .runs = 3) { ... } joins the suite that is named after its file. The options are worked out before
+// the test is forked, so they must not start threads.
+#define TEST(name, ...) DEFINE_TEST(__FILE__, name, __VA_ARGS__)
+
+// The same, in another suite. A suite has one core, so the emulator's slow tests have their own.
+#define TEST_IN(suite, name, ...) DEFINE_TEST(#suite, name, __VA_ARGS__)
+
+#define DEFINE_TEST(suite_name, name, ...)                                                                             \
+    static void name##_body(int _i);                                                                                   \
+    static void name##_add(Suite *suite) {                                                                             \
+        static const TTest test = {#name, name##_body, __FILE__, __LINE__};                                            \
+        add_to_suite(suite, &test, (TestOptions){__VA_ARGS__});                                                        \
+    }                                                                                                                  \
+    __attribute__((constructor)) static void name##_register(void) {                                                   \
+        register_test(suite_name, name##_add);                                                                         \
+    }                                                                                                                  \
+    static void name##_body(int _i)
+
+void register_test(const char *suite, void (*add)(Suite *suite));
+void add_to_suite(Suite *suite, const TTest *test, TestOptions options);
+
+// ---- The older form, in which a suite lists its tests
 #define SUITE(name)                                                                                                    \
     static void fill_##name(Suite *suite);                                                                             \
     __attribute__((constructor)) static void register_##name(void) {                                                   \
-        register_suite(#name, fill_##name);                                                                            \
+        register_test(#name, fill_##name);                                                                             \
     }                                                                                                                  \
     static void fill_##name(Suite *suite)
+#define add_slow_test(missing, suite, test, quick, count)                                                              \
+    add_to_suite(suite, test, (TestOptions){count, quick, !(quick), missing, 0})
+#define add_test_unless(missing, suite, test, count)                                                                   \
+    add_to_suite(suite, test, (TestOptions){count, 0, false, missing, 0})
+#define add_test(suite, test, count) add_test_unless(NULL, suite, test, count)
+// ---- End of the older form
 
-void register_suite(const char *name, void (*fill)(Suite *suite));
-
-// Adds a test as a case of its own name, run `count` times with _i counting from 0.
-void add_test(Suite *suite, const TTest *test, int count);
-
-// The same, unless `missing` says what the test needs and lacks. Then its runs are counted as skipped.
-void add_test_unless(const char *missing, Suite *suite, const TTest *test, int count);
-
-// The same, for a test of which `make test` has time for only the first `quick` runs. It counts the others as skipped,
-// and `make test-slow` makes just those.
-void add_slow_test(const char *missing, Suite *suite, const TTest *test, int quick, int count);
+// For .unless: NULL, or what is missing.
+const char *either(const char *missing, const char *also_missing);
+const char *missing_file(const char *path);
+const char *missing_reference(void);
 
 // The reference data is too large for the repository; LTX2_REFERENCE names its folder.
 const char *reference_path(const char *relative);
-const char *missing_reference(void); // for add_test_unless: NULL if the data is there
 
 // The ltx2 program that was built with these tests.
 const char *program_path(void);
 
 // True under `make test-full`, in which a run tries more cases. It never decides whether a test is added.
 bool full_run(void);
+
+// Declares `line`, and formats into it the arguments of a function such as printf.
+#define FORMATTED_LINE(format)                                                                                         \
+    char line[16384];                                                                                                  \
+    va_list arguments;                                                                                                 \
+    va_start(arguments, format);                                                                                       \
+    ck_assert_int_lt(vsnprintf(line, sizeof line, format, arguments), (int)sizeof line);                               \
+    va_end(arguments)
 
 #define ASSERT_OK(error) ck_assert_msg(!failed(error), "%s", (error)->message)
 
@@ -49,15 +85,26 @@ void assert_refused(const Error *error, const char *words);
 // Formats a string that lives until the test ends.
 const char *text(const char *format, ...) PRINTF_LIKE(1);
 
+// Holds a block from malloc() or cJSON until the test ends, so that it does not count as leaked. Returns it.
+void *lasting(void *block);
+
 // A path in this test's own empty folder, which is removed after the run.
 const char *scratch_path(const char *name);
 
 void write_file(const char *path, const void *data, int64_t bytes);
 char *read_file(const char *path, int64_t *bytes); // NUL-terminated, for free(); `bytes` may be NULL
 bool file_exists(const char *path);
+void write_string(const char *path, const char *contents);
+
+// These live until the test ends.
+const char *read_text(const char *path);
+struct cJSON *read_json(const char *path);
 
 // Runs a shell command and returns its exit status. `output`, which may be NULL, gets both of its output streams.
 int run_shell(const char *command, const char **output);
+
+// Runs one that must succeed, and returns its output.
+const char *must_run(const char *format, ...) PRINTF_LIKE(1);
 
 // |got - want| / |want| after `centre` is taken from both. Infinite if a value is NaN, so that no limit passes it.
 double relative_error(const float *got, const float *want, int64_t count, float centre);

@@ -12,27 +12,34 @@
 
 #include "harness.h"
 #include "runtime/counters.h"
+#include "runtime/numbers.h"
 
-enum { MAX_SUITES = 128, HANG_SECONDS = 900 };
+enum { MAX_SUITES = 128, MAX_TESTS = 1024, HANG_SECONDS = 900 };
 
 typedef struct {
     int passed, failed, skipped;
     int slow; // of the skipped runs, those that lacked only the time
 } Tally;
 
+static const char *suites[MAX_SUITES];
 static struct {
-    const char *name;
-    void (*fill)(Suite *suite);
-} suites[MAX_SUITES];
-static int suite_count;
+    int suite;
+    void (*add)(Suite *suite);
+} tests[MAX_TESTS];
+static int suite_count, test_count;
 static Tally tally; // of the suite that this process runs
 static const char *scratch_root, *program_folder;
 
-void register_suite(const char *name, void (*fill)(Suite *suite)) {
-    if (suite_count == MAX_SUITES)
+void register_test(const char *suite, void (*add)(Suite *suite)) {
+    if (suite_count == MAX_SUITES || test_count == MAX_TESTS)
         abort();
-    suites[suite_count].name = name;
-    suites[suite_count++].fill = fill;
+    const char *name = basename((char *)text("%.*s", (int)strcspn(suite, "."), suite));
+    int index = 0;
+    for (suites[suite_count] = name; strcmp(suites[index], name) != 0;)
+        index++;
+    suite_count += index == suite_count;
+    tests[test_count].suite = index;
+    tests[test_count++].add = add;
 }
 
 // True unless the environment variable asks for other names, with a pattern as in the shell.
@@ -41,30 +48,22 @@ static bool chosen(const char *variable, const char *name) {
     return !only || fnmatch(only, name, FNM_EXTMATCH) == 0;
 }
 
-void add_slow_test(const char *missing, Suite *suite, const TTest *test, int quick, int count) {
+void add_to_suite(Suite *suite, const TTest *test, TestOptions options) {
     bool only_slow = getenv("LTX2_TEST_SLOW") != NULL;
+    int count = options.runs ? options.runs : 1, quick = options.slow || options.quick ? options.quick : count;
     int first = only_slow ? quick : 0, end = only_slow || full_run() ? count : quick;
     if (first == count || !chosen("CK_RUN_CASE", test->name))
         return;
-    if (missing) {
-        printf("skipped: %s, which needs %s\n", test->name, missing);
-        tally.skipped += count - first;
-        return;
+    if (options.unless) {
+        printf("skipped: %s, which needs %s\n", test->name, options.unless);
+        end = (int)larger(first, options.but_first);
     }
     tally.skipped += count - end;
-    tally.slow += count - end;
+    tally.slow += options.unless ? 0 : count - end;
     TCase *test_case = tcase_create(test->name);
     tcase_set_timeout(test_case, HANG_SECONDS);
     tcase_add_loop_test(test_case, test, first, end);
     suite_add_tcase(suite, test_case);
-}
-
-void add_test_unless(const char *missing, Suite *suite, const TTest *test, int count) {
-    add_slow_test(missing, suite, test, count, count);
-}
-
-void add_test(Suite *suite, const TTest *test, int count) {
-    add_test_unless(NULL, suite, test, count);
 }
 
 const char *program_path(void) {
@@ -81,8 +80,10 @@ const char *scratch_path(const char *name) {
 
 static Tally run_suite(int index) {
     double start = seconds_now();
-    Suite *suite = suite_create(suites[index].name);
-    suites[index].fill(suite);
+    Suite *suite = suite_create(suites[index]);
+    for (int i = 0; i < test_count; i++)
+        if (tests[i].suite == index)
+            tests[i].add(suite);
     unsetenv("CK_RUN_SUITE"); // Check would take the pattern for a name
     fflush(stdout);           // or every forked test would print the buffer again
     SRunner *runner = srunner_create(suite);
@@ -94,7 +95,7 @@ static Tally run_suite(int index) {
         printf("FAILED %s, after %s:%d: %s\n", tr_tcname(results[i]), tr_lfile(results[i]), tr_lno(results[i]),
                tr_msg(results[i]));
     if (run > 0)
-        printf("%-24s %4d of %4d  %5.1f s\n", suites[index].name, run - failures, run, seconds_now() - start);
+        printf("%-24s %4d of %4d  %5.1f s\n", suites[index], run - failures, run, seconds_now() - start);
     free(results);
     srunner_free(runner);
     return (Tally){run - failures, failures, tally.skipped, tally.slow};
@@ -113,7 +114,7 @@ static Tally run_suites(Tally *shared_tallies) {
     Tally total = {0};
     long running = 0, cores = sysconf(_SC_NPROCESSORS_ONLN);
     for (int i = 0; i < suite_count; i++) {
-        if (!chosen("CK_RUN_SUITE", suites[i].name))
+        if (!chosen("CK_RUN_SUITE", suites[i]))
             continue;
         for (; running >= cores; running--)
             await_suite(&total);

@@ -48,34 +48,29 @@ static const char *results_of_calls(bool in_german) {
     Ltx2Ladder ladder = {"8-9", .chart = "chart"};
     ck_assert_msg(ltx2_ladder(&job, &ladder, NULL, &error) == LTX2_OK, "%s", error.message);
     ck_assert(has_decimal_comma() == in_german && (calls > 0) == in_german);
-    const char *digests;
-    ck_assert_int_eq(run_shell(text("sha256sum dump report chart %s", HAVE_FFMPEG ? "clip" : ""), &digests), 0);
-    return digests;
+    return must_run("sha256sum dump report chart %s", HAVE_FFMPEG ? "clip" : "");
 }
 
-START_TEST(a_german_host_gets_the_same_files_and_keeps_its_locale) {
+TEST(a_german_host_gets_the_same_files_and_keeps_its_locale, .unless = missing_file("/usr/share/i18n/locales/de_DE")) {
     enter_scratch();
     const char *expected = results_of_calls(false);
-    ck_assert_int_eq(run_shell("localedef -i de_DE -f ISO-8859-1 ./de_DE", NULL), 0);
+    must_run("localedef -i de_DE -f ISO-8859-1 ./de_DE");
     ck_assert(setenv("LOCPATH", scratch_path(""), 1) == 0 && setlocale(LC_ALL, "de_DE"));
     ck_assert_str_eq(results_of_calls(true), expected);
 }
-END_TEST
 
-START_TEST(no_public_function_forgets_the_locale) {
-    const char *declared, *guarded;
-    run_shell("grep -o '^Ltx2Status ltx2_[a-z_]*' src/ltx2.h | sort", &declared);
-    run_shell("grep -rhPzo --include='*.c' 'Ltx2Status ltx2_\\w+(?=[^;{]*\\{\\s*IN_C_LOCALE;)' src bench chapters tests"
-              " | tr '\\0' '\\n' | sort",
-              &guarded);
+TEST(no_public_function_forgets_the_locale) {
+    const char *declared = must_run("grep -o '^Ltx2Status ltx2_[a-z_]*' src/ltx2.h | sort");
+    const char *guarded = must_run(
+        "grep -rhPzo --include='*.c' 'Ltx2Status ltx2_\\w+(?=[^;{]*\\{\\s*IN_C_LOCALE;)' src bench chapters tests"
+        " | tr '\\0' '\\n' | sort");
     ck_assert_ptr_nonnull(strstr(declared, "ltx2_generate"));
     ck_assert_str_eq(guarded, declared);
 }
-END_TEST
 
 // ---- FFmpeg's log
 
-START_TEST(ffmpeg_prints_nothing_for_us_and_still_prints_for_the_host) {
+TEST(ffmpeg_prints_nothing_for_us_and_still_prints_for_the_host, .unless = MISSING_FFMPEG) {
 #if HAVE_FFMPEG
     Ltx2Job job = tiny_library_job();
     job.images = &(Ltx2Image){put_picture("a.png", 1), 0, 1, LTX2_DEFAULT_CRF};
@@ -89,12 +84,4 @@ START_TEST(ffmpeg_prints_nothing_for_us_and_still_prints_for_the_host) {
     av_log(NULL, AV_LOG_INFO, "the host's\n");
     assert_file_holds(scratch_path("stderr"), "the host's\n");
 #endif
-}
-END_TEST
-
-SUITE(host_state) {
-    add_test_unless(file_exists("/usr/share/i18n/locales/de_DE") ? NULL : "the source of the locale de_DE", suite,
-                    a_german_host_gets_the_same_files_and_keeps_its_locale, 1);
-    add_test(suite, no_public_function_forgets_the_locale, 1);
-    add_test_unless(MISSING_FFMPEG, suite, ffmpeg_prints_nothing_for_us_and_still_prints_for_the_host, 1);
 }

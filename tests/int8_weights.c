@@ -1,12 +1,10 @@
 // Chapter 10: the INT8 files, quantizing on load, and what the table of op cases is too small to reach.
-#include <libgen.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gpu.h"
-#include "hollow.h"
-#include "int8_files.h"
-#include "pipelines/chapter.h"
+#include "chapter_bench.h"
+#include "model_files.h"
+#include "oracle.h"
 #include "program.h"
 #include "weights/synthetic.h"
 
@@ -21,7 +19,7 @@ static const cJSON *report_for(const char *folder, const char *flags) {
 
 // ---- Files
 
-START_TEST(a_file_gives_the_bytes_of_quantizing_on_load) {
+TEST(a_file_gives_the_bytes_of_quantizing_on_load, .runs = 2, .quick = 1) {
     const char *int8 = put_int8_model("int8", (Int8Recipe){0}), *precision = _i ? "--precision f32" : "";
     const cJSON *on_load = report_for(put_bf16_model(), text("--with int8-weights %s", precision));
     const cJSON *stored = report_for(int8, text("--with int8-weights %s", precision));
@@ -37,39 +35,20 @@ START_TEST(a_file_gives_the_bytes_of_quantizing_on_load) {
     ck_assert_int_eq(counter(exact, "int8_products"), 0);
     ck_assert_int_eq(counter(exact, "flops"), counter(stored, "flops"));
 }
-END_TEST
-
-static double latent_error(const char *got_path, const char *want_path) {
-    Error error = {0};
-    Safetensors files[2] = {0};
-    float *values[2];
-    int64_t count = 0;
-    for (int i = 0; i < 2; i++) {
-        safetensors_open(&files[i], i ? want_path : got_path, &error);
-        ASSERT_OK(&error);
-        const StoredTensor *latent = safetensors_find(&files[i], "stage1.first_x0.video");
-        values[i] = memcpy(malloc((size_t)latent->bytes), latent->data, (size_t)latent->bytes);
-        count = shape_volume(latent->shape);
-    }
-    double result = relative_error(values[0], values[1], count, 0);
-    for (int i = 0; i < 2; i++) {
-        free(values[i]);
-        safetensors_close(&files[i]);
-    }
-    return result;
-}
 
 static double error_of_files(const char *folder, const cJSON **report) {
     const char *flags = "--with int8-weights --width 256 --height 128 --precision f32 --dump";
     *report = report_for(folder, text("%s '%s'", flags, scratch_path("got")));
     report_for(put_bf16_model(), text("%s '%s'", strstr(flags, "--width"), scratch_path("want")));
-    return latent_error(scratch_path("got"), scratch_path("want"));
+    Values got = dumped(scratch_path("got"), "stage1.first_x0.video"),
+           want = dumped(scratch_path("want"), "stage1.first_x0.video");
+    return relative_error(got.values, want.values, want.count, 0);
 }
 
 #define FORMAT "{\"format\": \"int8_tensorwise\""
 
 // The last one says that its weights were not rotated, and they were.
-START_TEST(the_format_is_read_in_each_of_its_forms) {
+TEST(the_format_is_read_in_each_of_its_forms, .runs = 4, .quick = 1) {
     static const Int8Recipe FORMS[] = {
         {.kept = "to_k."},
         {FORMAT "}", .group = 1, .one_scale = true},
@@ -82,9 +61,8 @@ START_TEST(the_format_is_read_in_each_of_its_forms) {
     ck_assert_int_eq(counter(report, "int8_layers_kept_by_file"), kept);
     ck_assert_int_eq(counter(report, "int8_layers_stored"), TINY_LAYERS - kept + (FORMS[_i].also ? 2 : 0));
 }
-END_TEST
 
-START_TEST(a_file_that_cannot_be_understood_is_refused) {
+TEST(a_file_that_cannot_be_understood_is_refused, .runs = 7, .quick = 2) {
     static const struct {
         Int8Recipe recipe;
         const char *words;
@@ -102,46 +80,38 @@ START_TEST(a_file_that_cannot_be_understood_is_refused) {
                    text("int8-convrot.safetensors|%s", CASES[_i].words));
     ck_assert(!file_exists(wav));
 }
-END_TEST
 
-START_TEST(a_folder_with_both_kinds_gives_each_chapter_its_own) {
+TEST(a_folder_with_both_kinds_gives_each_chapter_its_own) {
     const char *folder = put_int8_model("int8", (Int8Recipe){.group = 4});
     assert_outcome(run_generate(SMALL_JOB " --device dry --model '%s'", folder), 0,
                    text("INT8: %d layers as stored and 0 quantized", TINY_LAYERS));
     assert_outcome(run_generate(SMALL_JOB " --device dry --model '%s' --without int8-weights", folder), 2,
                    "is an LTX-2.5 INT8 transformer|--without int8-weights|--transformer-path");
 
-    run_shell(text("ln '%s'/*transformer* '%s'", put_bf16_model(), folder), NULL);
+    must_run("ln '%s'/*transformer* '%s'", put_bf16_model(), folder);
     const cJSON *mixed = report_for(folder, "--device dry");
     ck_assert_int_eq(counter(mixed, "int8_layers_stored"), 6 * 7 - 1);
     ck_assert_int_eq(counter(mixed, "int8_layers_quantized"), 0);
 
-    run_shell(text("ln '%s'/gemma* '%s'", put_bf16_model(), folder), NULL);
+    must_run("ln '%s'/gemma* '%s'", put_bf16_model(), folder);
     ck_assert_int_eq(counter(report_for(folder, "--device dry"), "int8_products"), 0);
     ck_assert_int_eq(counter(report_for(folder, "--device dry --chapter 10"), "int8_layers_stored"), TINY_LAYERS);
 
     // A ladder compares chapters and not files, so the chapters below must not get the INT8 ones.
     const char *path = scratch_path("ladder.json");
-    const char *ladder =
-        text("ladder " SMALL_JOB " --device dry --model '%s' --chapters 10-10 --report '%s'", folder, path);
-    ck_assert_int_eq(run_shell(text("'%s' %s", program_path(), ladder), NULL), 0);
-    char *json = read_file(path, NULL);
-    cJSON *results = cJSON_Parse(json), *chapters = cJSON_GetObjectItem(results, "chapters");
-    ck_assert_int_eq(counter(chapters->child, "int8_layers_quantized"), TINY_LAYERS);
-    cJSON_Delete(results);
-    free(json);
+    must_run("'%s' ladder " SMALL_JOB " --device dry --model '%s' --chapters 10-10 --report '%s'", program_path(),
+             folder, path);
+    ck_assert_int_eq(counter(cJSON_GetObjectItem(read_json(path), "chapters")->child, "int8_layers_quantized"),
+                     TINY_LAYERS);
 }
-END_TEST
 
-START_TEST(the_released_files_fit_in_30_gib) {
+TEST(the_released_files_fit_in_30_gib, .unless = missing_reference()) {
     static const char *const NAMES[] = {
         "gemma4-12b-with-proj-ltx-2.5-comfy-int8-convrot", "ltx-2.5-22b-distilled-transformer-comfy-int8-convrot",
         "ltx-2.5-audio-vae-bf16", "ltx-2.5-latent-spatial-upscaler-x2-bf16-1.0", "ltx-2.5-video-vae-bf16"};
     for (int i = 0; i < COUNT(NAMES); i++)
         put_hollow(NAMES[i], true);
-    const char *job = text("--chapter 10 --device dry --prompt x --width 1920 --height 1088 --num-frames 241 "
-                           "--image '%s' 240 0.7 --guide-attention 0.7",
-                           put_picture("last.png", 1));
+    const char *job = FULL_SIZE_JOB LAST_FRAME " --chapter 10 --guide-attention 0.7";
     const cJSON *stored = report_of_job("%s --model '%s'", job, scratch_path(""));
     const cJSON *on_load = report_of_job("%s --model synthetic:22b", job);
     ck_assert_int_eq(counter(stored, "int8_layers_stored"), 1440 + 328); // all that the files have
@@ -150,18 +120,20 @@ START_TEST(the_released_files_fit_in_30_gib) {
     ck_assert_int_lt(counter(stored, "peak_bytes"), INT64_C(30) << 30);
     ck_assert_int_lt(counter(on_load, "peak_bytes"), INT64_C(30) << 30);
 }
-END_TEST
 
 // The emulated card has as much memory as the host.
-START_TEST(a_card_too_small_for_the_weights_is_told_of_int8) {
+static const char *missing_small_machine(void) {
+    return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) < INT64_C(34) << 30 ? NULL : "a machine with under 34 GiB";
+}
+
+TEST(a_card_too_small_for_the_weights_is_told_of_int8, .unless = missing_small_machine()) {
     assert_outcome(run_generate(SMALL_JOB " --model synthetic:22b --device emu --wav '%s'", scratch_path("a.wav")), 2,
                    "the GPU has|--with int8-weights");
 }
-END_TEST
 
 // ---- The chapter
 
-START_TEST(the_chapter_works_alone_and_with_the_others) {
+TEST(the_chapter_works_alone_and_with_the_others) {
     const char *job = SMALL_JOB " --device cpu --with int8-weights";
     const cJSON *alone = report_of_job("%s --chapter 1", job);
     ck_assert_int_eq(counter(alone, "int8_layers_quantized"), TINY_LAYERS);
@@ -169,44 +141,35 @@ START_TEST(the_chapter_works_alone_and_with_the_others) {
     ck_assert_str_eq(digests_of(replayed), digests_of(alone));
     ck_assert_int_eq(counter(replayed, "int8_flops"), counter(alone, "int8_flops"));
 }
-END_TEST
 
 // In a block, 28 layers have 20 inputs: self-attention's three share one, and so do each key and value.
-START_TEST(layers_with_one_input_quantize_it_once) {
+TEST(layers_with_one_input_quantize_it_once) {
     const char *job = SMALL_JOB " --device dry --chapter 8";
     int64_t more = counter(report_of_job("%s --with int8-weights", job), "launches") -
                    counter(report_of_job("%s", job), "launches");
     ck_assert_int_eq(more - TINY_LAYERS, 11 * 2 * (28 - 2 * 2 - 4) + 2 * (6 - 2) + 6 * 7 - 1);
 }
-END_TEST
 
-START_TEST(a_width_takes_the_largest_rotation_that_divides_it) {
+TEST(a_width_takes_the_largest_rotation_that_divides_it) {
     static const int64_t WIDTHS[][2] = {{3840, 256}, {128, 64}, {48, 16}, {24, 0}, {1 << 17, 0}};
-    Error error = {0};
-    Device *dry = dry_open(&error);
-    Counters counters = {0};
-    Stream stream = stream_open(dry, BF16, 1 << 30, &counters, &error);
-    Checkpoint *file = synthetic_open("tiny", PART_TRANSFORMER, false, &error);
-    Recipe recipe = recipe_for(find_chapter("int8-weights", &error), NULL, NULL, &error);
+    Bench *bench = bench_on("dry", BF16, 1 << 30, 0);
+    Checkpoint *file = synthetic_open("tiny", PART_TRANSFORMER, false, &bench->error);
+    Recipe recipe = recipe_of("int8-weights", NULL);
     for (int i = 0; i < COUNT(WIDTHS); i++) {
         Linear layer =
-            recipe.seams.load_linear(weights_of(&stream, file, "a"), text("%d", i), 8, WIDTHS[i][0], NO_BIAS);
+            recipe.seams.load_linear(weights_of(&bench->stream, file, "a"), text("%d", i), 8, WIDTHS[i][0], NO_BIAS);
         ck_assert_int_eq(layer.rotation, WIDTHS[i][1]);
         ck_assert(layer.weight.dtype == (WIDTHS[i][1] ? I8 : BF16));
     }
-    ASSERT_OK(&error);
-    ck_assert_int_eq(named_count(&counters, "int8_layers_kept_by_width").value, 2);
-    stream_close(&stream);
+    ck_assert_int_eq(named_count(&bench->counters, "int8_layers_kept_by_width").value, 2);
+    close_bench(bench);
     checkpoint_close(file);
-    dry->close(dry);
 }
-END_TEST
 
 // Every kernel has the reference's bytes, so these errors are theirs too.
-START_TEST(rotation_keeps_the_error_small_despite_outliers) {
+TEST(rotation_keeps_the_error_small_despite_outliers) {
     enum { TIMES, IN_BF16, PLAIN, BY_256 = 6, COLUMNS };
-    const char *output;
-    ck_assert_int_eq(run_shell(text("'%s/int8-error'", dirname((char *)text("%s", program_path()))), &output), 0);
+    const char *output = must_run("'%s'", built_path("int8-error"));
     char *at = strchr(output, '\n');
     for (int times = 1; times <= 100; times *= 10) {
         double row[COLUMNS];
@@ -217,7 +180,6 @@ START_TEST(rotation_keeps_the_error_small_despite_outliers) {
         ck_assert_msg(times == 1 || row[PLAIN] > 2 * row[BY_256], "%s", output);
     }
 }
-END_TEST
 
 // ---- The CUDA rungs
 
@@ -253,15 +215,13 @@ static void assert_rungs_agree(Rig rig, int which) {
 }
 
 // An sm_89 takes the shallow stages, and so little scratch cuts cuBLAS's rows into pieces.
-START_TEST(the_rungs_agree_in_bands_and_pieces) {
+TEST(the_rungs_agree_in_bands_and_pieces, .runs = 2) {
     assert_rungs_agree(emu_rig((EmuOptions){.capability = 89, .scratch_bytes = _i ? 1 << 13 : 1 << 20}), _i);
 }
-END_TEST
 
-START_TEST(the_rungs_agree_on_a_card) {
+TEST_IN(cuda_int8_weights, the_rungs_agree_on_a_card, .runs = 2, .unless = missing_gpu()) {
     assert_rungs_agree(cuda_rig(), _i);
 }
-END_TEST
 
 static void assert_runs_on(const char *device) {
     const char *int8 = put_int8_model("int8", (Int8Recipe){0}), *flags = text("--with int8-weights %s", device);
@@ -272,35 +232,11 @@ static void assert_runs_on(const char *device) {
               !cJSON_HasObjectItem(kernels, "int8_linear/naive"));
 }
 
-START_TEST(a_clip_takes_the_fast_rungs_on_the_emulator) {
+TEST(a_clip_takes_the_fast_rungs_on_the_emulator, .runs = 2, .slow = true,
+     .unless = missing_time_for_emulated_clips()) {
     assert_runs_on(_i ? "--device emu --kernels sm_75 --precision f32" : "--device emu");
 }
-END_TEST
 
-START_TEST(a_clip_takes_the_fast_rungs_on_a_card) {
+TEST_IN(cuda_int8_weights, a_clip_takes_the_fast_rungs_on_a_card, .unless = missing_gpu()) {
     assert_runs_on("--device cuda");
-}
-END_TEST
-
-SUITE(int8_weights) {
-    add_slow_test(NULL, suite, a_file_gives_the_bytes_of_quantizing_on_load, 1, 2);
-    add_slow_test(NULL, suite, the_format_is_read_in_each_of_its_forms, 1, 4);
-    add_slow_test(NULL, suite, a_file_that_cannot_be_understood_is_refused, 2, 7);
-    add_test(suite, a_folder_with_both_kinds_gives_each_chapter_its_own, 1);
-    add_test_unless(missing_reference(), suite, the_released_files_fit_in_30_gib, 1);
-    bool is_small = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) < INT64_C(34) << 30;
-    add_test_unless(is_small ? NULL : "a machine with under 34 GiB", suite,
-                    a_card_too_small_for_the_weights_is_told_of_int8, 1);
-    add_test(suite, the_chapter_works_alone_and_with_the_others, 1);
-    add_test(suite, layers_with_one_input_quantize_it_once, 1);
-    add_test(suite, a_width_takes_the_largest_rotation_that_divides_it, 1);
-    add_test(suite, rotation_keeps_the_error_small_despite_outliers, 1);
-    add_test(suite, the_rungs_agree_in_bands_and_pieces, 2);
-    add_slow_test(missing_time_for_emulated_clips(), suite, a_clip_takes_the_fast_rungs_on_the_emulator, 0, 2);
-}
-
-SUITE(cuda_int8_weights) {
-    const char *missing = missing_gpu();
-    add_test_unless(missing, suite, the_rungs_agree_on_a_card, 2);
-    add_test_unless(missing, suite, a_clip_takes_the_fast_rungs_on_a_card, 1);
 }

@@ -1,12 +1,9 @@
 // The public header, used as another program would use it.
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "ladder.h"
 #include "ltx2.h"
 #include "media.h"
-#include "media/image.h"
 #include "program.h"
 
 typedef struct {
@@ -37,7 +34,7 @@ static Ltx2Job tiny_job(Listener *listener) {
     return job;
 }
 
-START_TEST(a_job_reports_progress_and_can_be_repeated) {
+TEST(a_job_reports_progress_and_can_be_repeated) {
     Listener listener = {0};
     Ltx2Job job = tiny_job(&listener);
     Ltx2Report first, second;
@@ -52,16 +49,14 @@ START_TEST(a_job_reports_progress_and_can_be_repeated) {
     ck_assert_int_eq(strlen(first.frames_sha256), 64);
     ck_assert_str_eq(first.frames_sha256, second.frames_sha256);
 }
-END_TEST
 
-START_TEST(a_cancelled_job_leaves_nothing) {
+TEST(a_cancelled_job_leaves_nothing, .runs = 2) {
     Listener listener = {.cancel = _i ? WHILE_WRITING : AT_ONCE};
     Ltx2Job job = tiny_job(&listener);
     ck_assert_int_eq(ltx2_generate(&job, NULL, NULL), LTX2_CANCELLED);
     ck_assert_int_eq(count_entries(scratch_path("")), 0);
     ck_assert(_i ? listener.fraction > 0.5 : listener.calls == 1);
 }
-END_TEST
 
 typedef struct {
     int64_t frames, samples;
@@ -75,17 +70,13 @@ static bool on_sound(const Ltx2Sound *sound, void *context) {
 
 static bool on_frame(const Ltx2Frame *frame, void *context) {
     ck_assert_int_eq(frame->index, ((Received *)context)->frames++);
-    Image file = {0};
-    Error error = {0};
-    image_read(scratch_path(text("frames/frame_%05d.png", (int)frame->index)), &file, &error);
-    ASSERT_OK(&error);
+    Image file = read_image(scratch_path(text("frames/frame_%05d.png", (int)frame->index)));
     ck_assert(frame->width == file.width && frame->height == file.height);
     ck_assert_mem_eq(frame->rgb, file.rgb, (size_t)(file.width * file.height * 3));
-    free(file.rgb);
     return true;
 }
 
-START_TEST(frames_come_in_memory_as_they_would_in_files) {
+TEST(frames_come_in_memory_as_they_would_in_files, .runs = 2) {
     Ltx2Job job = tiny_library_job();
     job.width = 128;
     job.chapter = _i ? "nvenc" : "eager"; // each has its own way out
@@ -99,23 +90,18 @@ START_TEST(frames_come_in_memory_as_they_would_in_files) {
     ck_assert_int_eq(ltx2_generate(&job, NULL, NULL), LTX2_OK);
     ck_assert(received.frames == job.num_frames && received.samples > 10000);
 }
-END_TEST
 
 // ---- --prompts
 
 static Outcome run_prompts(const char *bytes, int count, const char *outputs) {
     write_file(scratch_path("prompts.txt"), bytes, count);
-    Outcome outcome;
     const char *job = "generate --model synthetic:tiny --width 64 --height 64 --num-frames 1 --prompts prompts.txt";
-    outcome.status = run_shell(
-        text("program=$(realpath '%s') && cd '%s' && $program %s %s", program_path(), scratch_path(""), job, outputs),
-        &outcome.output);
-    return outcome;
+    return run_command("cd '%s' && '%s' %s %s", scratch_path(""), built_path("ltx2"), job, outputs);
 }
 
 #define BYTES(literal) literal, sizeof(literal) - 1
 
-START_TEST(each_line_gives_the_clip_of_its_own_prompt) {
+TEST(each_line_gives_the_clip_of_its_own_prompt, .runs = 3) {
     static const struct {
         const char *bytes;
         int count;
@@ -126,15 +112,13 @@ START_TEST(each_line_gives_the_clip_of_its_own_prompt) {
                         "a\0\r\0\r\0\xe9\0")}};
     assert_outcome(run_prompts(FILES[_i].bytes, FILES[_i].count, "--report {n}.json"), 0, "Line 1: |Line 3: ");
     ck_assert_int_eq(count_entries(scratch_path("")), 4); // with the prompts and the log
-    cJSON *third = cJSON_Parse(scratch_text("3.json"));
+    cJSON *third = read_json(scratch_path("3.json"));
     ck_assert_str_eq(cJSON_GetStringValue(cJSON_GetObjectItem(third, "prompt")), "\xc3\xa9");
     ck_assert_str_eq(digests_of(third), digests_of(report_of_job(TINY_JOB " --num-frames 1 --prompt \xc3\xa9")));
-    ck_assert_ptr_nonnull(strstr(scratch_text("1.json"), "\t\"a\","));
-    cJSON_Delete(third);
+    ck_assert_ptr_nonnull(strstr(read_text(scratch_path("1.json")), "\t\"a\","));
 }
-END_TEST
 
-START_TEST(a_bad_list_of_prompts_is_refused_before_any_clip) {
+TEST(a_bad_list_of_prompts_is_refused_before_any_clip) {
     assert_outcome(run_prompts(BYTES("a\nb"), "--wav a.wav"), 2, "--wav a.wav|Put {n} in its name");
     assert_outcome(run_prompts(BYTES("\n \n"), "--wav {n}.wav"), 2, "has no prompt");
     assert_outcome(run_prompts(BYTES("a\n\xe9t\xe9"), "--wav {n}.wav"), 2, "Save it as UTF-8");
@@ -144,9 +128,8 @@ START_TEST(a_bad_list_of_prompts_is_refused_before_any_clip) {
     assert_outcome(run_prompts(BYTES("a\nb"), "--wav {n}/a.wav"), 2, "2/a.wav");
     ck_assert(count_entries(scratch_path("")) == 3 && count_entries(scratch_path("1")) == 0);
 }
-END_TEST
 
-START_TEST(errors_are_returned) {
+TEST(errors_are_returned) {
     Ltx2Job job = ltx2_default_job();
     Ltx2Error error;
     Ltx2Checkpoint checkpoint;
@@ -154,14 +137,4 @@ START_TEST(errors_are_returned) {
     ck_assert_ptr_nonnull(strstr(error.message, "prompt"));
     ck_assert_int_eq(ltx2_inspect("absent.safetensors", &checkpoint, &error), LTX2_REFUSED);
     ck_assert_ptr_nonnull(strstr(error.message, "absent.safetensors"));
-}
-END_TEST
-
-SUITE(library) {
-    add_test(suite, a_job_reports_progress_and_can_be_repeated, 1);
-    add_test(suite, a_cancelled_job_leaves_nothing, 2);
-    add_test(suite, frames_come_in_memory_as_they_would_in_files, 2);
-    add_test(suite, each_line_gives_the_clip_of_its_own_prompt, 3);
-    add_test(suite, a_bad_list_of_prompts_is_refused_before_any_clip, 1);
-    add_test(suite, errors_are_returned, 1);
 }

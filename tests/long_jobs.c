@@ -2,7 +2,6 @@
 // and how far it has come.
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "media.h"
 #include "setup/rehearsal.h"
@@ -20,7 +19,7 @@ static double number_after(const char *words, Outcome outcome) {
 }
 
 // The file is only the header of a JPEG of 8000x6000, so decoding it would give another message.
-START_TEST(photos_that_will_not_fit_are_refused_before_they_are_decoded) {
+TEST(photos_that_will_not_fit_are_refused_before_they_are_decoded, .runs = 2, .unless = MISSING_OWN_ALLOCATOR) {
     static const char HEADER[] = "\xff\xd8\xff\xc0\0\x11\x08\x17\x70\x1f\x40\3\1\x11\0\2\x11\0\3\x11\0"
                                  "\xff\xda\0\x0c\3\1\0\2\0\3\0\0\x3f\0";
     enter_scratch();
@@ -31,7 +30,6 @@ START_TEST(photos_that_will_not_fit_are_refused_before_they_are_decoded) {
     assert_outcome(run_within(900, command), 2,
                    text("reading the images needs %s GiB|Scale the --image files down", _i ? "1.4" : "1.1"));
 }
-END_TEST
 
 static bool count_down(const Ltx2Progress *progress, void *calls_left) {
     return --*(int *)calls_left != 0;
@@ -48,7 +46,7 @@ static Ltx2Job job_with_three_images(void) {
     return job;
 }
 
-START_TEST(the_images_count_for_the_whole_run) {
+TEST(the_images_count_for_the_whole_run) {
     Ltx2Job job = job_with_three_images();
     Error error = {0};
     Plan plan;
@@ -59,19 +57,17 @@ START_TEST(the_images_count_for_the_whole_run) {
     assert_refused(&error, "scale the --image files down");
     plan_close(&plan);
 }
-END_TEST
 
 // x264 was measured to take 167 bytes a pixel, which at this size is 2.6 GiB.
-START_TEST(the_encoder_counts) {
+TEST(the_encoder_counts, .unless = either(MISSING_FFMPEG, MISSING_OWN_ALLOCATOR)) {
     const char *job = "generate " SHORT_JOB " --width 4096 --height 4096 --num-frames 17 --chapter 1";
     enter_scratch();
     double without = number_after(" frames needs ", run_within(300, text("%s --wav out/w", job)));
     double with = number_after(" frames needs ", run_within(300, text("%s --output-path out/a.mp4", job)));
     ck_assert_double_eq_tol(with - without, 2.7, 0.15);
 }
-END_TEST
 
-START_TEST(a_job_can_be_cancelled_between_images) {
+TEST(a_job_can_be_cancelled_between_images) {
     Ltx2Job job = job_with_three_images();
     int calls_left = 0;
     job.on_progress = count_down;
@@ -86,7 +82,6 @@ START_TEST(a_job_can_be_cancelled_between_images) {
     ck_assert(error.status == STATUS_CANCELLED && plan.images[1].rgb && !plan.images[2].rgb);
     plan_close(&plan);
 }
-END_TEST
 
 // ---- Time
 
@@ -101,16 +96,15 @@ static Outcome announce(const char *command, const char *flags) {
     return outcome;
 }
 
-START_TEST(a_long_job_without_a_gpu_says_why_and_how_long) {
+TEST(a_long_job_without_a_gpu_says_why_and_how_long, .runs = 2) {
     enter_scratch();
     Outcome outcome = announce("generate", _i ? "--threads 1" : "");
     assert_outcome(outcome, 2, "days on the CPU|rough estimate");
     ck_assert_ptr_eq(strstr(outcome.output, "ltx2: warning: running on the CPU, since "), outcome.output);
     ck_assert_ptr_null(strstr(strchr(outcome.output, '\n'), "running on the CPU"));
 }
-END_TEST
 
-START_TEST(the_estimate_follows_the_work) {
+TEST(the_estimate_follows_the_work) {
     const cJSON *dry = report_of_job("--model synthetic:22b --prompt x --width 3840 --height 2176 --num-frames 961 "
                                      "--chapter 8 --no-decode-tiles --device dry");
     enter_scratch();
@@ -120,27 +114,13 @@ START_TEST(the_estimate_follows_the_work) {
     ck_assert_double_eq_tol(ladder / one, 8 * 3, 0.5);
     ck_assert_ptr_null(strstr(announce("generate", "--device cpu").output, "warning"));
 }
-END_TEST
 
-START_TEST(a_log_gets_lines_of_progress) {
+TEST(a_log_gets_lines_of_progress, .unless = MISSING_OWN_ALLOCATOR) {
     enter_scratch();
     Shortage slow = {.setting = "SHORTAGE_HASTE=1"};
     Outcome outcome = run_short(slow, "generate " SHORT_JOB " --wav out/w >log 2>&1");
-    ck_assert_int_eq(run_shell("grep -E -m1 '^ltx2: progress: stage2 +[0-9.]+% after [0-9:]+  ETA [0-9:]+$' log && "
-                               "! grep -q \"$(printf '[\\r\\033]')\" log",
-                               NULL),
-                     0);
+    must_run("grep -E -m1 '^ltx2: progress: stage2 +[0-9.]+%% after [0-9:]+  ETA [0-9:]+$' log && "
+             "! grep -q \"$(printf '[\\r\\033]')\" log");
     ck_assert_int_eq(outcome.status, 0);
     ck_assert_str_eq(run_short(slow, "generate " SHORT_JOB " --wav out/w --quiet").output, "");
-}
-END_TEST
-
-SUITE(long_jobs) {
-    add_test_unless(MISSING_OWN_ALLOCATOR, suite, photos_that_will_not_fit_are_refused_before_they_are_decoded, 2);
-    add_test(suite, the_images_count_for_the_whole_run, 1);
-    add_test_unless(HAVE_FFMPEG ? MISSING_OWN_ALLOCATOR : MISSING_FFMPEG, suite, the_encoder_counts, 1);
-    add_test(suite, a_job_can_be_cancelled_between_images, 1);
-    add_test(suite, a_long_job_without_a_gpu_says_why_and_how_long, 2);
-    add_test(suite, the_estimate_follows_the_work, 1);
-    add_test_unless(MISSING_OWN_ALLOCATOR, suite, a_log_gets_lines_of_progress, 1);
 }

@@ -1,15 +1,13 @@
 // LoRAs: their arithmetic on one layer, the ways that files spell them, and what is refused.
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "chapter_bench.h"
 #include "gpu.h"
-#include "hollow.h"
 #include "ltx2.h"
+#include "model_files.h"
 #include "oracle.h"
-#include "pipelines/chapter.h"
 #include "program.h"
-#include "runtime/numbers.h"
 #include "weights/synthetic.h"
 
 // A layer of synthetic:tiny that is not square.
@@ -57,14 +55,6 @@ static StoredTensor stored(const char *name, const char *type, Shape shape, cons
     return (StoredTensor){name, type, shape, data, count * dtype_bytes(dtype)};
 }
 
-static const char *put_tensors(const char *name, const StoredTensor *tensors, int count) {
-    const char *path = scratch_path(name);
-    Error error = {0};
-    safetensors_write(path, tensors, count, NULL, &error);
-    ASSERT_OK(&error);
-    return path;
-}
-
 typedef struct {
     const char *path;
     int64_t rank;
@@ -80,7 +70,7 @@ static Written put_lora(const char *name, Spelling spelling, int64_t rank, Rando
     StoredTensor tensors[] = {stored(spelling.down, spelling.type, SHAPE(rank, INPUTS), lora.down.values),
                               stored(spelling.up, spelling.type, SHAPE(OUTPUTS, rank), lora.up.values),
                               stored(spelling.alpha, spelling.type, (Shape){0}, &alpha)};
-    lora.path = put_tensors(name, tensors, spelling.alpha ? 3 : 2);
+    lora.path = put_tensors(name, tensors, spelling.alpha ? 3 : 2, NULL);
     return lora;
 }
 
@@ -106,17 +96,18 @@ static Values applied(Stream *stream, Linear layer, Tensor x) {
 }
 
 // Two LoRAs, through three stages: one LoRA, both at other strengths, and none.
-static void assert_layer_follows_its_loras(Device *device, Error *error, int run) {
+static void assert_layer_follows_its_loras(const char *device, int run) {
     static const float STRENGTHS[][2] = {{0.75f, 0}, {-0.5f, 1.5f}, {0, 0}};
     Random random = {(uint64_t)run};
     Dtype precision = run % 2 ? F32 : BF16;
-    Counters counters = {0};
-    Stream stream = stream_open(device, precision, 1 << 24, &counters, error);
+    Bench *bench = bench_on(device, precision, 1 << 24, 0);
+    Stream *stream = &bench->stream;
+    Error *error = &bench->error;
     Checkpoint *model = synthetic_open("tiny", PART_TRANSFORMER, false, error);
-    Weights weights = weights_of(&stream, model, "model.diffusion_model");
-    weights.lora_layers = new_lora_layers(&stream, model, 1);
+    Weights weights = weights_of(stream, model, "model.diffusion_model");
+    weights.lora_layers = new_lora_layers(stream, model, 1);
     bool in_int8 = run % 4 == 2;
-    Recipe recipe = recipe_for(find_chapter(in_int8 ? "int8-weights" : "eager", error), NULL, NULL, error);
+    Recipe recipe = recipe_of(in_int8 ? "int8-weights" : "eager", NULL);
     Linear layer = recipe.seams.load_linear(weights, LAYER, OUTPUTS, INPUTS, WITH_BIAS);
     ASSERT_OK(error);
 
@@ -131,47 +122,40 @@ static void assert_layer_follows_its_loras(Device *device, Error *error, int run
         ck_assert_int_eq(lora_use(&loras[i]).unused, 0);
     }
     Values x = sixteenths(&random, (int64_t)TOKENS * INPUTS);
-    Tensor input = copy_as(&stream, precision, upload(&stream, x.values, TOKENS, INPUTS));
-    Values plain = applied(&stream, layer, input);
+    Tensor input = copy_as(stream, precision, upload(stream, x.values, TOKENS, INPUTS));
+    Values plain = applied(stream, layer, input);
     for (int stage = 0; stage < COUNT(STRENGTHS); stage++) {
-        Scope scope = begin_scope(&stream);
+        Scope scope = begin_scope(stream);
         memcpy(job.strengths[0], STRENGTHS[stage ? stage - 1 : 0], sizeof *STRENGTHS); // each stage follows the last
         memcpy(job.strengths[1], STRENGTHS[stage], sizeof *STRENGTHS);
-        apply_loras(&stream, weights.lora_layers, &job, stage ? 2 : 1);
-        bool merges = precision == BF16 && !in_int8 && !device->shares_host_memory;
+        apply_loras(stream, weights.lora_layers, &job, stage ? 2 : 1);
+        bool merges = precision == BF16 && !in_int8 && !stream->device->shares_host_memory;
         ck_assert_int_eq(layer.lora->side_path_count, merges ? 0 : (stage + 1) % 3);
-        Values want = new_values(plain.count), got = applied(&stream, layer, input);
+        Values want = new_values(plain.count), got = applied(stream, layer, input);
         memcpy(want.values, plain.values, (size_t)plain.count * sizeof(float));
         for (int i = 0; i < 2; i++)
             add_change(want, &written[i], STRENGTHS[stage][i], x);
         ck_assert_double_lt(relative_error(got.values, want.values, want.count, 0), precision == F32 ? 1e-6 : 0.01);
         ck_assert(stage == 2 || relative_error(plain.values, want.values, want.count, 0) > 0.05);
-        end_scope(&stream, scope);
+        end_scope(stream, scope);
     }
-    stream_close(&stream);
-    device->close(device);
+    close_bench(bench);
     lora_close(&loras[0]);
     lora_close(&loras[1]);
     checkpoint_close(model);
 }
 
-START_TEST(a_layer_follows_its_loras) {
-    Error error = {0};
-    assert_layer_follows_its_loras(cpu_open(1, NULL, &error), &error, _i);
+TEST(a_layer_follows_its_loras, .runs = 2 * COUNT(SPELLINGS)) {
+    assert_layer_follows_its_loras("cpu", _i);
 }
-END_TEST
 
-START_TEST(so_it_does_on_the_emulator) {
-    Error error = {0};
-    assert_layer_follows_its_loras(emu_open((EmuOptions){0}, &error), &error, _i);
+TEST(so_it_does_on_the_emulator, .runs = 2 * COUNT(SPELLINGS), .quick = 3) {
+    assert_layer_follows_its_loras("emu", _i);
 }
-END_TEST
 
-START_TEST(so_it_does_on_a_card) {
-    Error error = {0};
-    assert_layer_follows_its_loras(cuda_open(&error), &error, _i);
+TEST_IN(cuda_lora, so_it_does_on_a_card, .runs = 2 * COUNT(SPELLINGS), .unless = missing_gpu()) {
+    assert_layer_follows_its_loras("cuda", _i);
 }
-END_TEST
 
 // ---- Whole jobs
 
@@ -179,19 +163,18 @@ static const char *put_good_lora(const char *name) {
     return put_lora(name, SPELLINGS[0], 4, &(Random){1}).path;
 }
 
-START_TEST(a_lora_changes_the_clip_unless_its_strength_is_0) {
+TEST(a_lora_changes_the_clip_unless_its_strength_is_0) {
     const char *job = TINY_JOB " --decoder conv --device cpu --num-frames 1", *lora = put_good_lora("a.SAFETENSORS");
     const char *plain = digests_of(report_of_job("%s", job));
     ck_assert_str_eq(digests_of(report_of_job("%s --lora '%s' 0", job, lora)), plain);
     ck_assert_str_ne(digests_of(report_of_job("%s --lora '%s' 0 --lora='%s'", job, lora, lora)), plain);
 }
-END_TEST
 
 static Outcome with_tensors(const StoredTensor *tensors, int count) {
-    return run_generate(TINY_JOB " --device dry --lora '%s'", put_tensors("odd.safetensors", tensors, count));
+    return run_generate(TINY_JOB " --device dry --lora '%s'", put_tensors("odd.safetensors", tensors, count, NULL));
 }
 
-START_TEST(a_poor_match_is_named) {
+TEST(a_poor_match_is_named) {
     const float *zeros = sixteenths(&(Random){1}, (int64_t)2 * OUTPUTS).values, not_a_number = NAN;
     StoredTensor down = stored(LAYER ".lora_A.weight", "BF16", SHAPE(2, INPUTS), zeros);
     StoredTensor up = stored(LAYER ".lora_B.weight", "BF16", SHAPE(OUTPUTS, 2), zeros);
@@ -211,10 +194,9 @@ START_TEST(a_poor_match_is_named) {
     assert_outcome(with_tensors((StoredTensor[]){down, bytes}, 2), 2, "I8|BF16, F16 or F32");
     assert_outcome(with_tensors((StoredTensor[]){down, up, alpha}, 3), 2, "alpha is not one finite number");
 }
-END_TEST
 
 // Beside a good pair, or the file would be refused for having none.
-START_TEST(a_tensor_that_would_not_be_applied_is_refused_by_name) {
+TEST(a_tensor_that_would_not_be_applied_is_refused_by_name) {
     static const char *const STRAYS[][2] = {
         {LAYER ".magnitude", "DoRA"},
         {LAYER ".lora_magnitude_vector.weight", "DoRA"},
@@ -238,12 +220,11 @@ START_TEST(a_tensor_that_would_not_be_applied_is_refused_by_name) {
     }
     // The last is what LTX-2.0's distilled LoRA has.
     const char *job = TINY_JOB " --model synthetic:19b-tiny --device dry --lora";
-    assert_outcome(run_generate("%s '%s'", job, put_tensors("style", tensors, 3)), 2, "its projection");
-    assert_outcome(run_generate("%s '%s'", job, put_tensors("ltx-2-19b-distilled-lora-384", tensors, 3)), 0, "");
+    assert_outcome(run_generate("%s '%s'", job, put_tensors("style", tensors, 3, NULL)), 2, "its projection");
+    assert_outcome(run_generate("%s '%s'", job, put_tensors("ltx-2-19b-distilled-lora-384", tensors, 3, NULL)), 0, "");
 }
-END_TEST
 
-START_TEST(a_bad_lora_flag_is_refused) {
+TEST(a_bad_lora_flag_is_refused) {
     const char *job = TINY_JOB " --device dry", *lora = put_good_lora("a.safetensors"), *many = "";
     assert_outcome(run_generate("%s --lora absent.safetensors", job), 2, "absent.safetensors");
     assert_outcome(run_generate("%s --lora pocket/weights/*audio-vae*", job), 2, "audio VAE|Name a LoRA");
@@ -264,31 +245,24 @@ START_TEST(a_bad_lora_flag_is_refused) {
     assert_outcome(run_generate("%s --lora '%s'", job, put_good_lora("ltx-2.3-style.safetensors")), 0,
                    "is an LTX-2.3 LoRA|may not work");
 }
-END_TEST
 
 // The rehearsal for a card: merging holds one layer's pair at a time.
-START_TEST(on_a_card_a_lora_takes_no_lasting_memory) {
-    Error error = {0};
-    Counters counters = {0};
-    Device *dry = dry_open(&error);
-    dry->shares_host_memory = false;
-    Stream stream = stream_open(dry, BF16, INT64_MAX / 2, &counters, &error);
-    Checkpoint *model = synthetic_open("22b", PART_TRANSFORMER, false, &error);
-    Recipe recipe = recipe_for(find_chapter("eager", &error), NULL, NULL, &error);
-    const Transformer *transformer = load_transformer(&stream, &recipe.seams, model);
-    int64_t loaded = stream.live_bytes;
-    apply_loras(&stream, transformer->lora_layers, &(Loras){1, {synthetic_lora(model, 450)}, .strengths = {{0.5f}}}, 1);
-    ASSERT_OK(&error);
+TEST(on_a_card_a_lora_takes_no_lasting_memory) {
+    Bench *bench = bench_on("dry", BF16, INT64_MAX / 2, 0);
+    Stream *stream = &bench->stream;
+    stream->device->shares_host_memory = false;
+    Checkpoint *model = synthetic_open("22b", PART_TRANSFORMER, false, &bench->error);
+    const Transformer *transformer = load_transformer(stream, &bench->eager.seams, model);
+    int64_t loaded = stream->live_bytes;
+    apply_loras(stream, transformer->lora_layers, &(Loras){1, {synthetic_lora(model, 450)}, .strengths = {{0.5f}}}, 1);
     ck_assert_int_eq(transformer->lora_layers->count, 1660); // as many as the released LoRA has pairs
-    ck_assert_int_eq(stream.live_bytes, loaded);
-    ck_assert(counters.peak_bytes > loaded && counters.peak_bytes < loaded + loaded / 100);
-    stream_close(&stream);
+    ck_assert_int_eq(stream->live_bytes, loaded);
+    ck_assert(bench->counters.peak_bytes > loaded && bench->counters.peak_bytes < loaded + loaded / 100);
+    close_bench(bench);
     checkpoint_close(model);
-    dry->close(dry);
 }
-END_TEST
 
-// ---- The released files, at their full size
+// ---- The released files, at their full size. These are slow, because each reads a real tokenizer
 
 static const struct {
     const char *lora, *parts[6];
@@ -300,26 +274,17 @@ static const struct {
     {"ltx-2-19b-distilled-lora-384", {"ltx-2-19b-dev", "ltx-2-spatial-upscaler-x2-1.0"}},
 };
 
-static void put_gemma_3(void) {
-    const char *weights = put_hollow("gemma-3-12b-it-qat-q4_0-unquantized", false),
-               *from = reference_path("checkpoints");
-    const char *command = text("mkdir '%s' && cd '%s' && mv '%s' model.safetensors && "
-                               "cp '%s/configs/2.0-gemma3-config.json' config.json && "
-                               "xz -dc '%s/tokenizer/gemma3-tokenizer.json.xz' >tokenizer.json",
-                               scratch_path("gemma"), scratch_path("gemma"), weights, from, from);
-    ck_assert_int_eq(run_shell(command, NULL), 0);
-}
-
 static const char *put_release(int release) {
     for (int i = 0; i < COUNT(RELEASES->parts) && RELEASES[release].parts[i]; i++)
         put_hollow(RELEASES[release].parts[i], true);
     if (release > 0)
-        put_gemma_3();
+        put_gemma3(true);
     return text("--model '%s' --device dry --prompt x --num-frames 9 --pipeline two-stage --num-inference-steps 2",
                 scratch_path(""));
 }
 
-START_TEST(a_folder_supplies_the_dev_model_and_its_lora) {
+TEST(a_folder_supplies_the_dev_model_and_its_lora, .runs = COUNT(RELEASES), .slow = true,
+     .unless = missing_reference()) {
     const char *job = put_release(_i), *other = put_hollow(RELEASES[(_i + 2) % 3].lora, false);
     assert_outcome(run_generate("%s", job), 2, "no distilled LoRA that will do|different versions|--distilled-lora");
     assert_outcome(run_generate("%s --distilled-lora '%s'", job, other), 2,
@@ -329,12 +294,11 @@ START_TEST(a_folder_supplies_the_dev_model_and_its_lora) {
     Outcome outcome = run_generate("%s --report '%s'", job, report);
     assert_outcome(outcome, 0, "stage2");
     ck_assert_msg(!strstr(outcome.output, "warning"), "%s", outcome.output);
-    outcome.status = run_shell(text("'%s' inspect '%s'", program_path(), own), &outcome.output);
+    outcome = run_command("'%s' inspect '%s'", program_path(), own);
     assert_outcome(outcome, 0, text("LoRA|layers of rank |%s|--distilled-lora", _i ? "384" : "32 to 450"));
 }
-END_TEST
 
-START_TEST(the_distilled_lora_fits_a_dev_model_to_the_distilled_pipeline) {
+TEST(the_distilled_lora_fits_a_dev_model_to_the_distilled_pipeline, .slow = true, .unless = missing_reference()) {
     put_release(2);
     const char *job =
         text("--model '%s' --device dry --prompt x --num-frames 1 --width 64 --height 64", scratch_path(""));
@@ -344,33 +308,13 @@ START_TEST(the_distilled_lora_fits_a_dev_model_to_the_distilled_pipeline) {
     Outcome outcome = run_generate("%s --lora '%s'", job, put_hollow(RELEASES[2].lora, false));
     ck_assert_msg(outcome.status == 0 && !strstr(outcome.output, "warning"), "%s", outcome.output);
 }
-END_TEST
 
 // These two state no version, so under another name only its shapes give the LoRA away.
-START_TEST(a_later_lora_is_refused_on_the_first_model) {
+TEST(a_later_lora_is_refused_on_the_first_model, .slow = true, .unless = missing_reference()) {
     const char *job = put_release(2), *later = put_hollow(RELEASES[1].lora, false), *renamed = scratch_path("a");
     assert_outcome(run_generate("%s --pipeline one-stage --lora '%s'", job, later), 2,
                    "lora-384-1.1.safetensors is an LTX-2.3 LoRA|ltx-2-19b-dev.safetensors is an LTX-2.0");
     ck_assert_int_eq(rename(later, renamed), 0);
     assert_outcome(run_generate("%s --distilled-lora '%s'", job, renamed), 2,
                    text("%s is not a LoRA for|ltx-2-19b-dev.safetensors|adaln_single.linear", renamed));
-}
-END_TEST
-
-SUITE(lora) {
-    // Each of these three reads a real tokenizer.
-    add_slow_test(missing_reference(), suite, a_folder_supplies_the_dev_model_and_its_lora, 0, COUNT(RELEASES));
-    add_slow_test(missing_reference(), suite, a_later_lora_is_refused_on_the_first_model, 0, 1);
-    add_slow_test(missing_reference(), suite, the_distilled_lora_fits_a_dev_model_to_the_distilled_pipeline, 0, 1);
-    add_test(suite, a_layer_follows_its_loras, 2 * COUNT(SPELLINGS));
-    add_slow_test(NULL, suite, so_it_does_on_the_emulator, 3, 2 * COUNT(SPELLINGS));
-    add_test(suite, a_lora_changes_the_clip_unless_its_strength_is_0, 1);
-    add_test(suite, a_poor_match_is_named, 1);
-    add_test(suite, a_tensor_that_would_not_be_applied_is_refused_by_name, 1);
-    add_test(suite, a_bad_lora_flag_is_refused, 1);
-    add_test(suite, on_a_card_a_lora_takes_no_lasting_memory, 1);
-}
-
-SUITE(cuda_lora) {
-    add_test_unless(missing_gpu(), suite, so_it_does_on_a_card, 2 * COUNT(SPELLINGS));
 }

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "runtime/numbers.h"
-#include "small_files.h"
+#include "chapter_bench.h"
+#include "model_files.h"
 #include "weights/lora.h"
 #include "weights/lora_names.h"
 
@@ -30,7 +30,7 @@ static const char *const SPELLINGS[][2] = {
     {"caption_projection.linear2.lora_A.weight", "caption_projection.linear_2"},
 };
 
-START_TEST(each_spelling_is_of_its_own_layer_and_no_other) {
+TEST(each_spelling_is_of_its_own_layer_and_no_other) {
     for (int i = 0; i < COUNT(SPELLINGS); i++) {
         LayerName layer;
         ck_assert_int_eq(role_of(SPELLINGS[i][0], &layer), DOWN);
@@ -42,7 +42,6 @@ START_TEST(each_spelling_is_of_its_own_layer_and_no_other) {
         }
     }
 }
-END_TEST
 
 // ---- Gains
 
@@ -51,28 +50,17 @@ END_TEST
 #define PEFT_PAIR PAIR("base_model.model.")
 #define WIDER_PAIR "x.lora_A.weight:BF16:16x8 x.lora_B.weight:BF16:8x16"
 
-// The gain with which the layer's pair is loaded, or NaN with the error set.
-static float gain_in(const char *path, Error *error) {
+// The layer's pair is loaded with this gain, unless there is a refusal.
+static void assert_gain(const char *path, float gain, const char *refusal) {
     LayerShape layer = {"model.diffusion_model." LAYER, 8, 8};
-    Device *dry = dry_open(error);
-    Counters counters = {0};
-    Stream stream = stream_open(dry, BF16, 1 << 20, &counters, error);
+    Bench *bench = bench_on("dry", BF16, 1 << 20, 0);
+    Error *error = &bench->error;
     Lora lora = lora_of(checkpoint_open(path, error), error);
     lora_check_layer(&lora, layer, lora.file, error);
-    float gain = failed(error) ? NAN : load_low_rank(weights_of(&stream, lora.file, ""), &lora, layer).gain;
+    float got = failed(error) ? NAN : load_low_rank(weights_of(&bench->stream, lora.file, ""), &lora, layer).gain;
     lora_close(&lora);
-    stream_close(&stream);
-    dry->close(dry);
-    return gain;
-}
-
-static void assert_gain(const char *path, float gain, const char *refusal) {
-    Error error = {0};
-    float got = gain_in(path, &error);
-    if (refusal)
-        assert_refused(&error, refusal);
-    else
-        ck_assert_msg(got == gain, "%s has the gain %g, and not %g. %s", path, got, gain, error.message);
+    close_expecting(bench, refusal);
+    ck_assert_msg(refusal || got == gain, "%s has the gain %g, and not %g", path, got, gain);
 }
 
 #define R4 "'r': 4, 'lora_alpha': 8"
@@ -109,14 +97,13 @@ static const struct {
     {R4 ", 'peft_type': 'ADALORA'", .refusal = "peft_type"},
 };
 
-START_TEST(a_pattern_may_have_the_tensors_prefix_or_not) {
+TEST(a_pattern_may_have_the_tensors_prefix_or_not, .runs = 3) {
     const char *patterns[] = {"diffusion_model." LAYER, "^diffusion_model.*to_q", "^transformer_blocks.*to_q"};
     const char *metadata = text("{'lora_adapter_metadata': {" R4 ", 'alpha_pattern': {'%s': 6}}}", patterns[_i]);
     assert_gain(put_small_file("a", PAIR("base_model.model.diffusion_model."), metadata), 1.5f, NULL);
 }
-END_TEST
 
-START_TEST(the_settings_give_the_gain_wherever_they_are_kept) {
+TEST(the_settings_give_the_gain_wherever_they_are_kept) {
     const char *path = put_small_file("peft/adapter_model.safetensors", PEFT_PAIR, "{}");
     for (int i = 0; i < COUNT(SETTINGS); i++) {
         put_text_file("peft/adapter_config.json", in_double_quotes(text("{%s}", SETTINGS[i].settings)));
@@ -125,9 +112,8 @@ START_TEST(the_settings_give_the_gain_wherever_they_are_kept) {
         assert_gain(put_small_file("a", PAIR("transformer."), metadata), SETTINGS[i].gain, SETTINGS[i].refusal);
     }
 }
-END_TEST
 
-START_TEST(other_metadata_gives_it_too) {
+TEST(other_metadata_gives_it_too) {
     const char *of_a_pipeline = "{'lora_adapter_metadata': {'transformer.r': 4, 'transformer.lora_alpha': 2}}";
     assert_gain(put_small_file("a", PAIR("transformer."), of_a_pipeline), 0.5f, NULL);
     assert_gain(put_small_file("a", PAIR("") LAYER ".alpha", of_a_pipeline), 0,
@@ -140,9 +126,8 @@ START_TEST(other_metadata_gives_it_too) {
     assert_gain(put_small_file("a", PAIR(""), "{'lora_alpha': 'None'}"), 0, "not a usable number");
     assert_gain(put_small_file("a", PAIR(""), "{'ss_network_dim': 4, 'ss_network_alpha': 1}"), 1, NULL);
 }
-END_TEST
 
-START_TEST(a_config_belongs_to_its_own_lora_alone) {
+TEST(a_config_belongs_to_its_own_lora_alone) {
     const char *original = put_small_file("peft/adapter_model.safetensors", PEFT_PAIR, "{}");
     assert_gain(original, 0, "has no adapter_config.json beside it");
     put_text_file("peft/adapter_config.json", "\xef\xbb\xbf{\r\n\t\"r\": 4,\r\n\t\"lora_alpha\": 8.0\r\n}\r\n\r\n");
@@ -161,22 +146,11 @@ START_TEST(a_config_belongs_to_its_own_lora_alone) {
     ck_assert_int_eq(truncate(config, 5 << 20), 0);
     assert_gain(renamed, 0, "up to 4 MiB");
 }
-END_TEST
 
-START_TEST(too_many_patterns_are_refused) {
+TEST(too_many_patterns_are_refused) {
     const char *patterns = "'0+': 1";
     for (int i = 1; i <= 128; i++)
         patterns = text("%s, '%d+': 1", patterns, i);
     const char *metadata = text("{'lora_adapter_metadata': {" R4 ", 'alpha_pattern': {%s}}}", patterns);
     assert_gain(put_small_file("a", PAIR(""), metadata), 0, "128 may be regular expressions");
-}
-END_TEST
-
-SUITE(lora_files) {
-    add_test(suite, each_spelling_is_of_its_own_layer_and_no_other, 1);
-    add_test(suite, the_settings_give_the_gain_wherever_they_are_kept, 1);
-    add_test(suite, a_pattern_may_have_the_tensors_prefix_or_not, 3);
-    add_test(suite, other_metadata_gives_it_too, 1);
-    add_test(suite, a_config_belongs_to_its_own_lora_alone, 1);
-    add_test(suite, too_many_patterns_are_refused, 1);
 }

@@ -1,25 +1,13 @@
 // WAV, PNG frames and the contact sheet, and the promise that a clip's files appear together or not at all.
 #include <math.h>
-#include <signal.h>
 #include <sndfile.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "media.h"
-#include "media/image.h"
 #include "runtime/numbers.h"
 
 static const Sound SILENCE = {.rate = 48000};
-
-static Image read_picture(const char *name) {
-    Error error = {0};
-    Image image;
-    image_read(scratch_path(name), &image, &error);
-    ASSERT_OK(&error);
-    return image;
-}
 
 static void write_noise(const ClipPaths *paths, int64_t frames, const Sound *sound, Error *error) {
     ClipFormat format = {frames, 64, 64, 24, .prompt = ""};
@@ -28,7 +16,7 @@ static void write_noise(const ClipPaths *paths, int64_t frames, const Sound *sou
     clip_end(writer, error);
 }
 
-START_TEST(a_wav_keeps_every_sample_and_clips_loud_ones) {
+TEST(a_wav_keeps_every_sample_and_clips_loud_ones) {
     float samples[] = {0, 0.5f, -0.25f, 1, -1, 1.5f, -1.5f, 0.125f};
     short expected[] = {0, 16384, -8192, 32767, -32768, 32767, -32768, 4096}, got[16];
     Error error = {0};
@@ -43,9 +31,8 @@ START_TEST(a_wav_keeps_every_sample_and_clips_loud_ones) {
         ck_assert_int_eq(got[i], expected[i]);
     sf_close(wav);
 }
-END_TEST
 
-START_TEST(png_frames_hold_the_nearest_codes) {
+TEST(png_frames_hold_the_nearest_codes) {
     float frames[2][6] = {{0, 1, 0.5f, 0.499f, 0.001f, 0.003f}, {-1, 2, NAN, 0.2f, 0.4f, 0.6f}};
     uint8_t expected[2][6] = {{0, 255, 128, 127, 0, 1}, {0, 255, 0, 51, 102, 153}};
     Error error = {0};
@@ -58,18 +45,16 @@ START_TEST(png_frames_hold_the_nearest_codes) {
     ASSERT_OK(&error);
     ck_assert_int_eq(count_entries(paths.frames_folder), 2 + 1); // and their list
     for (int frame = 0; frame < 2; frame++) {
-        Image image = read_picture(text("frames/frame_0000%d.png", frame));
+        Image image = read_image(scratch_path(text("frames/frame_0000%d.png", frame)));
         ck_assert(image.height == 1 && image.width == 2);
         ck_assert_mem_eq(image.rgb, expected[frame], 6);
-        free(image.rgb);
     }
 }
-END_TEST
 
-START_TEST(a_shorter_clip_replaces_all_of_a_longer_one_and_nothing_else) {
+TEST(a_shorter_clip_replaces_all_of_a_longer_one_and_nothing_else) {
     Error error = {0};
     ClipPaths paths = {.frames_folder = scratch_path("")};
-    write_file(scratch_path("notes.txt"), "mine", 4);
+    write_string(scratch_path("notes.txt"), "mine");
     write_noise(&paths, 4, &SILENCE, &error);
     write_noise(&paths, 2, &SILENCE, &error);
     ASSERT_OK(&error);
@@ -77,7 +62,6 @@ START_TEST(a_shorter_clip_replaces_all_of_a_longer_one_and_nothing_else) {
     ck_assert(file_exists(scratch_path("frame_00001.png")));
     assert_file_holds(scratch_path("notes.txt"), "mine");
 }
-END_TEST
 
 // Red tells the frame's number. Green has stripes a pixel wide, which only an average turns to an even grey.
 static Image sheet_of(int64_t frames, int64_t height, int64_t width) {
@@ -95,7 +79,7 @@ static Image sheet_of(int64_t frames, int64_t height, int64_t width) {
     clip_end(writer, &error);
     free(rgb);
     ASSERT_OK(&error);
-    return read_picture("sheet.png");
+    return read_image(scratch_path("sheet.png"));
 }
 
 static const struct {
@@ -107,7 +91,7 @@ static const struct {
     {121, 4, 3, {1, 12, 23, 34, 45, 56, 66, 77, 88, 99, 110, 121}},
 };
 
-START_TEST(a_contact_sheet_runs_evenly_from_the_first_frame_to_the_last) {
+TEST(a_contact_sheet_runs_evenly_from_the_first_frame_to_the_last, .runs = COUNT(SHEETS)) {
     enum { GAP = 4, ROWS = 6, COLUMNS = 10 };
     int across = SHEETS[_i].across, down = SHEETS[_i].down;
     Image sheet = sheet_of(SHEETS[_i].frames, ROWS, COLUMNS);
@@ -117,18 +101,14 @@ START_TEST(a_contact_sheet_runs_evenly_from_the_first_frame_to_the_last) {
         int64_t top = GAP + cell / across * (ROWS + GAP), left = GAP + cell % across * (COLUMNS + GAP);
         ck_assert_int_eq(sheet.rgb[(top * sheet.width + left) * 3], SHEETS[_i].shown[cell]);
     }
-    free(sheet.rgb);
 }
-END_TEST
 
-START_TEST(a_contact_sheet_shrinks_large_frames_by_averaging) {
+TEST(a_contact_sheet_shrinks_large_frames_by_averaging) {
     Image sheet = sheet_of(1, 8, 1920);
     ck_assert(sheet.height == 4 + 2 + 4 && sheet.width == 4 + 480 + 4);
     for (int x = 4; x < 4 + 480; x++)
         ck_assert_int_eq(sheet.rgb[(5 * sheet.width + x) * 3 + 1], 102);
-    free(sheet.rgb);
 }
-END_TEST
 
 // ---- Failures
 
@@ -138,16 +118,9 @@ static const char *const OLD_FILES[] = {"clip.mp4", "clip.wav", "sheet.png", "fr
 static ClipPaths put_old_clip(void) {
     ck_assert_int_eq(mkdir(scratch_path("frames"), 0777), 0);
     for (int i = 0; i < COUNT(OLD_FILES); i++)
-        write_file(scratch_path(OLD_FILES[i]), "old", 3);
+        write_string(scratch_path(OLD_FILES[i]), "old");
     return (ClipPaths){HAVE_FFMPEG ? scratch_path("clip.mp4") : NULL, scratch_path("clip.wav"), scratch_path("frames"),
                        scratch_path("sheet.png")};
-}
-
-static void assert_old_clip_survives(void) {
-    for (int i = 0; i < COUNT(OLD_FILES); i++)
-        assert_file_holds(scratch_path(OLD_FILES[i]), "old");
-    ck_assert_int_eq(count_entries(scratch_path("")), 4);
-    ck_assert_int_eq(count_entries(scratch_path("frames")), 2);
 }
 
 static const struct {
@@ -161,7 +134,7 @@ static const struct {
     {10, false, "the clip was to have 9 frames and was given 10"},
 };
 
-START_TEST(an_earlier_clip_survives_a_run_that_goes_wrong) {
+TEST(an_earlier_clip_survives_a_run_that_goes_wrong, .runs = COUNT(MISHAPS)) {
     Error error = {0};
     ClipPaths paths = put_old_clip();
     ClipFormat format = {9, 16, 16, 24, .prompt = ""};
@@ -172,40 +145,13 @@ START_TEST(an_earlier_clip_survives_a_run_that_goes_wrong) {
         cancel(&error);
     clip_end(writer, &error);
     ck_assert_str_eq(error.message, MISHAPS[_i].message);
-    assert_old_clip_survives();
-}
-END_TEST
-
-// A limit on the size of files stands in for the disk. Each output meets it alone.
-static void assert_full_disk_is_survived(int output) {
-    static float samples[2 * 9000];
-    ClipPaths all = put_old_clip();
-    ClipPaths alone[] = {
-        {.mp4 = all.mp4}, {.wav = all.wav}, {.contact_sheet = all.contact_sheet}, {.frames_folder = all.frames_folder}};
-    struct rlimit usual;
-    getrlimit(RLIMIT_FSIZE, &usual);
-    signal(SIGXFSZ, SIG_IGN);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, usual.rlim_max});
-    Error error = {0};
-    write_noise(&alone[output], 9, &(Sound){samples, COUNT(samples) / 2, 24000}, &error);
-    setrlimit(RLIMIT_FSIZE, &usual);
-    ck_assert_int_eq(error.status, STATUS_FAILED);
-    ck_assert_msg(strstr(error.message, OLD_FILES[output]) && strstr(error.message, "File too large"), "%s",
-                  error.message);
-    assert_old_clip_survives();
+    for (int i = 0; i < COUNT(OLD_FILES); i++)
+        assert_file_holds(scratch_path(OLD_FILES[i]), "old");
+    ck_assert_int_eq(count_entries(scratch_path("")), 4);
+    ck_assert_int_eq(count_entries(scratch_path("frames")), 2);
 }
 
-START_TEST(an_earlier_mp4_survives_a_full_disk) {
-    assert_full_disk_is_survived(0);
-}
-END_TEST
-
-START_TEST(other_earlier_files_survive_a_full_disk) {
-    assert_full_disk_is_survived(1 + _i);
-}
-END_TEST
-
-START_TEST(a_cancelled_run_removes_the_folder_that_it_made) {
+TEST(a_cancelled_run_removes_the_folder_that_it_made) {
     Error error = {0};
     ClipFormat format = {2, 16, 16, 24, .prompt = ""};
     ClipWriter *writer = clip_begin(&(ClipPaths){.frames_folder = scratch_path("frames")}, &format, &SILENCE, &error);
@@ -215,9 +161,8 @@ START_TEST(a_cancelled_run_removes_the_folder_that_it_made) {
     clip_end(writer, &error);
     ck_assert_int_eq(count_entries(scratch_path("")), 0);
 }
-END_TEST
 
-START_TEST(one_bad_output_refuses_the_clip_before_it_begins) {
+TEST(one_bad_output_refuses_the_clip_before_it_begins) {
     const char *good = scratch_path("a"), *bad = scratch_path("absent/a");
     const struct {
         ClipPaths paths;
@@ -236,18 +181,4 @@ START_TEST(one_bad_output_refuses_the_clip_before_it_begins) {
         assert_refused(&error, CASES[i].complaint);
         ck_assert_int_eq(count_entries(scratch_path("")), 0);
     }
-}
-END_TEST
-
-SUITE(media_clip) {
-    add_test(suite, a_wav_keeps_every_sample_and_clips_loud_ones, 1);
-    add_test(suite, png_frames_hold_the_nearest_codes, 1);
-    add_test(suite, a_shorter_clip_replaces_all_of_a_longer_one_and_nothing_else, 1);
-    add_test(suite, a_contact_sheet_runs_evenly_from_the_first_frame_to_the_last, COUNT(SHEETS));
-    add_test(suite, a_contact_sheet_shrinks_large_frames_by_averaging, 1);
-    add_test(suite, an_earlier_clip_survives_a_run_that_goes_wrong, COUNT(MISHAPS));
-    add_test_unless(MISSING_FFMPEG, suite, an_earlier_mp4_survives_a_full_disk, 1);
-    add_test(suite, other_earlier_files_survive_a_full_disk, 3);
-    add_test(suite, a_cancelled_run_removes_the_folder_that_it_made, 1);
-    add_test(suite, one_bad_output_refuses_the_clip_before_it_begins, 1);
 }

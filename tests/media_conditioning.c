@@ -4,10 +4,9 @@
 #include <string.h>
 
 #include "media.h"
-#include "media/image.h"
+#include "model_files.h"
 #include "runtime/dtype.h"
 #include "runtime/numbers.h"
-#include "weights/safetensors.h"
 
 // Smooth ramps in red and green, under seeded grain.
 static Image grainy_image(int64_t height, int64_t width) {
@@ -22,14 +21,10 @@ static Image grainy_image(int64_t height, int64_t width) {
     return image;
 }
 
-START_TEST(fitting_matches_the_official_code) {
+TEST(fitting_matches_the_official_code, .runs = 2, .unless = missing_reference()) {
     int64_t height = _i ? 96 : 32, width = 64, area = height * width;
-    Error error = {0};
-    Image image;
-    Safetensors oracle;
-    image_read(reference_path("oracle/2.5/first.png"), &image, &error);
-    safetensors_open(&oracle, reference_path("oracle/2.5/cases/image_input.safetensors"), &error);
-    ASSERT_OK(&error);
+    Image image = read_image(reference_path("oracle/2.5/first.png"));
+    Safetensors oracle = open_tensors(reference_path("oracle/2.5/cases/image_input.safetensors"));
     const StoredTensor *planes = safetensors_find(&oracle, _i ? "out.96x64" : "out.32x64");
     ck_assert(same_shape(planes->shape, SHAPE(1, 3, 1, height, width)));
     float got[96 * 64 * 3], want[96 * 64 * 3];
@@ -38,11 +33,9 @@ START_TEST(fitting_matches_the_official_code) {
     image_fit(&image, height, width, got);
     ck_assert_double_le(relative_error(got, want, area * 3, 0), 1e-6);
     safetensors_close(&oracle);
-    free(image.rgb);
 }
-END_TEST
 
-START_TEST(an_image_of_the_right_height_is_only_cropped) {
+TEST(an_image_of_the_right_height_is_only_cropped) {
     Image image = grainy_image(8, 21);
     float pixels[8][16 * 3];
     image_fit(&image, 8, 16, pixels[0]);
@@ -51,9 +44,8 @@ START_TEST(an_image_of_the_right_height_is_only_cropped) {
             ck_assert_float_eq(pixels[y][i], image.rgb[(y * 21 + 2) * 3 + i] / 127.5f - 1);
     free(image.rgb);
 }
-END_TEST
 
-START_TEST(a_flat_image_of_any_shape_stays_flat) {
+TEST(a_flat_image_of_any_shape_stays_flat, .runs = 5) {
     static const int64_t SIDES[] = {1, 2, 7, 33, 1001};
     float pixels[32 * 64 * 3];
     for (int i = 0; i < COUNT(SIDES); i++) {
@@ -67,7 +59,6 @@ START_TEST(a_flat_image_of_any_shape_stays_flat) {
         free(image.rgb);
     }
 }
-END_TEST
 
 // The root mean square change, in 8-bit codes, to an image with odd sides.
 static double damage_at(int crf) {
@@ -85,15 +76,14 @@ static double damage_at(int crf) {
     return sqrt(sum / (64 * 98 * 3));
 }
 
-START_TEST(a_higher_crf_loses_the_grain_and_keeps_the_picture) {
+TEST(a_higher_crf_loses_the_grain_and_keeps_the_picture, .unless = MISSING_FFMPEG) {
     double fine = damage_at(1), coarse = damage_at(40); // the grain's own deviation is 9.2
     ck_assert_double_lt(fine, 3);
     ck_assert_double_gt(coarse, 6);
     ck_assert_double_lt(coarse, 12);
 }
-END_TEST
 
-START_TEST(crf_0_and_a_single_row_are_left_alone) {
+TEST(crf_0_and_a_single_row_are_left_alone, .runs = 2) {
     int64_t height = _i ? 1 : 5;
     Image before = grainy_image(height, 7), after = grainy_image(height, 7);
     Error error = {0};
@@ -103,9 +93,8 @@ START_TEST(crf_0_and_a_single_row_are_left_alone) {
     free(before.rgb);
     free(after.rgb);
 }
-END_TEST
 
-START_TEST(the_smallest_image_is_recompressed) {
+TEST(the_smallest_image_is_recompressed, .unless = MISSING_FFMPEG) {
     Image image = grainy_image(3, 3);
     Error error = {0};
     image_recompress(&image, 18, &error);
@@ -113,7 +102,6 @@ START_TEST(the_smallest_image_is_recompressed) {
     ck_assert(image.height == 2 && image.width == 2);
     free(image.rgb);
 }
-END_TEST
 
 static void assert_recompression_refused(int64_t width, int crf, const char *words) {
     Image image = grainy_image(2, width);
@@ -123,7 +111,7 @@ static void assert_recompression_refused(int64_t width, int crf, const char *wor
     free(image.rgb);
 }
 
-START_TEST(recompression_that_cannot_be_done_is_refused) {
+TEST(recompression_that_cannot_be_done_is_refused) {
     assert_recompression_refused(2, -1, "Give one from 0");
     assert_recompression_refused(2, 52, "to 51");
     assert_recompression_refused(16386, 18,
@@ -131,15 +119,4 @@ START_TEST(recompression_that_cannot_be_done_is_refused) {
     if (!HAVE_FFMPEG)
         assert_recompression_refused(2, 18,
                                      "this build has no FFmpeg, which re-compresses images. Give the image CRF 0");
-}
-END_TEST
-
-SUITE(media_conditioning) {
-    add_test_unless(missing_reference(), suite, fitting_matches_the_official_code, 2);
-    add_test(suite, an_image_of_the_right_height_is_only_cropped, 1);
-    add_test(suite, a_flat_image_of_any_shape_stays_flat, 5);
-    add_test_unless(MISSING_FFMPEG, suite, a_higher_crf_loses_the_grain_and_keeps_the_picture, 1);
-    add_test(suite, crf_0_and_a_single_row_are_left_alone, 2);
-    add_test_unless(MISSING_FFMPEG, suite, the_smallest_image_is_recompressed, 1);
-    add_test(suite, recompression_that_cannot_be_done_is_refused, 1);
 }

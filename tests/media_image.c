@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 
 #include "media.h"
-#include "media/image.h"
 #include "runtime/numbers.h"
 
 // Every test picture is four flat quadrants, each whole JPEG blocks, so that compression leaves their colours alone.
@@ -34,20 +33,11 @@ static void assert_quadrant(const Image *image, int quadrant, const uint8_t *exp
     }
 }
 
-static Image read_image(const char *path) {
-    Error error = {0};
-    Image image;
-    image_read(path, &image, &error);
-    ASSERT_OK(&error);
-    return image;
-}
-
 static void assert_reads_as(const char *path, const Quadrants expected, int tolerance) {
     Image image = read_image(path);
     ck_assert(image.height == ROWS && image.width == COLUMNS);
     for (int quadrant = 0; quadrant < 4; quadrant++)
         assert_quadrant(&image, quadrant, expected[quadrant], tolerance);
-    free(image.rgb);
 }
 
 static void assert_image_refused(const char *path, const char *words) {
@@ -190,7 +180,7 @@ static const int UPRIGHT[10][4] = {
     [9] = {RED, GREEN, BLUE, WHITE}, // not an orientation
 };
 
-START_TEST(every_exif_orientation_comes_out_upright) {
+TEST(every_exif_orientation_comes_out_upright, .runs = COUNT(UPRIGHT)) {
     const char *paths[] = {
         put_jpeg("big.jpg", COLOURS, &(JpegOptions){.given = JCS_RGB, .exif = exif_of(_i, true)}),
         put_jpeg("little.jpg", COLOURS, &(JpegOptions){.given = JCS_RGB, .exif = exif_of(_i, false)}),
@@ -203,25 +193,21 @@ START_TEST(every_exif_orientation_comes_out_upright) {
         ck_assert_int_eq(image.width, on_its_side ? ROWS : COLUMNS);
         for (int quadrant = 0; quadrant < 4; quadrant++)
             assert_quadrant(&image, quadrant, COLOURS[UPRIGHT[_i][quadrant]], 2);
-        free(image.rgb);
     }
 }
-END_TEST
 
-START_TEST(grey_and_progressive_jpegs_are_read) {
+TEST(grey_and_progressive_jpegs_are_read) {
     assert_reads_as(put_jpeg("grey.jpg", GREYS, &(JpegOptions){.given = JCS_GRAYSCALE}), GREYS, 1);
     assert_reads_as(put_jpeg("a.jpg", COLOURS, &(JpegOptions){.given = JCS_RGB, .progressive = true}), COLOURS, 2);
 }
-END_TEST
 
-START_TEST(a_cmyk_jpeg_is_read) {
+TEST(a_cmyk_jpeg_is_read, .runs = 2) {
     static const Quadrants INVERTED_INKS = {
         {0, 255, 255, 255}, {255, 0, 0, 255}, {255, 255, 255, 0}, {255, 255, 0, 128}};
     static const Quadrants PRINTED = {{0, 255, 255}, {255, 0, 0}, {0, 0, 0}, {128, 128, 0}};
     JpegOptions options = {.given = JCS_CMYK, .stored = _i ? JCS_YCCK : JCS_CMYK};
     assert_reads_as(put_jpeg("a.jpg", INVERTED_INKS, &options), PRINTED, 2);
 }
-END_TEST
 
 static const struct {
     int type, depth;
@@ -232,13 +218,12 @@ static const struct {
     {PNG_COLOR_TYPE_RGB_ALPHA, 8},  {PNG_COLOR_TYPE_RGB_ALPHA, 16},
 };
 
-START_TEST(every_kind_of_png_is_read_exactly) {
+TEST(every_kind_of_png_is_read_exactly, .runs = COUNT(PNG_KINDS)) {
     for (int interlace = PNG_INTERLACE_NONE; interlace <= PNG_INTERLACE_ADAM7; interlace++) {
         PngOptions options = {.type = PNG_KINDS[_i].type, .depth = PNG_KINDS[_i].depth, .interlace = interlace};
         assert_reads_as(put_png("a.png", &options), options.type & PNG_COLOR_MASK_COLOR ? COLOURS : GREYS, 0);
     }
 }
-END_TEST
 
 // sRGB's primaries with no transfer curve.
 static Blob linear_profile(void) {
@@ -254,7 +239,7 @@ static Blob linear_profile(void) {
     return blob;
 }
 
-START_TEST(a_colour_profile_is_applied_and_a_broken_one_ignored) {
+TEST(a_colour_profile_is_applied_and_a_broken_one_ignored) {
     Quadrants encoded;
     for (int i = 0; i < 4; i++)
         for (int channel = 0; channel < 3; channel++) // sRGB's curve, above its linear toe
@@ -265,18 +250,16 @@ START_TEST(a_colour_profile_is_applied_and_a_broken_one_ignored) {
     assert_reads_as(put_jpeg("a.jpg", COLOURS, &(JpegOptions){.given = JCS_RGB, .profile = profile}), encoded, 3);
     assert_reads_as(put_jpeg("b.jpg", COLOURS, &(JpegOptions){.given = JCS_RGB, .profile = broken}), COLOURS, 2);
 }
-END_TEST
 
-START_TEST(the_name_does_not_matter) {
+TEST(the_name_does_not_matter, .runs = 2) {
     const char *names[] = {"PHOTO.JPG", "photo.PNG", "no extension", "çà 100%.webp"};
     for (int i = 0; i < COUNT(names); i++)
         assert_reads_as(put_either(_i, names[i]), COLOURS, 2);
 }
-END_TEST
 
 // ---- Bad files
 
-START_TEST(a_truncated_image_is_refused_wherever_it_ends) {
+TEST(a_truncated_image_is_refused_wherever_it_ends, .runs = 2) {
     int64_t bytes;
     const char *path = put_either(_i, "image");
     char *whole = read_file(path, &bytes);
@@ -286,9 +269,8 @@ START_TEST(a_truncated_image_is_refused_wherever_it_ends) {
     }
     free(whole);
 }
-END_TEST
 
-START_TEST(a_damaged_image_is_read_or_refused) {
+TEST(a_damaged_image_is_read_or_refused, .runs = 2) {
     Blob exif = exif_of(6, true);
     const char *path = _i ? put_png("image", &(PngOptions){.type = PNG_COLOR_TYPE_PALETTE, .depth = 8, .exif = exif})
                           : put_jpeg("image", COLOURS, &(JpegOptions){.given = JCS_RGB, .exif = exif});
@@ -311,9 +293,8 @@ START_TEST(a_damaged_image_is_read_or_refused) {
     ck_assert_int_gt(refusals, 0);
     free(contents);
 }
-END_TEST
 
-START_TEST(an_oversize_image_is_refused_from_its_header) {
+TEST(an_oversize_image_is_refused_from_its_header, .runs = 2) {
     int64_t bytes;
     const char *path = put_either(_i, "image");
     uint8_t *contents = (uint8_t *)read_file(path, &bytes);
@@ -330,7 +311,6 @@ START_TEST(an_oversize_image_is_refused_from_its_header) {
     free(contents);
     assert_image_refused(path, "is 60000x60000, which is over the limit of 250 megapixels. Scale it down");
 }
-END_TEST
 
 static const struct {
     const char *contents, *complaint;
@@ -342,31 +322,15 @@ static const struct {
     {"\x89PNG\n\x1a\n after a transfer in text mode", "cannot be decoded"},
 };
 
-START_TEST(what_is_no_image_is_refused) {
+TEST(what_is_no_image_is_refused, .runs = COUNT(NOT_IMAGES)) {
     const char *path = scratch_path("photo.jpg");
-    write_file(path, NOT_IMAGES[_i].contents, (int64_t)strlen(NOT_IMAGES[_i].contents));
+    write_string(path, NOT_IMAGES[_i].contents);
     assert_image_refused(path, NOT_IMAGES[_i].complaint);
 }
-END_TEST
 
-START_TEST(what_is_no_file_is_refused) {
+TEST(what_is_no_file_is_refused) {
     ck_assert_int_eq(mkfifo(scratch_path("pipe"), 0600), 0);
     assert_image_refused(scratch_path("pipe"), "Save the image to a file first");
     assert_image_refused(scratch_path(""), "is a folder");
     assert_image_refused(scratch_path("absent.png"), "No such file or directory. Check the path");
-}
-END_TEST
-
-SUITE(media_image) {
-    add_test(suite, every_exif_orientation_comes_out_upright, COUNT(UPRIGHT));
-    add_test(suite, grey_and_progressive_jpegs_are_read, 1);
-    add_test(suite, a_cmyk_jpeg_is_read, 2);
-    add_test(suite, every_kind_of_png_is_read_exactly, COUNT(PNG_KINDS));
-    add_test(suite, a_colour_profile_is_applied_and_a_broken_one_ignored, 1);
-    add_test(suite, the_name_does_not_matter, 2);
-    add_test(suite, a_truncated_image_is_refused_wherever_it_ends, 2);
-    add_test(suite, a_damaged_image_is_read_or_refused, 2);
-    add_test(suite, an_oversize_image_is_refused_from_its_header, 2);
-    add_test(suite, what_is_no_image_is_refused, COUNT(NOT_IMAGES));
-    add_test(suite, what_is_no_file_is_refused, 1);
 }

@@ -1,6 +1,5 @@
 // Output files: replaced whole, and refused early with a cause and a remedy.
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -33,9 +32,9 @@ static mode_t mode_of(const char *path) {
     return status.st_mode;
 }
 
-START_TEST(the_old_file_stays_until_a_good_end) {
+TEST(the_old_file_stays_until_a_good_end, .runs = 2) {
     const char *path = scratch_path("out");
-    write_file(path, "old", 3);
+    write_string(path, "old");
     Error error = {0};
     OutputFile file = begin_with(path, "new", &error);
     assert_file_holds(path, "old");
@@ -45,9 +44,8 @@ START_TEST(the_old_file_stays_until_a_good_end) {
     assert_file_holds(path, _i ? "old" : "new");
     ck_assert_int_eq(count_entries(scratch_path("")), 1);
 }
-END_TEST
 
-START_TEST(a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode) {
+TEST(a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode) {
     const char *path = scratch_path("out");
     umask(027);
     put_output(path, "first");
@@ -56,10 +54,9 @@ START_TEST(a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode) {
     put_output(path, "second");
     ck_assert_int_eq(mode_of(path) & 0777, 0604);
 }
-END_TEST
 
-START_TEST(a_link_is_followed_and_kept) {
-    write_file(scratch_path("real"), "old", 3);
+TEST(a_link_is_followed_and_kept) {
+    write_string(scratch_path("real"), "old");
     ck_assert_int_eq(symlink("real", scratch_path("link")), 0);
     put_output(scratch_path("link"), "new");
     assert_file_holds(scratch_path("real"), "new");
@@ -67,9 +64,8 @@ START_TEST(a_link_is_followed_and_kept) {
     ck_assert(output_paths_collide(scratch_path("link"), scratch_path("real")));
     ck_assert(!output_paths_collide(scratch_path("link"), scratch_path("other")));
 }
-END_TEST
 
-START_TEST(a_pipe_is_fed_and_kept) {
+TEST(a_pipe_is_fed_and_kept) {
     const char *path = scratch_path("pipe");
     ck_assert_int_eq(mkfifo(path, 0600), 0);
     int reader = open(path, O_RDONLY | O_NONBLOCK);
@@ -79,16 +75,14 @@ START_TEST(a_pipe_is_fed_and_kept) {
     ck_assert_str_eq(got, "through");
     ck_assert(S_ISFIFO(mode_of(path)));
 }
-END_TEST
 
-START_TEST(standard_output_is_added_to_and_not_replaced) {
+TEST(standard_output_is_added_to_and_not_replaced) {
     const char *log = scratch_path("log");
-    write_file(log, "before, ", 8);
+    write_string(log, "before, ");
     ck_assert_int_eq(dup2(open(log, O_WRONLY | O_APPEND), STDOUT_FILENO), STDOUT_FILENO);
     put_output(log, "after");
     assert_file_holds(log, "before, after");
 }
-END_TEST
 
 // Root may write anywhere, so the check runs in a child that has given that up.
 static Error check_as_a_user(bool (*check)(const char *path, Error *error), const char *path) {
@@ -127,9 +121,9 @@ static const struct {
     {output_check_folder, "locked/new", "Permission denied. Choose another path"},
 };
 
-START_TEST(a_place_is_accepted_or_refused_and_left_as_it_was) {
+TEST(a_place_is_accepted_or_refused_and_left_as_it_was, .runs = COUNT(PLACES)) {
     ck_assert(chdir(scratch_path("")) == 0 && chmod("..", 0711) == 0 && chmod(".", 0777) == 0);
-    write_file("read-only", "old", 3);
+    write_string("read-only", "old");
     ck_assert(chmod("read-only", 0444) == 0 && mkdir("locked", 0555) == 0 && symlink("loop", "loop") == 0);
     Error error = check_as_a_user(PLACES[_i].check, PLACES[_i].path);
     if (PLACES[_i].complaint)
@@ -138,37 +132,22 @@ START_TEST(a_place_is_accepted_or_refused_and_left_as_it_was) {
         ASSERT_OK(&error);
     ck_assert_int_eq(count_entries("."), 3);
 }
-END_TEST
 
 // Anyone may write to the file and to the folder, but only its owner may rename another onto it.
-START_TEST(another_users_file_in_a_sticky_folder_is_refused) {
+TEST(another_users_file_in_a_sticky_folder_is_refused, .unless = geteuid() == 0 ? NULL : "root, to act as two users") {
     ck_assert(chdir(scratch_path("")) == 0 && chmod("..", 0711) == 0 && chmod(".", 01777) == 0);
-    write_file("theirs", "old", 3);
+    write_string("theirs", "old");
     ck_assert_int_eq(chmod("theirs", 0666), 0);
     Error error = check_as_a_user(output_check, "theirs");
     assert_refused(&error, "cannot replace theirs: it is another user's file");
     assert_file_holds("theirs", "old");
 }
-END_TEST
 
-START_TEST(a_name_may_be_as_long_as_the_system_allows) {
+TEST(a_name_may_be_as_long_as_the_system_allows) {
     const char *longest = scratch_path(text("%0255d", 0));
     put_output(longest, "fits");
     assert_file_holds(longest, "fits");
     Error error = {0};
     ck_assert(!output_check(scratch_path(text("%05000d", 0)), &error));
     assert_refused(&error, "File name too long. Choose another path");
-}
-END_TEST
-
-SUITE(media_output) {
-    add_test(suite, the_old_file_stays_until_a_good_end, 2);
-    add_test(suite, a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode, 1);
-    add_test(suite, a_link_is_followed_and_kept, 1);
-    add_test(suite, a_pipe_is_fed_and_kept, 1);
-    add_test(suite, standard_output_is_added_to_and_not_replaced, 1);
-    add_test(suite, a_place_is_accepted_or_refused_and_left_as_it_was, COUNT(PLACES));
-    add_test_unless(geteuid() == 0 ? NULL : "root, to act as two users", suite,
-                    another_users_file_in_a_sticky_folder_is_refused, 1);
-    add_test(suite, a_name_may_be_as_long_as_the_system_allows, 1);
 }

@@ -2,13 +2,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "hollow.h"
-#include "int8_files.h"
 #include "media.h"
+#include "model_files.h"
 #include "program.h"
 #include "runtime/numbers.h"
 #include "setup/folder.h"
-#include "small_files.h"
 
 #define DIT "model.diffusion_model."
 #define PAIR(layer) "diffusion_model." layer ".lora_A.weight diffusion_model." layer ".lora_B.weight "
@@ -145,7 +143,7 @@ static const struct {
     {KIND_LORA, {{"ltx-2.3-anime-for-distilled", LORA, WHOLE}}, .refusal = "anime|another purpose|--distilled-lora"},
 };
 
-START_TEST(the_right_file_is_taken_or_the_job_is_refused) {
+TEST(the_right_file_is_taken_or_the_job_is_refused, .runs = COUNT(CHOICES)) {
     Error error = {0};
     Ltx2Job job = ltx2_default_job();
     job.model = scratch_path("models");
@@ -171,24 +169,21 @@ START_TEST(the_right_file_is_taken_or_the_job_is_refused) {
     folder_close(folder);
     close_parts(&parts);
 }
-END_TEST
 
 static Outcome run_in_folder(void) {
     return run_generate("--model '%s' --prompt x --device dry", scratch_path("models"));
 }
 
-START_TEST(a_link_does_not_hide_the_name_of_dev_weights) {
+TEST(a_link_does_not_hide_the_name_of_dev_weights) {
     ck_assert_int_eq(symlink(put_file((File){DEV, ALL_2_3, WHOLE}), scratch_path("models/current.safetensors")), 0);
     assert_outcome(run_in_folder(), 2, "named as a dev one");
 }
-END_TEST
 
-START_TEST(a_split_checkpoint_is_blamed_and_not_its_gemma) {
+TEST(a_split_checkpoint_is_blamed_and_not_its_gemma) {
     put_file((File){DISTILLED "_transformer_only", SPLIT_2_3, WHOLE});
     put_file((File){QAT, GEMMA, WHOLE});
     assert_outcome(run_in_folder(), 2, "only.safetensors is an LTX-2.3 transformer by itself|--checkpoint-path");
 }
-END_TEST
 
 // ---- The whole job
 
@@ -240,45 +235,30 @@ static const char *move_into_clutter(const char *from) {
     return flags;
 }
 
-// A pair of rank 1 for a square layer.
-static const char *put_lora(const char *name, const char *layer, int64_t width, const char *settings) {
-    enum { MOST = 4096 };
-    static float values[MOST];
-    for (int i = 0; i < MOST; i++)
-        values[i] = (float)(i % 5 - 2) / 8;
-    StoredTensor pair[] = {{text("%s.lora_A.weight", layer), "F32", SHAPE(1, width), values, 4 * width},
-                           {text("%s.lora_B.weight", layer), "F32", SHAPE(width, 1), values, 4 * width}};
-    cJSON *metadata = cJSON_CreateObject();
-    if (settings)
-        cJSON_AddStringToObject(metadata, "lora_adapter_metadata", in_double_quotes(settings));
-    ck_assert(safetensors_write(scratch_path(name), pair, COUNT(pair), metadata, &(Error){0}));
-    cJSON_Delete(metadata);
-    return scratch_path(name);
-}
-
 // Theirs is as Diffusers saves one, with a gain of 2. Ours is the same pair as Lightricks would name it.
 static const char *their_flags(int64_t width) {
     return text("--model '%s' --lora '%s'", scratch_path("models"),
-                put_lora("models/loras/their-lora.safetensors", "transformer.time_embed.emb.timestep_embedder.linear_2",
-                         width, "{'transformer.r': 1, 'transformer.lora_alpha': 2}"));
+                put_pair("models/loras/their-lora.safetensors", "transformer.time_embed.emb.timestep_embedder.linear_2",
+                         width, 0.125f,
+                         "{'lora_adapter_metadata': {'transformer.r': 1, 'transformer.lora_alpha': 2}}"));
 }
 
 static const char *our_lora(int64_t width) {
-    return put_lora("ours.safetensors", "diffusion_model.adaln_single.emb.timestep_embedder.linear_2", width, NULL);
+    return put_pair("ours.safetensors", "diffusion_model.adaln_single.emb.timestep_embedder.linear_2", width, 0.125f,
+                    NULL);
 }
 
-START_TEST(a_cluttered_folder_gives_the_clip_of_the_right_files) {
+TEST(a_cluttered_folder_gives_the_clip_of_the_right_files, .unless = MISSING_FFMPEG) {
     const char *named = move_into_clutter(put_bf16_model()), *lora = our_lora(128);
     const char *job = "--prompt 'A fox.' --width 64 --height 64 --num-frames 9 --device cpu --threads 1";
     const char *ours = scratch_path("ours.mp4"), *theirs = scratch_path("clip.mp4");
     const char *right = digests_of(report_of_job("%s %s --lora '%s' 2 --output-path '%s'", job, named, lora, ours));
     ck_assert_str_eq(digests_of(report_of_job("%s %s --output-path '%s'", job, their_flags(128), theirs)), right);
-    ck_assert_int_eq(run_shell(text("cmp '%s' '%s'", ours, theirs), NULL), 0);
+    must_run("cmp '%s' '%s'", ours, theirs);
     ck_assert_str_ne(digests_of(report_of_job("%s %s --lora '%s' 1", job, named, lora)), right);
 }
-END_TEST
 
-START_TEST(a_cluttered_folder_of_full_size_files_counts_the_1080p_job) {
+TEST(a_cluttered_folder_of_full_size_files_counts_the_1080p_job, .unless = missing_reference()) {
     for (int i = 0; i < COUNT(RELEASED); i++)
         put_hollow(RELEASED[i].name, true);
     move_into_clutter(scratch_path("."));
@@ -293,22 +273,11 @@ START_TEST(a_cluttered_folder_of_full_size_files_counts_the_1080p_job) {
     for (int i = 0; i < COUNT(RELEASED); i++)
         assert_outcome(outcome, 0, text("models/%s/%s.safetensors\n", RELEASED[i].folder, RELEASED[i].name));
 }
-END_TEST
 
-START_TEST(no_output_replaces_an_adapters_settings) {
+TEST(no_output_replaces_an_adapters_settings) {
     const char *layer = "base_model.model.adaln_single.emb.timestep_embedder.linear_2";
-    const char *lora = put_lora("adapter_model.safetensors", layer, 128, NULL);
+    const char *lora = put_pair("adapter_model.safetensors", layer, 128, 0.125f, NULL);
     const char *config = put_text_file("adapter_config.json", "{\"r\": 1, \"lora_alpha\": 2}");
     assert_outcome(run_generate(TINY_JOB " --device dry --lora '%s' --report '%s'", lora, config), 2,
                    "would overwrite the file of --lora");
-}
-END_TEST
-
-SUITE(model_folder) {
-    add_test(suite, the_right_file_is_taken_or_the_job_is_refused, COUNT(CHOICES));
-    add_test(suite, a_link_does_not_hide_the_name_of_dev_weights, 1);
-    add_test(suite, a_split_checkpoint_is_blamed_and_not_its_gemma, 1);
-    add_test_unless(MISSING_FFMPEG, suite, a_cluttered_folder_gives_the_clip_of_the_right_files, 1);
-    add_test_unless(missing_reference(), suite, a_cluttered_folder_of_full_size_files_counts_the_1080p_job, 1);
-    add_test(suite, no_output_replaces_an_adapters_settings, 1);
 }

@@ -34,7 +34,7 @@ static ClipWriter *draft_frames(int frames, Error *error) {
 }
 
 // Runs of any length take turns with a user who saves, retouches and deletes frames.
-START_TEST(only_our_own_frames_are_ever_touched) {
+TEST(only_our_own_frames_are_ever_touched) {
     enum { NAMES = 12 };
     enum { NOBODYS, OURS, THE_USERS } owners[NAMES] = {NOBODYS};
     ck_assert_int_eq(mkdir(scratch_path("frames"), 0777), 0);
@@ -47,7 +47,7 @@ START_TEST(only_our_own_frames_are_ever_touched) {
             if (change)
                 remove(frame_path(index));
             else
-                write_file(frame_path(index), "mine", 4);
+                write_string(frame_path(index), "mine");
         }
         int frames = (int)random_between(&random, 1, NAMES / 2);
         bool blocked = false;
@@ -68,16 +68,14 @@ START_TEST(only_our_own_frames_are_ever_touched) {
     }
     ck_assert(refusals > 5 && refusals < 55 && spared > 5);
 }
-END_TEST
 
-START_TEST(a_users_frames_are_refused_with_the_remedy) {
+TEST(a_users_frames_are_refused_with_the_remedy) {
     enter_scratch();
-    ck_assert_int_eq(run_shell("cd b && sha256sum --check " FRAMES_LIST " && rm " FRAMES_LIST, NULL), 0);
+    must_run("cd b && sha256sum --check " FRAMES_LIST " && rm " FRAMES_LIST);
     assert_outcome(run_short((Shortage){0}, "generate " SHORT_JOB " --frames-dir b"), 2,
                    "b/frame_00000.png is in the way|Choose another folder, or move or delete");
     ck_assert_int_eq(count_entries("b"), 2);
 }
-END_TEST
 
 static const struct {
     const char *link, *command, *words;
@@ -92,15 +90,14 @@ static const struct {
     {"mkdir c && ln -s ../in.png c/1.png", "compare b c --side-by-side in.png", "would overwrite a frame of B"},
 };
 
-START_TEST(no_link_leads_an_output_onto_an_input) {
+TEST(no_link_leads_an_output_onto_an_input, .runs = COUNT(LINKS)) {
     enter_scratch();
     put_picture("in.png", 1);
-    ck_assert_int_eq(run_shell(text("cp in.png copy && %s", LINKS[_i].link), NULL), 0);
+    must_run("cp in.png copy && %s", LINKS[_i].link);
     const char *start = LINKS[_i].command[0] == '-' ? "generate " SHORT_JOB " --image in.png 0 1 0 " : "";
     assert_outcome(run_short((Shortage){0}, text("%s%s", start, LINKS[_i].command)), 2, LINKS[_i].words);
-    ck_assert_int_eq(run_shell("cmp in.png copy", NULL), 0);
+    must_run("cmp in.png copy");
 }
-END_TEST
 
 // ---- An output that cannot take its name
 
@@ -114,7 +111,7 @@ static bool block_the_target(const Ltx2Progress *progress, void *path) {
 static const char *const NAMES[] = {"a.wav",  "a.png",  "a.safetensors",          "a.jsonl",
                                     "a.json", "t.json", "frames/frame_00000.png", "a.mp4"};
 
-START_TEST(finished_work_is_kept_and_the_other_outputs_arrive) {
+TEST(finished_work_is_kept_and_the_other_outputs_arrive, .runs = COUNT(NAMES) - !HAVE_FFMPEG) {
     ck_assert_int_eq(chdir(scratch_path("")), 0);
     Ltx2Job job = tiny_library_job();
     job.model = "synthetic:19b-tiny";
@@ -127,7 +124,7 @@ START_TEST(finished_work_is_kept_and_the_other_outputs_arrive) {
     job.on_progress = block_the_target;
     job.context = (void *)NAMES[_i];
     ck_assert_int_eq(setenv("TMPDIR", ".", 1), 0); // for those that are begun only after the block
-    write_file(text("kept-1-%s", basename(NAMES[_i])), "earlier", 7);
+    write_string(text("kept-1-%s", basename(NAMES[_i])), "earlier");
     Ltx2Error error;
     ck_assert_int_eq(ltx2_generate(&job, NULL, &error), LTX2_FAILED);
 
@@ -141,9 +138,8 @@ START_TEST(finished_work_is_kept_and_the_other_outputs_arrive) {
         bool is_there = stat(place, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 100;
         ck_assert_msg(is_there || (i != _i && strstr(place, ".jsonl")), "%s is lost", place);
     }
-    ck_assert_int_eq(run_shell("! find . -name '*.part' | grep .", NULL), 0);
+    must_run("! find . -name '*.part' | grep .");
 }
-END_TEST
 
 static bool remove_the_folder(const Ltx2Progress *progress, void *context) {
     if (strcmp(progress->stage, "text") == 0)
@@ -151,7 +147,7 @@ static bool remove_the_folder(const Ltx2Progress *progress, void *context) {
     return true;
 }
 
-START_TEST(a_folder_that_goes_away_during_the_sampling_loses_nothing) {
+TEST(a_folder_that_goes_away_during_the_sampling_loses_nothing) {
     enter_scratch();
     ck_assert_int_eq(mkdir("gone", 0777), 0);
     Ltx2Job job = tiny_library_job();
@@ -164,7 +160,6 @@ START_TEST(a_folder_that_goes_away_during_the_sampling_loses_nothing) {
     assert_outcome((Outcome){1, error.message}, 1, "its folder does not exist|/out/kept-1-a.wav|/out/kept-1-frames");
     ck_assert(file_exists("out/kept-1-a.wav") && file_exists("out/kept-1-frames/frame_00000.png"));
 }
-END_TEST
 
 // Descriptor 9 is a pipe that nobody reads. Every command also writes the file out/x.
 static const struct {
@@ -177,20 +172,19 @@ static const struct {
     {"compare a b --page out/x --report /dev/full", "cannot write /dev/full: No space left", "full"},
 };
 
-START_TEST(a_stream_that_refuses_its_output_loses_nothing) {
+TEST(a_stream_that_refuses_its_output_loses_nothing, .runs = COUNT(STREAMS)) {
     enter_scratch();
     int ends[2];
     ck_assert(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], 9) == 9);
-    write_file("out/x", "old", 3);
+    write_string("out/x", "old");
     const char *kept = text("out/kept-1-%s", STREAMS[_i].kept);
     assert_outcome(run_short((Shortage){0}, STREAMS[_i].command), 1, text("%s|kept as /|%s", STREAMS[_i].words, kept));
     ck_assert(size_of("out/x") > 100 && size_of(kept) > 100);
     ck_assert_int_eq(count_entries("out"), 2);
 }
-END_TEST
 
 // The MP4's writer opens its file again at the end. A cancelled clip must leave nothing in the renamed folder.
-START_TEST(files_follow_a_folder_that_is_renamed_while_they_are_written) {
+TEST(files_follow_a_folder_that_is_renamed_while_they_are_written, .runs = 2, .unless = missing_file("/proc/self/fd")) {
     ck_assert(chdir(scratch_path("")) == 0 && mkdir("old", 0777) == 0);
     ClipPaths paths = {HAVE_FFMPEG ? "old/a.mp4" : NULL, "old/a.wav", "old/frames", "old/a.png"};
     ClipFormat format = {2, 16, 16, 24, .prompt = ""};
@@ -206,26 +200,21 @@ START_TEST(files_follow_a_folder_that_is_renamed_while_they_are_written) {
     const char *kept[] = {"new/kept-1-a.wav", "new/kept-1-a.png", "new/frames/kept-1-frames", "new/kept-1-a.mp4"};
     for (int i = 0; i < COUNT(kept) - !HAVE_FFMPEG && !_i; i++)
         ck_assert_msg(strstr(error.message, kept[i]) && file_exists(kept[i]), "%s", error.message);
-    ck_assert_int_eq(run_shell("! find . -name '*.part' | grep .", NULL), 0);
+    must_run("! find . -name '*.part' | grep .");
 }
-END_TEST
 
 static const char *missing_mounts(void) {
-    // NOLINTNEXTLINE(cert-env33-c)
     return system("unshare --map-root-user --mount true 2>/dev/null") == 0 ? NULL : "the right to mount a file";
 }
 
-START_TEST(a_mounted_file_is_refused_before_the_work) {
+TEST(a_mounted_file_is_refused_before_the_work, .unless = missing_mounts()) {
     const char *path = scratch_path("a.wav");
-    write_file(path, "old", 3);
-    Outcome outcome = {0};
-    outcome.status = run_shell(text("unshare --map-root-user --mount sh -c \"mount --bind '%s' '%s' && "
-                                    "'%s' generate " SHORT_JOB " --wav '%s'\"",
-                                    path, path, program_path(), path),
-                               &outcome.output);
+    write_string(path, "old");
+    Outcome outcome = run_command("unshare --map-root-user --mount sh -c \"mount --bind '%s' '%s' && "
+                                  "'%s' generate " SHORT_JOB " --wav '%s'\"",
+                                  path, path, program_path(), path);
     assert_outcome(outcome, 2, "a.wav: the file itself is mounted there. Mount the folder");
 }
-END_TEST
 
 // ---- Names
 
@@ -255,15 +244,14 @@ static const struct {
 #endif
 };
 
-START_TEST(a_name_that_promises_another_format_is_refused) {
+TEST(a_name_that_promises_another_format_is_refused, .runs = COUNT(MISNAMED)) {
     enter_scratch();
     ck_assert_int_eq(symlink("b/frame_00000.png", "link.wav"), 0);
     assert_outcome(run_short((Shortage){0}, MISNAMED[_i].command), 2, MISNAMED[_i].remedy);
     ck_assert_int_eq(count_entries("out"), 0);
 }
-END_TEST
 
-START_TEST(a_name_that_is_true_or_promises_nothing_is_taken) {
+TEST(a_name_that_is_true_or_promises_nothing_is_taken) {
     static const char *const FOR_MP4[] = {"a.MP4", "a.m4v",   "a.gif.mp4", "clip",        "x.gif/clip",    ".gif",
                                           "a.",    "cfg-3.5", "a.mp4.tmp", "/dev/stdout", "tmp.x7Gq2LmZ0a"};
     Error error = {0};
@@ -274,19 +262,16 @@ START_TEST(a_name_that_is_true_or_promises_nothing_is_taken) {
     output_check_name("frames.v2", AS_FOLDER, &error);
     ASSERT_OK(&error);
 }
-END_TEST
 
 // ---- What can be known at the start
 
 // The stand-in disk only says that it is short of room, so nothing but a check at the start can stop these.
-START_TEST(outputs_of_known_size_must_fit_together) {
+TEST(outputs_of_known_size_must_fit_together, .unless = MISSING_OWN_ALLOCATOR) {
     const char *outputs = " --wav out/w --dump out/d";
     enter_scratch();
     assert_outcome(run_short((Shortage){0}, text(GENERATE "%s", outputs)), 0, "");
     int64_t wav = size_of("out/w"), dump = size_of("out/d"), header;
-    char *contents = read_file("out/d", NULL);
-    memcpy(&header, contents, sizeof header);
-    free(contents);
+    memcpy(&header, read_text("out/d"), sizeof header);
     int64_t needed = wav + dump - 8 - header;
     age_outputs();
     const struct {
@@ -306,13 +291,11 @@ START_TEST(outputs_of_known_size_must_fit_together) {
         ck_assert_int_eq(strstr(outcome.output, "progress: text") != NULL, cases[i].status == 0);
     }
 }
-END_TEST
 
 // The pocket model's vocoder can be set to make five times 16 kHz, which AAC does not have, by a shorter hop.
-START_TEST(an_encoder_that_will_not_open_is_found_before_the_work) {
+TEST(an_encoder_that_will_not_open_is_found_before_the_work, .unless = either(MISSING_FFMPEG, MISSING_OWN_ALLOCATOR)) {
     enter_scratch();
-    ck_assert_int_eq(
-        run_shell("LC_ALL=C sed '1s/48000/80000/; 1s/: 80,/: 48,/' pocket/weights/*audio-vae* >audio", NULL), 0);
+    must_run("LC_ALL=C sed '1s/48000/80000/; 1s/: 80,/: 48,/' pocket/weights/*audio-vae* >audio");
     Outcome outcome = run_short((Shortage){.setting = "SHORTAGE_HASTE=1"},
                                 "generate --model pocket --audio-vae-path audio --prompt 'a red ball' --device cpu "
                                 "--output-path out/a.mp4");
@@ -323,22 +306,4 @@ START_TEST(an_encoder_that_will_not_open_is_found_before_the_work) {
     ck_assert(
         !clip_check_encoders(&(ClipPaths){.mp4 = "a"}, &(ClipFormat){1, 64, 20000, .frame_rate = 24}, 48000, &error));
     ck_assert_ptr_nonnull(strstr(error.message, "H.264 at this size"));
-}
-END_TEST
-
-SUITE(nothing_lost) {
-    add_test(suite, only_our_own_frames_are_ever_touched, 1);
-    add_test(suite, a_users_frames_are_refused_with_the_remedy, 1);
-    add_test(suite, no_link_leads_an_output_onto_an_input, COUNT(LINKS));
-    add_test(suite, finished_work_is_kept_and_the_other_outputs_arrive, COUNT(NAMES) - !HAVE_FFMPEG);
-    add_test(suite, a_folder_that_goes_away_during_the_sampling_loses_nothing, 1);
-    add_test(suite, a_stream_that_refuses_its_output_loses_nothing, COUNT(STREAMS));
-    add_test_unless(file_exists("/proc/self/fd") ? NULL : "/proc", suite,
-                    files_follow_a_folder_that_is_renamed_while_they_are_written, 2);
-    add_test_unless(missing_mounts(), suite, a_mounted_file_is_refused_before_the_work, 1);
-    add_test(suite, a_name_that_promises_another_format_is_refused, COUNT(MISNAMED));
-    add_test(suite, a_name_that_is_true_or_promises_nothing_is_taken, 1);
-    add_test_unless(MISSING_OWN_ALLOCATOR, suite, outputs_of_known_size_must_fit_together, 1);
-    add_test_unless(HAVE_FFMPEG ? MISSING_OWN_ALLOCATOR : MISSING_FFMPEG, suite,
-                    an_encoder_that_will_not_open_is_found_before_the_work, 1);
 }

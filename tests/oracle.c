@@ -1,38 +1,23 @@
 #include "oracle.h"
 
-#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "program.h"
 #include "weights/config.h"
 
 OracleCase open_case(const char *folder, const char *name) {
-    char *json = read_file(text("%s/cases.json", folder), NULL), absolute[PATH_MAX];
-    ck_assert_ptr_nonnull(realpath(folder, absolute));
-    OracleCase oracle = {text("%s", absolute), name, .all = cJSON_Parse(json)};
-    free(json);
-    oracle.entry = json_at(oracle.all, name);
+    OracleCase oracle = {lasting(realpath(folder, NULL)), name,
+                         .entry = json_at(read_json(text("%s/cases.json", folder)), name)};
     ck_assert_msg(oracle.entry, "%s has no case %s", folder, name);
-    oracle.path = text("%s/%s", absolute, cJSON_GetStringValue(json_at(oracle.entry, "file")));
-    Error error = {0};
-    safetensors_open(&oracle.file, oracle.path, &error);
-    ASSERT_OK(&error);
+    oracle.path = text("%s/%s", oracle.folder, cJSON_GetStringValue(json_at(oracle.entry, "file")));
+    oracle.file = open_tensors(oracle.path);
     return oracle;
 }
 
-void close_case(OracleCase *oracle) {
-    safetensors_close(&oracle->file);
-    cJSON_Delete(oracle->all);
-}
-
 Values new_values(int64_t count) {
-    static void *volatile *newest; // a chain of every block, so that none counts as leaked
-    void *volatile *block = malloc(sizeof(void *) + (size_t)count * sizeof(float));
-    ck_assert_ptr_nonnull((void *)block);
-    *block = (void *)newest;
-    newest = block;
-    Values values = {(float *)(block + 1), count, SHAPE(count)};
+    Values values = {lasting(malloc((size_t)count * sizeof(float))), count, SHAPE(count)};
     for (int64_t i = 0; i < count; i++)
         values.values[i] = NAN;
     return values;
@@ -64,6 +49,13 @@ Values stored_values(const Safetensors *file, const char *name) {
     return values;
 }
 
+Values dumped(const char *path, const char *name) {
+    Safetensors file = open_tensors(path);
+    Values values = stored_values(&file, name);
+    safetensors_close(&file);
+    return values;
+}
+
 Values swap_axes(Values values, int64_t a, int64_t b) {
     Values swapped = new_values(values.count);
     int64_t inner = values.count / (a * b);
@@ -72,7 +64,7 @@ Values swap_axes(Values values, int64_t a, int64_t b) {
     return swapped;
 }
 
-const char *precision_name(Dtype precision) {
+static const char *precision_name(Dtype precision) {
     return precision == F32 ? "f32" : "bf16";
 }
 
@@ -106,31 +98,28 @@ static const char *pipeline_of(const OracleCase *oracle) {
     return strstr(module, "one_stage") ? "one-stage" : strstr(module, "_hq") ? "two-stage-hq" : "two-stage";
 }
 
-void assert_pipeline_matches(const OracleCase *oracle, Dtype precision, const char *more_flags) {
-    char program[PATH_MAX];
-    ck_assert_ptr_nonnull(realpath(program_path(), program));
-    const char *dump_path = scratch_path("dump.safetensors"), *output;
-    const char *command = text("cd %s && %s generate", quoted_for_shell(oracle->folder), quoted_for_shell(program));
-    const cJSON *word, *weight = json_at(oracle->entry, "settings.keyframe_attention_strength");
-    cJSON_ArrayForEach(word, json_at(oracle->entry, "settings.argv")) {
+void assert_pipeline_matches(const char *folder, const char *name, Dtype precision, const char *more_flags) {
+    OracleCase oracle = open_case(folder, name);
+    const char *dump_path = scratch_path("dump.safetensors");
+    const char *command =
+        text("cd %s && %s generate", quoted_for_shell(oracle.folder), quoted_for_shell(built_path("ltx2")));
+    const cJSON *word, *weight = json_at(oracle.entry, "settings.keyframe_attention_strength");
+    cJSON_ArrayForEach(word, json_at(oracle.entry, "settings.argv")) {
         command = text("%s %s", command, quoted_for_shell(word->valuestring));
     }
-    command = text("%s --pipeline %s --guide-attention %g --precision %s --noise %s --dump %s %s", command,
-                   pipeline_of(oracle), weight ? weight->valuedouble : 1, precision_name(precision),
-                   quoted_for_shell(oracle->path), quoted_for_shell(dump_path), more_flags);
-    ck_assert_msg(run_shell(command, &output) == 0, "%s", output);
+    must_run("%s --pipeline %s --guide-attention %g --precision %s --noise %s --dump %s %s", command,
+             pipeline_of(&oracle), weight ? weight->valuedouble : 1, precision_name(precision),
+             quoted_for_shell(oracle.path), quoted_for_shell(dump_path), more_flags);
 
-    Error error = {0};
-    Safetensors dump;
-    safetensors_open(&dump, dump_path, &error);
-    ASSERT_OK(&error);
-    ck_assert_ptr_nonnull(safetensors_find(&oracle->file, "out.video_latent"));
-    for (const StoredTensor *want = oracle->file.tensors; want < oracle->file.tensors + oracle->file.count; want++) {
+    Safetensors dump = open_tensors(dump_path);
+    ck_assert_ptr_nonnull(safetensors_find(&oracle.file, "out.video_latent"));
+    for (const StoredTensor *want = oracle.file.tensors; want < oracle.file.tensors + oracle.file.count; want++) {
         if (strncmp(want->name, "noise.", strlen("noise.")) == 0)
             continue;
         Values got = stored_values(&dump, want->name);
         ck_assert_str_eq(shape_text(got.shape).text, shape_text(want->shape).text);
-        assert_matches(oracle, want->name, got, precision, PIPELINE_LIMIT);
+        assert_matches(&oracle, want->name, got, precision, PIPELINE_LIMIT);
     }
     safetensors_close(&dump);
+    safetensors_close(&oracle.file);
 }

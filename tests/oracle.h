@@ -2,20 +2,17 @@
 // case's settings and tensors, and a safetensors file for each case.
 #pragma once
 
-#include "harness.h"
+#include "model_files.h"
 #include "runtime/dtype.h"
-#include "weights/safetensors.h"
 
 typedef struct {
     const char *folder, *name;
-    cJSON *all;
     const cJSON *entry; // this case's part of cases.json
     const char *path;
     Safetensors file;
 } OracleCase;
 
-OracleCase open_case(const char *folder, const char *name);
-void close_case(OracleCase *oracle);
+OracleCase open_case(const char *folder, const char *name); // close its file
 
 typedef struct {
     float *values; // they live until the test ends
@@ -25,6 +22,7 @@ typedef struct {
 
 Values new_values(int64_t count);
 Values stored_values(const Safetensors *file, const char *name); // widened from F32, F16, BF16 or I32
+Values dumped(const char *path, const char *name);               // the same, from a file that is not open
 
 // [a][b][inner] becomes [b][a][inner]. The official layouts put the channels first, and ours put them last.
 Values swap_axes(Values values, int64_t a, int64_t b);
@@ -36,6 +34,4 @@ Values swap_axes(Values values, int64_t a, int64_t b);
 void assert_matches(const OracleCase *oracle, const char *name, Values got, Dtype precision, double f32_limit);
 
 // Runs the case's command line and `more_flags` through the program, and compares every stored result with its dump.
-void assert_pipeline_matches(const OracleCase *oracle, Dtype precision, const char *more_flags);
-
-const char *precision_name(Dtype precision);
+void assert_pipeline_matches(const char *folder, const char *name, Dtype precision, const char *more_flags);

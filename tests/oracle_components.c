@@ -1,5 +1,4 @@
 // Each part of the model but the transformer, against the official code's results, in f32 and in bf16.
-#include "collector.h"
 #include "model/audio_vae.h"
 #include "model/duration.h"
 #include "model/gemma.h"
@@ -13,7 +12,7 @@
 
 // ---- Text
 
-START_TEST(gemma) {
+TEST(gemma, .runs = 2 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Probe *probe = begin_probe("gemma", "text-encoder", run);
     Values ids = stored_values(&probe->oracle.file, "in.ids");
@@ -24,9 +23,8 @@ START_TEST(gemma) {
            gemma_hidden_states(&probe->stream, &probe->recipe.seams, probe->model, &prompt, NULL).of[0]);
     end_probe(probe);
 }
-END_TEST
 
-START_TEST(features) {
+TEST(features, .runs = 2 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Probe *probe = begin_probe("features", "text-encoder", run);
     Shape shape = safetensors_find(&probe->oracle.file, "in.hidden")->shape;
@@ -39,9 +37,8 @@ START_TEST(features) {
     checkpoint_close(transformer);
     end_probe(probe);
 }
-END_TEST
 
-START_TEST(connectors) {
+TEST(connectors, .runs = 2 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Probe *probe = begin_probe("connectors", "transformer", run);
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
@@ -53,7 +50,6 @@ START_TEST(connectors) {
     }
     end_probe(probe);
 }
-END_TEST
 
 static void expect_duration(Probe *probe, const char *prefix, Tensor video, Tensor audio) {
     float seconds = predict_seconds(&probe->stream, probe->model, video, audio);
@@ -63,19 +59,18 @@ static void expect_duration(Probe *probe, const char *prefix, Tensor video, Tens
     ck_assert_int_eq(frames_for_seconds(&job, seconds), (int64_t)frames.values[0]);
 }
 
-START_TEST(duration) {
+TEST(duration, .runs = 2, .unless = missing_reference()) {
     Probe *probe = begin_probe("duration", "duration-head", _i);
     Tensor video = input(probe, "in.video"), audio = input(probe, "in.audio");
     expect_duration(probe, "out", video, audio);
     OracleCase contexts = open_case(probe->oracle.folder, "connectors");
     expect_duration(probe, "prompt", as_tensor(probe, stored_values(&contexts.file, "out.video"), video.columns),
                     as_tensor(probe, stored_values(&contexts.file, "out.audio"), audio.columns));
-    close_case(&contexts);
+    safetensors_close(&contexts.file);
     end_probe(probe);
 }
-END_TEST
 
-START_TEST(schedules) {
+TEST(schedules, .unless = missing_reference()) {
     const struct {
         const char *name;
         Schedule schedule;
@@ -90,13 +85,12 @@ START_TEST(schedules) {
         Values sigmas = {(float *)cases[i].schedule.sigmas, .count = cases[i].schedule.steps + 1};
         assert_matches(&oracle, cases[i].name, sigmas, F32, COMPONENT_LIMIT);
     }
-    close_case(&oracle);
+    safetensors_close(&oracle.file);
 }
-END_TEST
 
 // ---- Video
 
-START_TEST(video_encoder) {
+TEST(video_encoder, .runs = 4 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Probe *probe = begin_probe(run / 2 ? "encoder_video" : "encoder_image", "video-vae-conv", run);
     Tensor pixels = volume_input(probe, "in.pixels");
@@ -104,9 +98,8 @@ START_TEST(video_encoder) {
                           encode_video(&probe->stream, &probe->recipe.seams, probe->model, pixels));
     end_probe(probe);
 }
-END_TEST
 
-START_TEST(upscaler) {
+TEST(upscaler, .runs = 2 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Probe *probe = begin_probe("upscaler", "spatial-upscaler", run);
     Checkpoint *vae = open_oracle_model("video-vae-conv");
@@ -115,7 +108,6 @@ START_TEST(upscaler) {
     checkpoint_close(vae);
     end_probe(probe);
 }
-END_TEST
 
 static Tiling tiling_of(const OracleCase *oracle) {
     const char *const axes[AXES] = {"frames", "height", "width"};
@@ -131,36 +123,30 @@ static Tiling tiling_of(const OracleCase *oracle) {
 static const char *const DECODER_CASES[] = {"conv_decoder", "conv_decoder_tiled", "diffusion_decoder",
                                             "diffusion_decoder_tiled"};
 
-static void expect_decoded(Probe *probe, const char *name) {
-    Stream *stream = &probe->stream;
+static void assert_decodes(const char *name, const char *model, int run) {
+    Probe *probe = begin_probe(name, model, run);
     Checkpoint *draws = checkpoint_open(probe->oracle.path, &probe->error);
-    Tensor latent = volume_input(probe, "in.latent");
-    Collector collector = {
-        {.take = collect}, stream, .clip = fill(stream, new_volume(stream, F32, clip_grid(latent.grid), COLOURS), NAN)};
-    probe->recipe.decode(&(Decoding){stream, &probe->recipe.seams, probe->model, latent, tiling_of(&probe->oracle),
-                                     &(Noise){.file = draws}, .sink = &collector.sink});
-    expect(probe, name, collector.clip);
+    Decoding how = {.vae = probe->model,
+                    .latent = volume_input(probe, "in.latent"),
+                    .tiling = tiling_of(&probe->oracle),
+                    .noise = &(Noise){.file = draws}};
+    expect(probe, "out.frames", decode_clip(&probe->stream, &probe->recipe, how));
     checkpoint_close(draws);
-}
-
-START_TEST(video_decoder) {
-    Probe *probe = begin_probe(DECODER_CASES[_i / 2], _i / 2 < 2 ? "video-vae-conv" : "video-vae", _i);
-    expect_decoded(probe, "out.frames");
     end_probe(probe);
 }
-END_TEST
 
-START_TEST(earlier_video_decoders) {
+TEST(video_decoder, .runs = 2 * COUNT(DECODER_CASES), .unless = missing_reference()) {
+    assert_decodes(DECODER_CASES[_i / 2], _i / 2 < 2 ? "video-vae-conv" : "video-vae", _i);
+}
+
+TEST(earlier_video_decoders, .runs = 4, .unless = missing_reference()) {
     oracle_version = _i / 2 ? "2.0" : "2.3";
-    Probe *probe = begin_probe("conv_decoder", "video-vae-conv", _i);
-    expect_decoded(probe, "out.frames");
-    end_probe(probe);
+    assert_decodes("conv_decoder", "video-vae-conv", _i);
 }
-END_TEST
 
 // ---- Sound
 
-START_TEST(audio_decoder) {
+TEST(audio_decoder, .runs = 2 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Probe *probe = begin_probe("audio_decoder", "audio-vae", run);
     Values latent = stored_values(&probe->oracle.file, "in.latent");
@@ -169,29 +155,12 @@ START_TEST(audio_decoder) {
     expect_channels_first(probe, "out.mel", decode_audio(&probe->stream, probe->model, tokens));
     end_probe(probe);
 }
-END_TEST
 
-START_TEST(vocoder) {
+TEST(vocoder, .runs = 2 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Probe *probe = begin_probe("vocoder", "audio-vae", run);
     Waveform waveform = vocode(&probe->stream, probe->model, volume_input(probe, "in.mel"));
     expect_channels_first(probe, "out.waveform", waveform.samples);
     ck_assert_int_eq(waveform.rate, json_at(probe->oracle.entry, "settings.sample_rate")->valueint);
     end_probe(probe);
-}
-END_TEST
-
-SUITE(oracle_components) {
-    const char *missing = missing_reference();
-    add_test_unless(missing, suite, gemma, 2 * ORACLE_VERSIONS);
-    add_test_unless(missing, suite, features, 2 * ORACLE_VERSIONS);
-    add_test_unless(missing, suite, connectors, 2 * ORACLE_VERSIONS);
-    add_test_unless(missing, suite, duration, 2);
-    add_test_unless(missing, suite, schedules, 1);
-    add_test_unless(missing, suite, video_encoder, 4 * ORACLE_VERSIONS);
-    add_test_unless(missing, suite, upscaler, 2 * ORACLE_VERSIONS);
-    add_test_unless(missing, suite, video_decoder, 2 * COUNT(DECODER_CASES));
-    add_test_unless(missing, suite, earlier_video_decoders, 4);
-    add_test_unless(missing, suite, audio_decoder, 2 * ORACLE_VERSIONS);
-    add_test_unless(missing, suite, vocoder, 2 * ORACLE_VERSIONS);
 }

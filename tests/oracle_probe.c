@@ -1,11 +1,10 @@
 #include "oracle_probe.h"
 
-#include "pipelines/chapter.h"
 #include "setup/folder.h"
 
 const char *oracle_version = "2.5";
 
-const char *oracle_folder(void) {
+static const char *oracle_folder(void) {
     return reference_path(text("oracle/%s", oracle_version));
 }
 
@@ -33,7 +32,7 @@ Probe *begin_probe(const char *name, const char *model, int run) {
     static Probe probe;
     Error *error = &probe.error;
     probe = (Probe){.oracle = open_case(oracle_folder(), name), .model = open_oracle_model(model)};
-    probe.recipe = recipe_for(find_chapter("eager", error), NULL, NULL, error);
+    probe.recipe = recipe_of("eager", NULL);
     probe.stream = stream_open(cpu_open(1, NULL, error), run % 2 ? BF16 : F32, 1 << 30, &probe.counters, error);
     ASSERT_OK(error);
     return &probe;
@@ -44,7 +43,7 @@ void end_probe(Probe *probe) {
     stream_close(&probe->stream);
     probe->stream.device->close(probe->stream.device);
     checkpoint_close(probe->model);
-    close_case(&probe->oracle);
+    safetensors_close(&probe->oracle.file);
 }
 
 Tensor as_tensor(Probe *probe, Values values, int64_t columns) {

@@ -1,8 +1,8 @@
 // One component of the model, run on an oracle case's inputs with chapter 1's recipe.
 #pragma once
 
+#include "chapter_bench.h"
 #include "oracle.h"
-#include "pipelines/chapter.h"
 
 typedef struct {
     OracleCase oracle;
@@ -15,7 +15,6 @@ typedef struct {
 
 // Whose cases and models the functions below open: "2.5" unless a test changes it.
 extern const char *oracle_version;
-const char *oracle_folder(void);
 
 // For a test that is run ORACLE_VERSIONS times as often: chooses the version, and returns the run within it.
 enum { ORACLE_VERSIONS = 3 };

@@ -1,7 +1,5 @@
 // The transformer against the official code's forward passes, and its first block against their intermediate values.
 #include "oracle_probe.h"
-#include "pipelines/chapter.h"
-#include "runtime/numbers.h"
 
 static const char *const CASES[] = {"transformer",     "transformer_timesteps", "transformer_guide_mask",
                                     "transformer_stg", "transformer_isolated",  "transformer_context_mask"};
@@ -73,20 +71,24 @@ static void begin_forward(Forward *forward, const char *name, int run) {
     add_guides(forward);
 }
 
-START_TEST(velocities) {
+static TensorPair expect_velocities(Forward *forward) {
+    Probe *probe = forward->probe;
+    TensorPair velocity =
+        transformer_forward(&probe->stream, &probe->recipe.seams, forward->transformer, forward->inputs);
+    expect(probe, "out.video", velocity.of[VIDEO]);
+    expect(probe, "out.audio", velocity.of[AUDIO]);
+    return velocity;
+}
+
+TEST(velocities, .runs = 2 * COUNT(CASES) * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Forward forward;
     begin_forward(&forward, CASES[run / 2], run);
-    Probe *probe = forward.probe;
-    TensorPair velocity =
-        transformer_forward(&probe->stream, &probe->recipe.seams, forward.transformer, forward.inputs);
-    expect(probe, "out.video", velocity.of[VIDEO]);
-    expect(probe, "out.audio", velocity.of[AUDIO]);
-    end_probe(probe);
+    expect_velocities(&forward);
+    end_probe(forward.probe);
 }
-END_TEST
 
-START_TEST(velocities_with_a_lora) {
+TEST(velocities_with_a_lora, .runs = 2, .unless = missing_reference()) {
     Forward forward;
     begin_forward(&forward, "transformer_lora", _i);
     Probe *probe = forward.probe;
@@ -97,31 +99,24 @@ START_TEST(velocities_with_a_lora) {
     ck_assert_int_eq(lora_use(&lora).used, 2 * layers->count);
     float strength = (float)json_at(probe->oracle.entry, "settings.lora_strength")->valuedouble;
     apply_loras(&probe->stream, layers, &(Loras){1, {lora}, .strengths = {{strength}}}, 1);
-    TensorPair velocity =
-        transformer_forward(&probe->stream, &probe->recipe.seams, forward.transformer, forward.inputs);
-    expect(probe, "out.video", velocity.of[VIDEO]);
-    expect(probe, "out.audio", velocity.of[AUDIO]);
+    expect_velocities(&forward);
     end_probe(probe);
     lora_close(&lora);
 }
-END_TEST
 
 // The pipeline's own masks are all ones, so only this case shows chapter 3 with a mask that hides something.
-START_TEST(a_mask_with_zeros_converted_once_gives_the_same_bytes) {
+TEST(a_mask_with_zeros_converted_once_gives_the_same_bytes, .runs = 2, .unless = missing_reference()) {
     Forward forward;
     begin_forward(&forward, "transformer_context_mask", _i);
     Probe *probe = forward.probe;
     Values results[2][MODALITIES];
     for (int changed = 0; changed < 2; changed++) {
         probe->counters = (Counters){0};
-        TensorPair velocity =
-            transformer_forward(&probe->stream, &probe->recipe.seams, forward.transformer, forward.inputs);
+        TensorPair velocity = expect_velocities(&forward);
         ck_assert_int_eq(named_count(&probe->counters, "prompt_mask_launches").value,
                          3 * MODALITIES * (changed ? 1 : forward.transformer->blocks.count));
-        for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
-            expect(probe, text("out.%s", NAMES[modality]), velocity.of[modality]);
+        for (Modality modality = VIDEO; modality < MODALITIES; modality++)
             results[changed][modality] = values_of(probe, velocity.of[modality]);
-        }
         find_chapter("prompt-mask", &probe->error)->apply(&probe->recipe);
     }
     for (Modality modality = VIDEO; modality < MODALITIES; modality++)
@@ -129,7 +124,6 @@ START_TEST(a_mask_with_zeros_converted_once_gives_the_same_bytes) {
                          (size_t)results[0][modality].count * sizeof(float));
     end_probe(probe);
 }
-END_TEST
 
 static void expect_rope(Probe *probe, const char *name, Tensor table, int64_t heads) {
     for (int half = 0; half < 2; half++) {
@@ -139,7 +133,7 @@ static void expect_rope(Probe *probe, const char *name, Tensor table, int64_t he
     }
 }
 
-START_TEST(tables) {
+TEST(tables, .runs = 2 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Forward forward;
     begin_forward(&forward, "transformer", run);
@@ -159,7 +153,6 @@ START_TEST(tables) {
     }
     end_probe(probe);
 }
-END_TEST
 
 // Every sublayer's result passes through the add_gated seam, so replacing that is enough to watch a block.
 static const struct {
@@ -189,7 +182,7 @@ static void watch_add_gated(Stream *stream, Tensor x, Tensor update, PerToken ga
         expect_in_block(SUBLAYERS[at].x_after, x);
 }
 
-START_TEST(first_block) {
+TEST(first_block, .runs = 2 * ORACLE_VERSIONS, .unless = missing_reference()) {
     int run = in_each_version(_i);
     Forward forward;
     begin_forward(&forward, "transformer", run);
@@ -199,13 +192,4 @@ START_TEST(first_block) {
     transformer_forward(&watched->stream, &seams, forward.transformer, forward.inputs);
     ck_assert_int_ge(sublayers_seen, COUNT(SUBLAYERS));
     end_probe(watched);
-}
-END_TEST
-
-SUITE(oracle_transformer) {
-    add_test_unless(missing_reference(), suite, velocities, 2 * COUNT(CASES) * ORACLE_VERSIONS);
-    add_test_unless(missing_reference(), suite, velocities_with_a_lora, 2);
-    add_test_unless(missing_reference(), suite, a_mask_with_zeros_converted_once_gives_the_same_bytes, 2);
-    add_test_unless(missing_reference(), suite, tables, 2 * ORACLE_VERSIONS);
-    add_test_unless(missing_reference(), suite, first_block, 2 * ORACLE_VERSIONS);
 }

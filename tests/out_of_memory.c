@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model_files.h"
 #include "runtime/numbers.h"
 #include "shortage.h"
-#include "weights/safetensors.h"
 
 #define DRY_JOB "--prompt fox --width 64 --height 64 --num-frames 9 --device dry"
 
@@ -37,7 +37,7 @@ typedef struct {
 
 // Adds those of the command that are new, and returns how many there are then.
 static int list_sites(const char *command, Site *sites, int count) {
-    ck_assert_int_eq(run_shell("rm -rf out/*", NULL), 0);
+    must_run("rm -rf out/*");
     Outcome outcome = run_short((Shortage){.setting = "SHORTAGE_LIST=sites"}, command);
     assert_outcome(outcome, 0, "");
     ck_assert_msg(!strstr(outcome.output, "shortage:"), "%s: %.500s", command, strstr(outcome.output, "shortage:"));
@@ -73,20 +73,14 @@ static int sites_for_each_try(void) {
     return chosen ? (int)strtol(chosen, NULL, 10) : full_run() ? FULL_SHARE : QUICK_SHARE;
 }
 
-static void put_text(const char *path, const char *contents) {
-    write_file(path, contents, (int64_t)strlen(contents));
-}
-
 static void put_inputs(void) {
-    put_text("calibration", "{\"layers\": 2, \"dense_layers\": \"0\", \"sparse_keep\": 0.5}");
-    ck_assert_int_eq(run_shell("mkdir -p gemma/inner", NULL), 0);
-    put_text("gemma/inner/config.json", "{\"model_type\": \"gemma3\"}");
-    put_text("gemma/inner/tokenizer.json", "{}");
-    ck_assert(safetensors_write("gemma/inner/model-00001-of-00001.safetensors",
-                                &(StoredTensor){"embed_tokens.weight", "U8", SHAPE(1), "", 1}, 1, NULL, &(Error){0}));
+    put_text_file("calibration", "{\"layers\": 2, \"dense_layers\": \"0\", \"sparse_keep\": 0.5}");
+    put_text_file("gemma/inner/config.json", "{\"model_type\": \"gemma3\"}");
+    put_text_file("gemma/inner/tokenizer.json", "{}");
+    put_small_file("gemma/inner/model-00001-of-00001.safetensors", "embed_tokens.weight", NULL);
 }
 
-START_TEST(any_allocation_may_fail) {
+TEST(any_allocation_may_fail, .unless = MISSING_OWN_ALLOCATOR) {
     static Site sites[MOST_SITES];
     int count = 0, struck = 0, survived = 0, faults = 0;
     Random random = {9};
@@ -98,7 +92,7 @@ START_TEST(any_allocation_may_fail) {
         ck_assert(count > first && count < MOST_SITES);
         uint64_t whole_outputs = hash_outputs(false);
         if (file_exists("out/ops"))
-            ck_assert_int_eq(run_shell("cp out/ops ops", NULL), 0);
+            must_run("cp out/ops ops");
         for (const Site *site = sites + first; site < sites + count; site++) {
             if (random_between(&random, 1, sites_for_each_try()) != 1)
                 continue;
@@ -110,7 +104,7 @@ START_TEST(any_allocation_may_fail) {
             if (fault) {
                 printf("%s ltx2 %s\n%s (status %d):\n%.400s\n", setting, COMMANDS[i], fault, outcome.status,
                        outcome.output);
-                ck_assert_int_eq(run_shell("find out -name '.ltx2-*' -delete", NULL), 0);
+                must_run("find out -name '.ltx2-*' -delete");
             }
             faults += fault != NULL;
             struck += strstr(outcome.output, "shortage: struck") != NULL;
@@ -123,10 +117,9 @@ START_TEST(any_allocation_may_fail) {
     ck_assert_int_eq(faults, 0);
     ck_assert_int_gt(struck, 2 * survived);
 }
-END_TEST
 
 // stb's writer needs help to survive each of its allocations, so here no site is passed over.
-START_TEST(any_allocation_of_a_png_may_fail) {
+TEST(any_allocation_of_a_png_may_fail, .unless = MISSING_OWN_ALLOCATOR) {
     static Site sites[MOST_SITES];
     const char *command = "compare a b --threads 1 --side-by-side out/s";
     enter_scratch();
@@ -140,11 +133,10 @@ START_TEST(any_allocation_of_a_png_may_fail) {
         ck_assert_pstr_eq(fault_of(run_short(shortage, command), whole_outputs, old_outputs), NULL);
     }
 }
-END_TEST
 
 // From too few addresses to load the libraries, up to enough for the job. In between, whatever is large fails: a
 // mapped file, the arena, a thread's stack, the encoder's buffers.
-START_TEST(any_limit_on_addresses_gives_a_clip_or_a_message) {
+TEST(any_limit_on_addresses_gives_a_clip_or_a_message, .unless = MISSING_OWN_ALLOCATOR) {
     enum { CANNOT_LOAD = 127, MOST_MIB = 4096 };
     const char *command = "generate " SHORT_JOB MP4_IF_POSSIBLE " --threads 2 --wav out/w";
     enter_scratch();
@@ -170,11 +162,4 @@ START_TEST(any_limit_on_addresses_gives_a_clip_or_a_message) {
         messages += outcome.status == 1;
     }
     ck_assert_int_gt(messages, 0);
-}
-END_TEST
-
-SUITE(out_of_memory) {
-    add_test_unless(MISSING_OWN_ALLOCATOR, suite, any_allocation_of_a_png_may_fail, 1);
-    add_test_unless(MISSING_OWN_ALLOCATOR, suite, any_allocation_may_fail, 1);
-    add_test_unless(MISSING_OWN_ALLOCATOR, suite, any_limit_on_addresses_gives_a_clip_or_a_message, 1);
 }

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "media/image.h"
 #include "oracle.h"
 #include "pocket_scorer.h"
 #include "program.h"
@@ -40,12 +39,9 @@ static Verdict judge(const char *prompt, int side, int seed, const char *flags) 
     const char *path = scratch_path("dump.safetensors");
     Outcome outcome = run_generate(POCKET_JOB " --prompt '%s' --width %d --height %d --seed %d --dump '%s' %s", prompt,
                                    side, side, seed, path, flags);
-    ck_assert_msg(outcome.status == 0, "%s", outcome.output);
+    assert_outcome(outcome, 0, "");
 
-    Error error = {0};
-    Safetensors dump;
-    safetensors_open(&dump, path, &error);
-    ASSERT_OK(&error);
+    Safetensors dump = open_tensors(path);
     const StoredTensor *frames = safetensors_find(&dump, "out.frames"); // read in place: a large clip is 30 MB
     ck_assert(frames && strcmp(frames->type, "F32") == 0);
     ck_assert(same_shape(frames->shape, SHAPE(POCKET_FRAMES, side, side, 3)));
@@ -61,7 +57,7 @@ static double sync_error(Verdict verdict) {
 
 static const Kind FEW[] = {{RED, BALL, BOUNCE}, {GREEN, SQUARE, RIGHT}, {BLUE, TRIANGLE, LEFT}, {YELLOW, BALL, RISE}};
 
-START_TEST(a_clip_follows_its_prompt) {
+TEST(a_clip_follows_its_prompt, .runs = COUNT(FEW)) {
     Kind kind = FEW[_i];
     Verdict verdict = judge(prompt_for(kind, _i / 2), SMALL, _i, _i % 2 ? "--decoder conv" : "");
     ck_assert_int_eq(verdict.seen.colour, kind.colour);
@@ -72,14 +68,12 @@ START_TEST(a_clip_follows_its_prompt) {
     if (kind.motion == BOUNCE)
         ck_assert_double_le(sync_error(verdict), SYNC_LIMIT);
 }
-END_TEST
 
-START_TEST(random_weights_score_nothing) {
+TEST(random_weights_score_nothing) {
     Verdict verdict = judge(prompt_for(FEW[0], 0), 64, 0, "--model synthetic:tiny");
     ck_assert(verdict.seen.colour == NO_COLOUR && verdict.seen.figure == NO_FIGURE && verdict.seen.motion == NO_MOTION);
     ck_assert(verdict.heard.pitch == NO_COLOUR && verdict.heard.motion == NO_MOTION);
 }
-END_TEST
 
 static const char *put_green_square(Point centre) {
     static const uint8_t GREEN_RGB[] = {41, 204, 66}, DARK_RGB[] = {20, 23, 33};
@@ -89,17 +83,11 @@ static const char *put_green_square(Point centre) {
             bool inside = fmax(fabs(x + 0.5 - centre.x * SMALL), fabs(y + 0.5 - centre.y * SMALL)) < SMALL / 8.0;
             memcpy(rgb[y][x], inside ? GREEN_RGB : DARK_RGB, 3);
         }
-    Error error = {0};
-    OutputFile file;
-    output_begin(&file, scratch_path("square.png"), &error);
-    write_png(&file, &(Image){&rgb[0][0][0], SMALL, SMALL}, &error);
-    output_end(&file, &error);
-    ASSERT_OK(&error);
-    return scratch_path("square.png");
+    return put_image("square.png", &rgb[0][0][0], SMALL, SMALL);
 }
 
 // The prompt leaves the square's height open. A first frame or a guide settles it, high or low, under the same seed.
-START_TEST(an_image_steers_the_clip) {
+TEST(an_image_steers_the_clip, .runs = 4) {
     int frame = _i < 2 ? 0 : POCKET_FRAMES / 2;
     Point centre = {frame == 0 ? 0.25 : 0.5, _i % 2 ? 0.7 : 0.3};
     const char *image = text("--image '%s' %d 1 0", put_green_square(centre), frame);
@@ -107,15 +95,13 @@ START_TEST(an_image_steers_the_clip) {
     ck_assert_int_eq(seen.motion, RIGHT);
     ck_assert_double_eq_tol(seen.path[POCKET_FRAMES - 1].y, centre.y, 0.06);
 }
-END_TEST
 
-START_TEST(the_lossless_chapters_agree) {
-    const char *output, *command = text("'%s' ladder " POCKET_JOB " --width 128 --height 128 --prompt '%s' --image "
-                                        "pocket/guide.png 12 1 0 --guide-attention 0.7 --chapters 1-8 --gate-only",
-                                        program_path(), prompt_for(FEW[1], 0));
-    ck_assert_msg(run_shell(command, &output) == 0 && strstr(output, "identical"), "%s", output);
+TEST(the_lossless_chapters_agree, .slow = true) {
+    const char *output = must_run("'%s' ladder " POCKET_JOB " --width 128 --height 128 --prompt '%s' --image "
+                                  "pocket/guide.png 12 1 0 --guide-attention 0.7 --chapters 1-8 --gate-only",
+                                  program_path(), prompt_for(FEW[1], 0));
+    ck_assert_msg(strstr(output, "identical"), "%s", output);
 }
-END_TEST
 
 // A row of the table: every kind of scene once, each with a seed of its own.
 static void score_every_kind(int side, const char *decoder, int row) {
@@ -139,21 +125,10 @@ static void score_every_kind(int side, const char *decoder, int row) {
     ck_assert_double_le(worst_sync, SYNC_LIMIT);
 }
 
-START_TEST(small_clips_score) {
+TEST(small_clips_score, .runs = 2, .slow = true) {
     score_every_kind(SMALL, _i ? "conv" : "diffusion", _i);
 }
-END_TEST
 
-START_TEST(large_clips_score) {
+TEST(large_clips_score, .runs = 2, .slow = true) {
     score_every_kind(LARGE, _i ? "conv" : "diffusion", 2 + _i);
-}
-END_TEST
-
-SUITE(pocket) {
-    add_test(suite, a_clip_follows_its_prompt, COUNT(FEW));
-    add_test(suite, random_weights_score_nothing, 1);
-    add_test(suite, an_image_steers_the_clip, 4);
-    add_slow_test(NULL, suite, the_lossless_chapters_agree, 0, 1);
-    add_slow_test(NULL, suite, small_clips_score, 0, 2);
-    add_slow_test(NULL, suite, large_clips_score, 0, 2);
 }

@@ -7,12 +7,6 @@
 #include "media/image.h"
 #include "weights/config.h"
 
-#define FORMAT_INTO(buffer, last)                                                                                      \
-    va_list arguments;                                                                                                 \
-    va_start(arguments, last);                                                                                         \
-    ck_assert_int_lt(vsnprintf(buffer, sizeof(buffer), last, arguments), (int)sizeof(buffer));                         \
-    va_end(arguments)
-
 Ltx2Job tiny_library_job(void) {
     Ltx2Job job = ltx2_default_job();
     job.model = "synthetic:tiny";
@@ -30,26 +24,23 @@ const char *built_path(const char *relative) {
     return text("%.*s/%s", (int)(strrchr(program, '/') - program), program, relative);
 }
 
-Outcome run_generate(const char *flags, ...) {
-    char line[16384];
-    FORMAT_INTO(line, flags);
+Outcome run_command(const char *format, ...) {
+    FORMATTED_LINE(format);
     Outcome outcome = {0};
-    outcome.status = run_shell(text("'%s' generate %s", program_path(), line), &outcome.output);
+    outcome.status = run_shell(line, &outcome.output);
     return outcome;
 }
 
+Outcome run_generate(const char *flags, ...) {
+    FORMATTED_LINE(flags);
+    return run_command("'%s' generate %s", program_path(), line);
+}
+
 const cJSON *report_of_job(const char *flags, ...) {
-    static cJSON *reports; // holds them all, so that none counts as leaked
-    char line[16384];
-    FORMAT_INTO(line, flags);
+    FORMATTED_LINE(flags);
     const char *path = scratch_path("report.json");
     assert_outcome(run_generate("%s --report '%s'", line, path), 0, "");
-    char *json = read_file(path, NULL);
-    cJSON *report = cJSON_Parse(json);
-    free(json);
-    reports = reports ? reports : cJSON_CreateArray();
-    ck_assert(cJSON_AddItemToArray(reports, report));
-    return report;
+    return read_json(path);
 }
 
 int64_t counter(const cJSON *report, const char *name) {
@@ -87,17 +78,21 @@ const char *oracle_model_flags(void) {
                 folder, folder, folder, folder, folder);
 }
 
+const char *put_image(const char *name, const uint8_t *rgb, int64_t height, int64_t width) {
+    Error error = {0};
+    OutputFile file;
+    output_begin(&file, scratch_path(name), &error);
+    write_png(&file, &(Image){(uint8_t *)rgb, height, width}, &error);
+    output_end(&file, &error);
+    ASSERT_OK(&error);
+    return scratch_path(name);
+}
+
 const char *put_picture(const char *name, uint64_t seed) {
     enum { ROWS = 30, COLUMNS = 44 };
     uint8_t rgb[ROWS * COLUMNS * 3];
     Random random = {seed};
     for (size_t i = 0; i < sizeof rgb; i++)
         rgb[i] = (uint8_t)random_between(&random, 0, 255);
-    Error error = {0};
-    OutputFile file;
-    output_begin(&file, scratch_path(name), &error);
-    write_png(&file, &(Image){rgb, ROWS, COLUMNS}, &error);
-    output_end(&file, &error);
-    ASSERT_OK(&error);
-    return scratch_path(name);
+    return put_image(name, rgb, ROWS, COLUMNS);
 }

@@ -1,11 +1,8 @@
 // Chapters 11 and 12: each kernel behind its seam against exact attention, and what whole jobs count and say.
 #include <math.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "gpu.h"
-#include "pipelines/chapter.h"
+#include "chapter_bench.h"
 #include "program.h"
 #include "weights/config.h"
 
@@ -107,16 +104,15 @@ static void assert_near(Call call, float *got, float *want, double least, double
 }
 
 // With a guide, this fails unless the state is handed over in the exact pass's layout and without the smoothing.
-START_TEST(the_cpu_is_near_exact_attention) {
+TEST(the_cpu_is_near_exact_attention, .runs = 48, .quick = 8) {
     Call call = any_call(_i);
     call.precision = _i / 2 % 3 ? F32 : BF16;
     call.heads.size = _i / 2 % 4 == 3 ? 24 : call.heads.size;
     assert_near(call, on_cpu("auto", call, true), on_cpu("auto", call, false), 0.002, MOST_ERROR[call.kernel],
                 "exact attention");
 }
-END_TEST
 
-START_TEST(the_tuned_kernels_hand_over_the_reference_bytes) {
+TEST(the_tuned_kernels_hand_over_the_reference_bytes, .runs = 11, .quick = 4) {
     Call call = any_call(_i);
     call.heads.size = 8 + 12 * _i;
     call.guide_tokens = 9;
@@ -124,7 +120,6 @@ START_TEST(the_tuned_kernels_hand_over_the_reference_bytes) {
     assert_near(call, on_cpu(_i / 2 % 2 ? "portable" : "auto", call, true), on_cpu("reference", call, true), 0, 0,
                 "its reference");
 }
-END_TEST
 
 // What is left between a card and the CPU is the bf16 of the result, and of the weights that exact attention rounds.
 static void assert_card_agrees(Device *card, Call call, Error *error) {
@@ -134,13 +129,18 @@ static void assert_card_agrees(Device *card, Call call, Error *error) {
     assert_near(call, again, on_cpu("auto", call, false), 0.002, MOST_ERROR[call.kernel], "exact attention");
 }
 
-START_TEST(the_emulator_agrees_with_the_cpu) {
+TEST(the_emulator_agrees_with_the_cpu, .runs = 48, .quick = 8) {
     Call call = any_call(_i);
     Error error = {0};
     int capability = call.kernel == FP4_KERNEL ? 120 : _i / 4 % 2 ? 80 : 89; // which has room for one block only
     assert_card_agrees(emu_open((EmuOptions){capability, .seed = call.seed}, &error), call, &error);
 }
-END_TEST
+
+static const char *missing_tensor_cores(Narrowest needed) {
+    if (installed_card().capability == 0 || installed_card().narrowest >= needed)
+        return missing_gpu();
+    return needed == DOWN_TO_FP4 ? "an sm_120 GPU" : "a GPU of sm_80 or later";
+}
 
 static void try_on_a_card(Call call) {
     Error error = {0};
@@ -148,18 +148,18 @@ static void try_on_a_card(Call call) {
     assert_card_agrees(cuda_open(&error), call, &error);
 }
 
-START_TEST(int8_on_a_card_agrees_with_the_cpu) {
+TEST_IN(cuda_quantized_attention, int8_on_a_card_agrees_with_the_cpu, .runs = 6,
+        .unless = missing_tensor_cores(DOWN_TO_INT8)) {
     try_on_a_card(any_call(2 * _i));
 }
-END_TEST
 
-START_TEST(fp4_on_a_card_agrees_with_the_cpu) {
+TEST_IN(cuda_quantized_attention, fp4_on_a_card_agrees_with_the_cpu, .runs = 6,
+        .unless = missing_tensor_cores(DOWN_TO_FP4)) {
     try_on_a_card(any_call(2 * _i + 1));
 }
-END_TEST
 
 // No code can hold a NaN, so it must get through in a step or a mean.
-START_TEST(a_nan_survives_quantizing) {
+TEST(a_nan_survives_quantizing, .runs = 18) {
     Call call = {(QuantizedKernel)(_i % 2), {1, 64, false}, BF16, 130, _i / 2 % 2 * 5, .damaged = 1 + _i / 2 % 3};
     Error error = {0};
     Device *device = _i / 6 == 2 ? emu_open((EmuOptions){.capability = 120}, &error)
@@ -168,7 +168,6 @@ START_TEST(a_nan_survives_quantizing) {
     ck_assert(isnan(result[70 * 64 + 5]));
     free(result);
 }
-END_TEST
 
 // ---- What smoothing buys
 
@@ -183,16 +182,14 @@ static double error_in(const char *table, const char *method, int column) {
 }
 
 static void assert_lesson_has(const char *path, const char *table, const char *prefix) {
-    char *lesson = read_file(path, NULL);
+    const char *lesson = read_text(path);
     for (const char *row = table; *row; row = strchr(row, '\n') + 1)
         if (row == table || strncmp(row, prefix, strlen(prefix)) == 0)
             ck_assert_msg(strstr(lesson, text("%.*s", (int)strcspn(row, "\n"), row)), "%s lacks:\n%s", path, row);
-    free(lesson);
 }
 
-START_TEST(smoothing_removes_the_outliers_error) {
-    const char *table;
-    ck_assert_int_eq(run_shell(text("$(dirname '%s')/attention-error", program_path()), &table), 0);
+TEST(smoothing_removes_the_outliers_error) {
+    const char *table = must_run("'%s'", built_path("attention-error"));
     double int8 = error_in(table, "INT8, keys smoothed", 0), fp4 = error_in(table, "FP4, and values too", 0);
     ck_assert(error_in(table, "INT8, keys smoothed", 1) < 1.05 * int8);
     ck_assert(error_in(table, "INT8, nothing smoothed", 1) > 4 * int8);
@@ -203,15 +200,11 @@ START_TEST(smoothing_removes_the_outliers_error) {
     assert_lesson_has("chapters/11-int8-attention/README.md", table, "INT8");
     assert_lesson_has("chapters/12-fp4-attention/README.md", table, "FP4");
 }
-END_TEST
 
 // ---- Whole jobs
 
-static const char *write_up_job(void) {
-    return text("--model synthetic:22b --device dry --prompt x --width 1920 --height 1088 --num-frames 241 "
-                "--decoder conv --image '%s' 240 0.7 --guide-attention 0.7 --guide-stages 1",
-                put_picture("a.png", 1));
-}
+#define WRITE_UP_JOB                                                                                                   \
+    FULL_SIZE_JOB LAST_FRAME " --model synthetic:22b --decoder conv --guide-attention 0.7 --guide-stages 1"
 
 static void assert_calls(const cJSON *report, const char *format, int64_t first, int64_t second, int64_t declined) {
     ck_assert_int_eq(counter(report, text("stage1_%s_attention_calls", format)), first);
@@ -220,8 +213,8 @@ static void assert_calls(const cJSON *report, const char *format, int64_t first,
 }
 
 // The second run has no graph, whose replays must count what its recording did.
-START_TEST(a_guide_keeps_int8_from_running_without_chapter_4) {
-    const char *job = text("%s %s", write_up_job(), _i ? "--chapter 3 --with 11" : "--chapter 8 --with 11 --without 4");
+TEST(a_guide_keeps_int8_from_running_without_chapter_4, .runs = 2) {
+    const char *job = text(WRITE_UP_JOB " %s", _i ? "--chapter 3 --with 11" : "--chapter 8 --with 11 --without 4");
     const cJSON *masked = report_of_job("%s", job);
     assert_calls(masked, "int8", 0, 144, 384);
     ck_assert_int_eq(counter(masked, "stage1_attention_fallbacks"), 384);
@@ -231,19 +224,17 @@ START_TEST(a_guide_keeps_int8_from_running_without_chapter_4) {
                    "warning: int8-attention leaves 384 of 528 calls to exact attention: it takes no mask|"
                    "int8-attention ran 0 times of 384 in stage1: it takes no mask");
 }
-END_TEST
 
-START_TEST(with_chapter_4_it_runs_every_time) {
-    const cJSON *exact = report_of_job("%s --chapter 11 --without 11", write_up_job());
-    const cJSON *int8 = report_of_job("%s --chapter 11", write_up_job());
+TEST(with_chapter_4_it_runs_every_time) {
+    const cJSON *exact = report_of_job(WRITE_UP_JOB " --chapter 11 --without 11");
+    const cJSON *int8 = report_of_job(WRITE_UP_JOB " --chapter 11");
     assert_calls(exact, "int8", 0, 0, 0);
     assert_calls(int8, "int8", 384, 144, 0);
     ck_assert_int_eq(counter(int8, "flops"), counter(exact, "flops"));
-    ck_assert_ptr_null(strstr(run_generate("%s --chapter 11", write_up_job()).output, "leaves"));
+    ck_assert_ptr_null(strstr(run_generate(WRITE_UP_JOB " --chapter 11").output, "leaves"));
 }
-END_TEST
 
-START_TEST(only_sm_120_runs_fp4) {
+TEST(only_sm_120_runs_fp4, .runs = 6, .quick = 3) {
     static const struct {
         const char *flags, *words;
         bool fp4, int8;
@@ -253,21 +244,19 @@ START_TEST(only_sm_120_runs_fp4) {
                  {"--kernels sm_100", "fp4-attention ran 0 times of 384 in stage1: it needs an sm_120", false, true},
                  {"--kernels sm_75", "to exact attention: it needs a GPU of sm_80", false, false},
                  {"--kernels sm_120 --precision f32", "it needs --precision bf16", false, false}};
-    const char *job = text("%s --chapter 12 %s", write_up_job(), CARDS[_i].flags);
+    const char *job = text(WRITE_UP_JOB " --chapter 12 %s", CARDS[_i].flags);
     const cJSON *report = report_of_job("%s", job);
     bool fp4 = CARDS[_i].fp4, int8 = CARDS[_i].int8;
     assert_calls(report, "fp4", fp4 * 384, fp4 * 144, !fp4 * 528);
     assert_calls(report, "int8", int8 * 384, int8 * 144, (!fp4 && !int8) * 528);
     assert_outcome(run_generate("%s", job), 0, CARDS[_i].words);
 }
-END_TEST
 
 // Queues one call with the released heads, and returns the bytes that it holds beyond its operands.
 static int64_t bytes_for(QuantizedKernel kernel, int capability, int64_t token_count) {
     Error error = {0};
     Counters counters = {0};
-    Seams seams =
-        recipe_for(find_chapter("eager", &error), (const char *[]){KERNELS[kernel], NULL}, NULL, &error).seams;
+    Seams seams = recipe_of("eager", KERNELS[kernel]).seams;
     Device *emu = emu_open((EmuOptions){capability, .checks_only = true}, &error);
     Stream stream = stream_open(emu, BF16, (int64_t)1 << 36, &counters, &error);
     Tensor x = new_tensor(&stream, BF16, token_count, 4096);
@@ -280,7 +269,7 @@ static int64_t bytes_for(QuantizedKernel kernel, int capability, int64_t token_c
     return counters.peak_bytes - tensor_bytes(x);
 }
 
-START_TEST(at_full_size_launches_are_legal_and_memory_grows_as_the_tokens_do) {
+TEST(at_full_size_launches_are_legal_and_memory_grows_as_the_tokens_do) {
     ck_assert_int_eq(bytes_for(FP4_KERNEL, 120, 63240) / 1000000, 721);
     for (int i = 0; i < 3; i++) {
         QuantizedKernel kernel = i == 2 ? FP4_KERNEL : INT8_KERNEL;
@@ -288,7 +277,6 @@ START_TEST(at_full_size_launches_are_legal_and_memory_grows_as_the_tokens_do) {
         ck_assert_int_le(bytes_for(kernel, capability, 4 * 63240), 4 * bytes_for(kernel, capability, 63240));
     }
 }
-END_TEST
 
 // Stage 2 has 72 video tokens and a guide, so it hands over one tile. Stage 1 has no whole tile to offer.
 static const char *small_job(void) {
@@ -298,7 +286,7 @@ static const char *small_job(void) {
 }
 
 // Chapters 7 and 8 change the operands' layout and record the launches, and must still change no byte.
-START_TEST(each_works_alone_on_any_chapter) {
+TEST(each_works_alone_on_any_chapter, .runs = 4, .quick = 2) {
     const char *job = text("%s --precision %s", small_job(), _i / 2 == _i % 2 ? "bf16" : "f32");
     const cJSON *eager = report_of_job("%s --chapter 1 --with 4 --with %s", job, KERNELS[_i % 2]);
     const cJSON *replayed = report_of_job("%s --chapter 8 --with %s", job, KERNELS[_i % 2]);
@@ -307,7 +295,6 @@ START_TEST(each_works_alone_on_any_chapter) {
     ck_assert_str_eq(digests_of(eager), digests_of(replayed));
     ck_assert_str_ne(digests_of(replayed), digests_of(report_of_job("%s --chapter 8", job)));
 }
-END_TEST
 
 static void assert_ran_on_tensor_cores(const char *flags, bool fp4) {
     const cJSON *report = report_of_job(TINY_JOB " --decoder conv --chapter 8 --with 11 --with 12 %s", flags);
@@ -317,53 +304,10 @@ static void assert_ran_on_tensor_cores(const char *flags, bool fp4) {
     ck_assert_ptr_nonnull(cJSON_GetObjectItem(json_at(report, "kernels"), rung));
 }
 
-START_TEST(a_clip_runs_on_the_emulator) {
+TEST(a_clip_runs_on_the_emulator, .runs = 2, .slow = true) {
     assert_ran_on_tensor_cores(text("--num-frames 1 --device emu --kernels %s", _i ? "sm_90" : "sm_120"), _i == 0);
 }
-END_TEST
 
-static Narrowest narrowest_of_card(void) {
-    Rig rig = cuda_rig();
-    Narrowest narrowest = rig.device->narrowest;
-    close_rig(rig);
-    return narrowest;
-}
-
-START_TEST(a_clip_runs_on_a_card) {
-    assert_ran_on_tensor_cores("--device cuda --width 256 --height 256", narrowest_of_card() == DOWN_TO_FP4);
-}
-END_TEST
-
-// As missing_gpu, in a child process.
-static const char *missing_tensor_cores(Narrowest needed) {
-    if (missing_gpu())
-        return missing_gpu();
-    pid_t child = fork();
-    if (child == 0) {
-        Device *card = cuda_open(&(Error){0});
-        _exit(card && card->narrowest < needed);
-    }
-    int status = 0;
-    waitpid(child, &status, 0);
-    return status == 0 ? NULL : needed == DOWN_TO_FP4 ? "an sm_120 GPU" : "a GPU of sm_80 or later";
-}
-
-SUITE(quantized_attention) {
-    add_slow_test(NULL, suite, the_cpu_is_near_exact_attention, 8, 48);
-    add_slow_test(NULL, suite, the_tuned_kernels_hand_over_the_reference_bytes, 4, 11);
-    add_slow_test(NULL, suite, the_emulator_agrees_with_the_cpu, 8, 48);
-    add_test(suite, a_nan_survives_quantizing, 18);
-    add_test(suite, smoothing_removes_the_outliers_error, 1);
-    add_test(suite, a_guide_keeps_int8_from_running_without_chapter_4, 2);
-    add_test(suite, with_chapter_4_it_runs_every_time, 1);
-    add_slow_test(NULL, suite, only_sm_120_runs_fp4, 3, 6);
-    add_test(suite, at_full_size_launches_are_legal_and_memory_grows_as_the_tokens_do, 1);
-    add_slow_test(NULL, suite, each_works_alone_on_any_chapter, 2, 4);
-    add_slow_test(NULL, suite, a_clip_runs_on_the_emulator, 0, 2);
-}
-
-SUITE(cuda_quantized_attention) {
-    add_test_unless(missing_tensor_cores(DOWN_TO_INT8), suite, int8_on_a_card_agrees_with_the_cpu, 6);
-    add_test_unless(missing_tensor_cores(DOWN_TO_FP4), suite, fp4_on_a_card_agrees_with_the_cpu, 6);
-    add_test_unless(missing_tensor_cores(DOWN_TO_INT8), suite, a_clip_runs_on_a_card, 1);
+TEST_IN(cuda_quantized_attention, a_clip_runs_on_a_card, .unless = missing_tensor_cores(DOWN_TO_INT8)) {
+    assert_ran_on_tensor_cores("--device cuda --width 256 --height 256", installed_card().narrowest == DOWN_TO_FP4);
 }

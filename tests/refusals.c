@@ -1,5 +1,4 @@
 // Bad input is refused with status 2 and a remedy, and whatever was at the output's path stays.
-#include <stdlib.h>
 
 #include "media.h"
 #include "pipelines/stages.h"
@@ -8,8 +7,8 @@
 
 static void assert_job_refused(const char *flags, const char *words) {
     const char *folder = scratch_path("out"), *output = scratch_path("out/old.wav");
-    run_shell(text("mkdir -p '%s'", folder), NULL);
-    write_file(output, "old", 3);
+    must_run("mkdir -p '%s'", folder);
+    write_string(output, "old");
     assert_outcome(run_generate(TINY_JOB " --wav '%s' %s", output, flags), 2, words);
     assert_file_holds(output, "old");
     ck_assert_int_eq(count_entries(folder), 1);
@@ -74,20 +73,18 @@ static const struct {
 };
 // clang-format on
 
-START_TEST(a_bad_flag_is_refused) {
+TEST(a_bad_flag_is_refused, .runs = COUNT(BAD_FLAGS)) {
     assert_job_refused(BAD_FLAGS[_i].flags, BAD_FLAGS[_i].words);
 }
-END_TEST
 
-START_TEST(what_is_missing_is_named) {
+TEST(what_is_missing_is_named) {
     assert_outcome(run_generate("--model synthetic:tiny --wav a.wav"), 2, "no prompt|--prompt");
     assert_outcome(run_generate("--prompt x --wav a.wav --audio-vae-path pocket/weights/*audio-vae*"), 2,
                    "no transformer|--model");
     assert_outcome(run_generate(TINY_JOB), 2, "no output|--output-path");
 }
-END_TEST
 
-START_TEST(an_output_may_not_replace_another_file_of_the_job) {
+TEST(an_output_may_not_replace_another_file_of_the_job) {
     const char *picture = put_picture("a.png", 1);
     assert_job_refused(text("--image '%s' 0 1 0 --contact-sheet '%s'", picture, picture),
                        "would overwrite the file of --image");
@@ -95,16 +92,15 @@ START_TEST(an_output_may_not_replace_another_file_of_the_job) {
     const char *frame = put_picture("frame_00008.png", 1);
     assert_job_refused(text("--image '%s' 0 1 0 --frames-dir '%s'", frame, scratch_path("")),
                        "would overwrite or remove|--image");
-    run_shell(text("ln -s nowhere '%s'", scratch_path("link")), NULL);
+    must_run("ln -s nowhere '%s'", scratch_path("link"));
     assert_job_refused(text("--report '%s'", scratch_path("link")), "a link to a file that does not exist");
 }
-END_TEST
 
 static const char *oracle_file(const char *name) {
     return reference_path(text("oracle/2.5/%s.safetensors", name));
 }
 
-START_TEST(misplaced_files_are_named) {
+TEST(misplaced_files_are_named, .unless = missing_reference()) {
     const char *video = oracle_file("models/video-vae"), *audio = oracle_file("models/audio-vae");
     assert_job_refused(text("%s --video-vae-path '%s' --audio-vae-path '%s'", oracle_model_flags(), audio, video),
                        text("--video-vae-path and --audio-vae-path are swapped|%s|%s", video, audio));
@@ -116,10 +112,9 @@ START_TEST(misplaced_files_are_named) {
         run_generate("%s --prompt x --auto-duration 1 2 --wav '%s'", oracle_model_flags(), scratch_path("a.wav")), 2,
         "--duration-head-path");
 }
-END_TEST
 
 // The damage is in the vocoder, which runs late, so this also shows that every tensor is checked at the start.
-START_TEST(a_damaged_file_is_refused) {
+TEST(a_damaged_file_is_refused, .runs = 5, .unless = missing_reference()) {
     static const struct {
         const char *command, *words;
     } DAMAGE[] = {{"head -c 300000", "again"},
@@ -128,12 +123,10 @@ START_TEST(a_damaged_file_is_refused) {
                   {"sed 's/\"shape\":\\[64,128,7\\]/\"shape\":[128,64,7]/'", "conv_pre.weight is [128, 64, 7]"},
                   {"sed 's/bwe_generator.conv_pre.bias/bwe_generator.conv_pr_.bias/'", "has no tensor"}};
     const char *path = scratch_path("audio.safetensors");
-    run_shell(text("(export LC_ALL=C; %s) <'%s' >'%s'", DAMAGE[_i].command, oracle_file("models/audio-vae"), path),
-              NULL);
+    must_run("(export LC_ALL=C; %s) <'%s' >'%s'", DAMAGE[_i].command, oracle_file("models/audio-vae"), path);
     assert_job_refused(text("--audio-vae-path '%s' --width 2048 --height 2048", path),
                        text("%s|%s", path, DAMAGE[_i].words));
 }
-END_TEST
 
 // ---- Any wrong setting in any file gives a message or a run, and never a crash
 
@@ -162,7 +155,7 @@ static void spoil_a_setting(cJSON *metadata, Random *random) {
         node->valuestring[0] = '?';
 }
 
-START_TEST(a_spoiled_setting_never_crashes) {
+TEST(a_spoiled_setting_never_crashes, .runs = 3, .quick = 2, .unless = missing_reference()) {
     Ltx2Job job = ltx2_default_job();
     job.model = reference_path(_i < 2 ? "oracle/2.5/models" : "oracle/2.0/models");
     job.decoder = _i > 0 ? "conv" : "diffusion";
@@ -200,14 +193,4 @@ START_TEST(a_spoiled_setting_never_crashes) {
     ck_assert_int_gt(refusals, rounds / (_i < 2 ? 4 : 12)); // each part of an all-in-one reads its own third;
     ck_assert_int_lt(refusals, rounds);
     plan_close(&plan);
-}
-END_TEST
-
-SUITE(refusals) {
-    add_test(suite, a_bad_flag_is_refused, COUNT(BAD_FLAGS));
-    add_test(suite, what_is_missing_is_named, 1);
-    add_test(suite, an_output_may_not_replace_another_file_of_the_job, 1);
-    add_test_unless(missing_reference(), suite, misplaced_files_are_named, 1);
-    add_test_unless(missing_reference(), suite, a_damaged_file_is_refused, 5);
-    add_slow_test(missing_reference(), suite, a_spoiled_setting_never_crashes, 2, 3);
 }

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "bench/reproduce/claims.h"
-#include "hollow.h"
 #include "ladder.h"
+#include "model_files.h"
 #include "weights/config.h"
 
 static Outcome run_reproduce(const char *flags) {

@@ -45,7 +45,7 @@ static double free_deviation(const float *values, const float *mask, int64_t row
     return sqrt((squares - sum * sum / count) / (count - 1));
 }
 
-START_TEST(held_tokens_have_no_say_in_the_rescale) {
+TEST(held_tokens_have_no_say_in_the_rescale, ON_EVERY_DEVICE) {
     const float share = 0.7f;
     Bench *bench = open_bench(_i, "sigma-sync");
     Stream *stream = &bench->stream;
@@ -73,9 +73,4 @@ START_TEST(held_tokens_have_no_say_in_the_rescale) {
     }
     ck_assert(all_held > 0 && scattered > 0);
     close_bench(bench);
-}
-END_TEST
-
-SUITE(rescale) {
-    add_bench_test(suite, held_tokens_have_no_say_in_the_rescale);
 }

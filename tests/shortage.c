@@ -1,8 +1,6 @@
 #include "shortage.h"
 
 #include <ftw.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -12,7 +10,7 @@
 #include "runtime/numbers.h"
 #include "weights/safetensors.h"
 
-static char program[PATH_MAX], folder[PATH_MAX];
+static const char *program, *library; // found before the current folder changes
 
 static void put_runs(void) {
     enum { FRAMES = 2, SIDE = 96, VALUES = SIDE * SIDE * 3, SAMPLES = 2000 };
@@ -36,9 +34,9 @@ static void put_runs(void) {
 }
 
 void enter_scratch(void) {
-    char root[PATH_MAX];
-    ck_assert(realpath(program_path(), program) && realpath(".", root));
-    snprintf(folder, sizeof folder, "%s", dirname((char *)text("%s", program)));
+    const char *root = lasting(realpath(".", NULL));
+    program = built_path("ltx2");
+    library = built_path("libshortage.so");
     ck_assert(chdir(scratch_path("")) == 0 && symlink(text("%s/pocket", root), "pocket") == 0);
     ck_assert(mkdir("out", 0777) == 0 && setenv("TMPDIR", "out", 1) == 0); // so that those temporaries show too
     put_runs();
@@ -54,8 +52,7 @@ Outcome run_short(Shortage shortage, const char *command) {
             setrlimit(shortage.resource, &(struct rlimit){shortage.limit, shortage.limit});
         dup2(ends[1], STDOUT_FILENO);
         dup2(ends[1], STDERR_FILENO);
-        const char *loading =
-            shortage.setting ? text("LD_PRELOAD='%s/libshortage.so' %s", folder, shortage.setting) : "";
+        const char *loading = shortage.setting ? text("LD_PRELOAD='%s' %s", library, shortage.setting) : "";
         execl("/bin/sh", "sh", "-c", text("%s exec '%s' %s", loading, program, command), NULL);
         _exit(127);
     }
@@ -95,13 +92,12 @@ uint64_t hash_outputs(bool with_digits) {
 
 static int age_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
     if (kind == FTW_F)
-        write_file(path, "old", 3);
+        write_string(path, "old");
     return 0;
 }
 
 void age_outputs(void) {
     ck_assert_int_eq(nftw("out", age_entry, 8, FTW_PHYS), 0);
     const char *relist = "sh -c 'sha256sum frame_* >" FRAMES_LIST "'"; // or the frames would count as the user's
-    ck_assert_int_eq(run_shell(text("PATH=/usr/bin:/bin find out -name " FRAMES_LIST " -execdir %s ';'", relist), NULL),
-                     0);
+    must_run("PATH=/usr/bin:/bin find out -name " FRAMES_LIST " -execdir %s ';'", relist);
 }

@@ -5,7 +5,7 @@
 
 #include "program.h"
 
-// For add_test_unless.
+// For .unless:
 #if defined(__SANITIZE_ADDRESS__) || !defined(__GLIBC__)
 #define MISSING_OWN_ALLOCATOR "glibc's allocator and an ordinary address space, which the sanitizers replace"
 #else

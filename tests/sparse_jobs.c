@@ -18,14 +18,12 @@ static const char *string_at(const cJSON *json, const char *key) {
 }
 
 static const cJSON *count_1080p(const char *flags) {
-    return report_of_job("--model synthetic:22b --device dry --prompt x --width 1920 --height 1088 --num-frames 241 "
-                         "--decoder conv --image '%s' 240 0.7 --guide-stages 1 %s",
-                         put_picture("a.png", 1), flags);
+    return report_of_job(FULL_SIZE_JOB LAST_FRAME " --model synthetic:22b --decoder conv --guide-stages 1 %s", flags);
 }
 
 // Worked by hand. Stage 2 has 989 blocks, of which 924 lie in the middle and 693 are skipped by each of 462 groups.
 // Stage 1, with its guide, has 255 blocks, 231, 173 and 115.
-START_TEST(dry_counts_what_is_really_done) {
+TEST(dry_counts_what_is_really_done) {
     const cJSON *dense = count_1080p("--chapter 8"), *sparse = count_1080p("--chapter 8 --strict" SPARSE);
     const int64_t heads = 32, size = 128, calls[] = {8 * (int64_t)41, 3 * (int64_t)41}, tokens[] = {16320, 63240};
     const int64_t groups[] = {115, 462}, within[] = {231, 924}, skipped[] = {173, 693};
@@ -47,9 +45,8 @@ START_TEST(dry_counts_what_is_really_done) {
     ck_assert_int_eq(counter(dense, "sparse_attention_calls"), 0);
     ck_assert_ptr_null(json_at(dense, "sparsity"));
 }
-END_TEST
 
-START_TEST(a_dense_guide_mask_is_declined_and_counted) {
+TEST(a_dense_guide_mask_is_declined_and_counted) {
     const char *job =
         text(SPARSE_JOB SPARSE " --device dry --image '%s' 8 1 0 --guide-attention 0.7", put_picture("a.png", 1));
     const cJSON *masked = report_of_job("%s --chapter 1", job), *split = report_of_job("%s --chapter 4", job);
@@ -58,10 +55,9 @@ START_TEST(a_dense_guide_mask_is_declined_and_counted) {
     ck_assert_int_eq(counter(split, "sparse_declined_mask"), 0);
     ck_assert_int_eq(counter(split, "sparse_attention_calls"), 3);
 }
-END_TEST
 
 // A guide makes the sequence longer, and must not move "the last frame".
-START_TEST(an_unweighted_guide_is_not_the_last_frame) {
+TEST(an_unweighted_guide_is_not_the_last_frame) {
     const char *job = SPARSE_JOB SPARSE " --device dry --dense-layers none";
     const cJSON *plain = report_of_job("%s", job);
     const cJSON *guided = report_of_job("%s --image '%s' 8 1 0", job, put_picture("a.png", 1));
@@ -70,7 +66,6 @@ START_TEST(an_unweighted_guide_is_not_the_last_frame) {
     ck_assert_int_eq(counter(guided, "sparse_pairs") - counter(guided, "sparse_pairs_kept"),
                      counter(plain, "sparse_pairs") - counter(plain, "sparse_pairs_kept"));
 }
-END_TEST
 
 // Chapter 4 runs op by op with its heads first, and chapter 8 replays a graph with them side by side.
 static void assert_only_skipping_changes_the_clip(const char *device) {
@@ -90,19 +85,17 @@ static void assert_only_skipping_changes_the_clip(const char *device) {
                   json_at(replayed, "kernels.attention/tiles.why_slow"));
 }
 
-START_TEST(only_skipping_changes_the_clip) {
+TEST(only_skipping_changes_the_clip, .slow = true) {
     assert_only_skipping_changes_the_clip("cpu");
 }
-END_TEST
 
-START_TEST(so_it_is_on_a_card) {
+TEST_IN(cuda_sparse, so_it_is_on_a_card, .unless = missing_gpu()) {
     assert_only_skipping_changes_the_clip("cuda");
 }
-END_TEST
 
 // ---- Settings
 
-START_TEST(any_dense_layers_are_read_as_they_are_spelled) {
+TEST(any_dense_layers_are_read_as_they_are_spelled) {
     Error error = {0};
     Checkpoint *transformer = synthetic_open("narrow", PART_TRANSFORMER, false, &error);
     Random random = {13};
@@ -119,10 +112,9 @@ START_TEST(any_dense_layers_are_read_as_they_are_spelled) {
     }
     checkpoint_close(transformer);
 }
-END_TEST
 
 static const char *put_calibration(const char *json) {
-    write_file(scratch_path("c.json"), json, (int64_t)strlen(json));
+    write_string(scratch_path("c.json"), json);
     return text("--calibration '%s'", scratch_path("c.json"));
 }
 
@@ -130,7 +122,7 @@ static Outcome count_with(const char *flags) {
     return run_generate(SPARSE_JOB SPARSE " --device dry %s", flags);
 }
 
-START_TEST(bad_settings_are_refused) {
+TEST(bad_settings_are_refused) {
     static const char *const LISTS[] = {"''", "1-0", "0,", "a", "'0 1'", "-1", "0-", "0.5"};
     for (int i = 0; i < COUNT(LISTS); i++)
         assert_outcome(count_with(text("--dense-layers %s", LISTS[i])), 2, "is not a list of layers|0-3,45-47");
@@ -152,23 +144,17 @@ START_TEST(bad_settings_are_refused) {
     assert_outcome(count_with(text("%s --dense-layers 1", flag)), 2, "Drop one");
     assert_outcome(count_with(text("%s --report '%s'", flag, scratch_path("c.json"))), 2, "would overwrite");
 }
-END_TEST
 
 // ---- ltx2 calibrate
 
 static Outcome run_calibrate(const char *flags) {
-    Outcome outcome = {0};
-    outcome.status = run_shell(text("'%s' calibrate " SPARSE_JOB " %s", program_path(), flags), &outcome.output);
-    return outcome;
+    return run_command("'%s' calibrate " SPARSE_JOB " %s", program_path(), flags);
 }
 
 static Ltx2Calibration calibration_keeping(double keep) {
-    Ltx2Job job = ltx2_default_job();
-    job.model = "synthetic:tiny";
-    job.prompt = "A fox.";
+    Ltx2Job job = tiny_library_job();
     job.width = job.height = 256;
     job.num_frames = 33;
-    job.threads = 1;
     job.device = "cpu";
     job.sparse_keep = keep;
     job.report = scratch_path("c.json");
@@ -178,7 +164,7 @@ static Ltx2Calibration calibration_keeping(double keep) {
     return result;
 }
 
-START_TEST(a_calibration_ranks_the_layers_and_generate_takes_it) {
+TEST(a_calibration_ranks_the_layers_and_generate_takes_it) {
     Ltx2Calibration harmless = calibration_keeping(1), result = calibration_keeping(0.3);
     ck_assert(harmless.ranking[0].harm == 0 && harmless.ranking[0].layer == 0);
     ck_assert(result.ranking[0].harm > result.ranking[1].harm && result.ranking[1].harm > 0);
@@ -190,43 +176,22 @@ START_TEST(a_calibration_ranks_the_layers_and_generate_takes_it) {
     ck_assert_str_eq(string_at(report, "sparsity.source"), "calibrated");
     ck_assert(cJSON_GetNumberValue(json_at(report, "sparsity.keep")) == 0.3);
 }
-END_TEST
 
-START_TEST(quantized_attention_does_not_upset_a_calibration) {
+TEST(quantized_attention_does_not_upset_a_calibration, .slow = true) {
     const char *job = "--frame-rate 240 --threads 1";
     Outcome plain = run_calibrate(job), lossy = run_calibrate(text("%s --with 12 --with 13", job));
     assert_outcome(plain, 0, "%  dense");
     ck_assert_str_eq(lossy.output, plain.output);
 }
-END_TEST
 
-START_TEST(a_calibration_with_nothing_to_measure_is_refused) {
-    write_file(scratch_path("c.json"), "old", 3);
+TEST(a_calibration_with_nothing_to_measure_is_refused) {
+    write_string(scratch_path("c.json"), "old");
     assert_outcome(run_calibrate(text("--num-frames 17 --report '%s'", scratch_path("c.json"))), 2, "larger or longer");
-    char *kept = read_file(scratch_path("c.json"), NULL);
-    ck_assert_str_eq(kept, "old");
-    free(kept);
+    ck_assert_str_eq(read_text(scratch_path("c.json")), "old");
     assert_outcome(run_calibrate(text("--chapter 3 --guide-attention 2 --image '%s' 8 1 0", put_picture("a.png", 1))),
                    2, "--with split-attention");
     assert_outcome(run_calibrate("--device dry"), 2, "cannot measure harm");
     assert_outcome(run_calibrate("--dense-count 3"), 2, "this transformer's 2 layers");
     assert_outcome(run_calibrate("--dense-layers 1"), 2, "--dense-count");
     assert_outcome(run_calibrate("--wav a.wav"), 2, "makes no clip");
-}
-END_TEST
-
-SUITE(sparse_jobs) {
-    add_test(suite, dry_counts_what_is_really_done, 1);
-    add_test(suite, a_dense_guide_mask_is_declined_and_counted, 1);
-    add_test(suite, an_unweighted_guide_is_not_the_last_frame, 1);
-    add_slow_test(NULL, suite, only_skipping_changes_the_clip, 0, 1);
-    add_test(suite, any_dense_layers_are_read_as_they_are_spelled, 1);
-    add_test(suite, bad_settings_are_refused, 1);
-    add_test(suite, a_calibration_ranks_the_layers_and_generate_takes_it, 1);
-    add_slow_test(NULL, suite, quantized_attention_does_not_upset_a_calibration, 0, 1);
-    add_test(suite, a_calibration_with_nothing_to_measure_is_refused, 1);
-}
-
-SUITE(cuda_sparse) {
-    add_test_unless(missing_gpu(), suite, so_it_is_on_a_card, 1);
 }

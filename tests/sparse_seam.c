@@ -81,7 +81,7 @@ static Clip small_clip(Bench *bench, int round) {
     return with_noise(bench, clip);
 }
 
-START_TEST(with_every_block_kept_the_bytes_are_the_dense_kernels) {
+TEST(with_every_block_kept_the_bytes_are_the_dense_kernels, ON_EVERY_DEVICE) {
     Bench *bench = open_bench(_i, "sparse-attention");
     for (int round = first_round(_i); round <= last_round(_i); round++) {
         Clip clip = small_clip(bench, round);
@@ -92,7 +92,6 @@ START_TEST(with_every_block_kept_the_bytes_are_the_dense_kernels) {
                      named_count(&bench->counters, "sparse_pairs").value);
     close_bench(bench);
 }
-END_TEST
 
 // Gives all the keys of a block the same row, in every block between the first and last frames.
 static void flatten_middle(Bench *bench, const Clip *clip) {
@@ -104,7 +103,7 @@ static void flatten_middle(Bench *bench, const Clip *clip) {
 
 // Pooling a block of equal keys loses nothing. So an error would come from a wrong pooled term, or from pooling a block
 // of the first frame, the last or the guide, which are still noise.
-START_TEST(the_ends_and_the_guides_stay_dense) {
+TEST(the_ends_and_the_guides_stay_dense, ON_EVERY_DEVICE) {
     Bench *bench = open_bench(_i, "sparse-attention");
     int run = _i % GUIDE_KINDS == NO_GUIDE ? _i + 2 : _i;
     for (int round = first_round(run); round <= last_round(run); round++) {
@@ -124,13 +123,12 @@ START_TEST(the_ends_and_the_guides_stay_dense) {
     }
     close_bench(bench);
 }
-END_TEST
 
 enum { REFERENCE_F32 = 2, EMU_BF16 = 5, CUDA_BF16 = 9 }; // some of open_bench's runs
 
 // The op table's trials are too small for more than one tile of means, and leave nothing in the state. The tuned CPU
 // kernels are set against the reference, and the rest against them.
-START_TEST(a_long_clip_matches_the_reference) {
+TEST(a_long_clip_matches_the_reference, ON_EVERY_DEVICE) {
     static float *results[2];
     bool on_tensor_cores = _i == EMU_BF16 || _i == CUDA_BF16;
     Tensor out;
@@ -145,7 +143,6 @@ START_TEST(a_long_clip_matches_the_reference) {
     }
     ck_assert_double_le(relative_error(results[1], results[0], out.rows * out.columns, 0), on_tensor_cores ? 3e-3 : 0);
 }
-END_TEST
 
 // ---- How wrong it is
 
@@ -165,7 +162,7 @@ static void add_structure(Bench *bench, const Clip *clip) {
         affine(stream, rows_of(clip->v, token, 1), 20, 0);
 }
 
-START_TEST(the_error_against_exact_attention_is_as_stated) {
+TEST(the_error_against_exact_attention_is_as_stated, .runs = 2) {
     Bench *bench = open_bench(_i, "sparse-attention");
     Clip clip = with_noise(bench, (Clip){32, 64, 1, .head_size = 64});
     double errors[2][3];
@@ -181,12 +178,4 @@ START_TEST(the_error_against_exact_attention_is_as_stated) {
     ck_assert_double_eq_tol(errors[0][1], 0.63, 0.03); // keeping a quarter, as the lesson has them
     ck_assert_double_eq_tol(errors[1][1], 0.009, 0.002);
     close_bench(bench);
-}
-END_TEST
-
-SUITE(sparse_seam) {
-    add_bench_test(suite, with_every_block_kept_the_bytes_are_the_dense_kernels);
-    add_bench_test(suite, the_ends_and_the_guides_stay_dense);
-    add_bench_test(suite, a_long_clip_matches_the_reference);
-    add_test(suite, the_error_against_exact_attention_is_as_stated, 2);
 }

@@ -1,8 +1,7 @@
 // Any tiling covers its clip: the pieces are in order, each is long enough, and their weights add up to 1 everywhere.
 #include "chapters/01-eager/tile_plan.h"
 
-#include "harness.h"
-#include "runtime/numbers.h"
+#include "chapter_bench.h"
 
 static void assert_covers(Stream *stream, const TilePlan *plan, AxisRule rule, int axis) {
     float *sums = host_floats(stream, plan->pixels.axis[axis]);
@@ -21,14 +20,12 @@ static void assert_covers(Stream *stream, const TilePlan *plan, AxisRule rule, i
         ck_assert_float_eq_tol(sums[pixel], 1, 1e-5f);
 }
 
-START_TEST(random_tilings_cover_the_clip) {
+TEST(random_tilings_cover_the_clip) {
     Random random = {7};
-    Error error = {0};
-    Counters counters = {0};
-    Device *cpu = cpu_open(1, NULL, &error);
-    Stream stream = stream_open(cpu, F32, 1 << 24, &counters, &error);
+    Bench *bench = bench_on("cpu", F32, 1 << 24, 0);
+    Stream *stream = &bench->stream;
     for (int round = 0; round < 100; round++) {
-        Scope scope = begin_scope(&stream);
+        Scope scope = begin_scope(stream);
         AxisRule rules[AXES];
         Tiling tiling = {0};
         for (int axis = 0; axis < AXES; axis++) {
@@ -41,17 +38,11 @@ START_TEST(random_tilings_cover_the_clip) {
             tiling.size.axis[axis] = size * scale;
             tiling.overlap.axis[axis] = random_between(&random, 0, size - 1) * scale;
         }
-        TilePlan plan = plan_tiles(&stream, rules, tiling);
-        ASSERT_OK(&error);
+        TilePlan plan = plan_tiles(stream, rules, tiling);
+        ASSERT_OK(&bench->error);
         for (int axis = 0; axis < AXES; axis++)
-            assert_covers(&stream, &plan, rules[axis], axis);
-        end_scope(&stream, scope);
+            assert_covers(stream, &plan, rules[axis], axis);
+        end_scope(stream, scope);
     }
-    stream_close(&stream);
-    cpu->close(cpu);
-}
-END_TEST
-
-SUITE(tile_plan) {
-    add_test(suite, random_tilings_cover_the_clip, 1);
+    close_bench(bench);
 }

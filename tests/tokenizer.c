@@ -42,7 +42,7 @@ static bool tokenize(const char *input, Prompt *prompt, Error *error) {
 }
 
 static char *run_of(char character, int64_t count) {
-    return memset(calloc(1, (size_t)count + 1), character, (size_t)count);
+    return memset(lasting(calloc(1, (size_t)count + 1)), character, (size_t)count);
 }
 
 static const struct {
@@ -66,7 +66,7 @@ static const struct {
     {"a\r\nb\r\n", {BOS, A, '\r', '\n', B}},           // an inner CR stays, as it does officially
 };
 
-START_TEST(prompts_give_the_ids_worked_by_hand) {
+TEST(prompts_give_the_ids_worked_by_hand, .runs = COUNT(PROMPTS)) {
     Error error = {0};
     Prompt prompt;
     ck_assert(tokenize(PROMPTS[_i].text, &prompt, &error));
@@ -76,7 +76,6 @@ START_TEST(prompts_give_the_ids_worked_by_hand) {
     ck_assert_int_eq(prompt.count, count);
     ck_assert_int_eq(prompt.dropped, 0);
 }
-END_TEST
 
 // The definition of byte-pair encoding: make the best merge at its leftmost place, and start again.
 static int merge_slowly(int32_t *ids, int count, int merge_count) {
@@ -93,7 +92,7 @@ static int merge_slowly(int32_t *ids, int count, int merge_count) {
     return count;
 }
 
-START_TEST(random_texts_agree_with_the_definition) {
+TEST(random_texts_agree_with_the_definition, .runs = COUNT(MERGES) + 1) {
     enum { LONGEST = 200 };
     static const char LETTERS[] = "aaabb x";
     static const int32_t LETTER_IDS[] = {A, A, A, B, B, SPACE, 'x'};
@@ -115,9 +114,8 @@ START_TEST(random_texts_agree_with_the_definition) {
     }
     tokenizer_free(tokenizer);
 }
-END_TEST
 
-START_TEST(a_long_prompt_is_cut_and_the_loss_counted) {
+TEST(a_long_prompt_is_cut_and_the_loss_counted, .runs = 3) {
     int64_t pairs = (int64_t[]){PROMPT_TOKENS - 1, PROMPT_TOKENS, MAX_PROMPT_BYTES / 2}[_i];
     char *input = run_of('a', 2 * pairs);
     Error error = {0};
@@ -126,30 +124,25 @@ START_TEST(a_long_prompt_is_cut_and_the_loss_counted) {
     ck_assert_int_eq(prompt.count, PROMPT_TOKENS);
     ck_assert_int_eq(prompt.ids[PROMPT_TOKENS - 1], AA);
     ck_assert_int_eq(prompt.dropped, 1 + pairs - PROMPT_TOKENS);
-    free(input);
 }
-END_TEST
 
-START_TEST(a_prompt_over_the_limit_is_refused) {
+TEST(a_prompt_over_the_limit_is_refused) {
     char *input = run_of('a', MAX_PROMPT_BYTES + 1);
     Error error = {0};
     Prompt prompt;
     ck_assert(!tokenize(input, &prompt, &error));
     assert_refused(&error, text("%d bytes", MAX_PROMPT_BYTES + 1));
-    free(input);
 }
-END_TEST
 
 // Latin-1, a lone continuation, a cut character, an overlong form, a surrogate, and a code point beyond Unicode.
 static const char *const NOT_UTF8[] = {"\xe9t", "\x80", "\xe2\x96", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80"};
 
-START_TEST(bad_utf8_is_refused_with_its_place) {
+TEST(bad_utf8_is_refused_with_its_place, .runs = COUNT(NOT_UTF8)) {
     Error error = {0};
     Prompt prompt;
     ck_assert(!tokenize(text("  é%s", NOT_UTF8[_i]), &prompt, &error));
     assert_refused(&error, text("0x%02X at offset 4", (uint8_t)NOT_UTF8[_i][0]));
 }
-END_TEST
 
 static const struct {
     const char *find, *replacement, *cause;
@@ -172,7 +165,7 @@ static const struct {
     {"\"<t>\"", "\"\"", "spelling is empty"},
 };
 
-START_TEST(a_foreign_or_damaged_file_is_refused_by_cause) {
+TEST(a_foreign_or_damaged_file_is_refused_by_cause, .runs = COUNT(DAMAGE)) {
     const char *json = tokenizer_json(COUNT(MERGES)), *place = strstr(json, DAMAGE[_i].find);
     ck_assert_ptr_nonnull(place);
     json = text("%.*s%s%s", (int)(place - json), json, DAMAGE[_i].replacement, place + strlen(DAMAGE[_i].find));
@@ -181,9 +174,8 @@ START_TEST(a_foreign_or_damaged_file_is_refused_by_cause) {
     assert_refused(&error, "tiny.json: ");
     assert_refused(&error, DAMAGE[_i].cause);
 }
-END_TEST
 
-START_TEST(a_file_with_a_random_byte_changed_is_refused_or_works) {
+TEST(a_file_with_a_random_byte_changed_is_refused_or_works) {
     char *json = strdup(tokenizer_json(COUNT(MERGES)));
     int64_t bytes = (int64_t)strlen(json);
     Random random = {1};
@@ -201,15 +193,4 @@ START_TEST(a_file_with_a_random_byte_changed_is_refused_or_works) {
         *victim = original;
     }
     free(json);
-}
-END_TEST
-
-SUITE(tokenizer) {
-    add_test(suite, prompts_give_the_ids_worked_by_hand, COUNT(PROMPTS));
-    add_test(suite, random_texts_agree_with_the_definition, COUNT(MERGES) + 1);
-    add_test(suite, a_long_prompt_is_cut_and_the_loss_counted, 3);
-    add_test(suite, a_prompt_over_the_limit_is_refused, 1);
-    add_test(suite, bad_utf8_is_refused_with_its_place, COUNT(NOT_UTF8));
-    add_test(suite, a_foreign_or_damaged_file_is_refused_by_cause, COUNT(DAMAGE));
-    add_test(suite, a_file_with_a_random_byte_changed_is_refused_or_works, 1);
 }

@@ -9,13 +9,6 @@
 
 static const char *const GEMMAS[] = {"gemma4", "gemma3"};
 
-static cJSON *read_cases(const char *relative) {
-    char *json = read_file(reference_path(relative), NULL);
-    cJSON *cases = cJSON_Parse(json);
-    free(json);
-    return cases;
-}
-
 static void assert_ids(const char *prompt, const int32_t *ids, int64_t count, const cJSON *expected) {
     ck_assert_msg(count == cJSON_GetArraySize(expected), "%d tokens for \"%.80s\"", (int)count, prompt);
     for (const cJSON *id = expected->child; id; id = id->next, ids++)
@@ -25,7 +18,7 @@ static void assert_ids(const char *prompt, const int32_t *ids, int64_t count, co
 static Tokenizer *load_released(const char *gemma) {
     const char *packed = reference_path(text("checkpoints/tokenizer/%s-tokenizer.json.xz", gemma));
     const char *path = scratch_path("tokenizer.json");
-    ck_assert_int_eq(run_shell(text("xz -dc '%s' >'%s'", packed, path), NULL), 0);
+    must_run("xz -dc '%s' >'%s'", packed, path);
     Error error = {0};
     int64_t bytes;
     char *json = read_file(path, &bytes);
@@ -44,9 +37,9 @@ static Tokenizer *load_oracles(void) {
     return tokenizer;
 }
 
-START_TEST(released_tokenizers_give_the_known_answers) {
+TEST(released_tokenizers_give_the_known_answers, .runs = COUNT(GEMMAS), .unless = missing_reference()) {
     Tokenizer *tokenizer = load_released(GEMMAS[_i]);
-    cJSON *cases = read_cases("checkpoints/tokenizer/known-answers.json");
+    const cJSON *cases = read_json(reference_path("checkpoints/tokenizer/known-answers.json"));
     ck_assert_int_eq(cJSON_GetArraySize(cases), 38);
     for (const cJSON *answer = cases->child; answer; answer = answer->next) {
         const char *input = cJSON_GetObjectItem(answer, "text")->valuestring;
@@ -56,15 +49,13 @@ START_TEST(released_tokenizers_give_the_known_answers) {
         ASSERT_OK(&error);
         assert_ids(input, ids, count, cJSON_GetObjectItem(answer, GEMMAS[_i]));
     }
-    cJSON_Delete(cases);
     tokenizer_free(tokenizer);
 }
-END_TEST
 
-START_TEST(prompts_match_the_official_pipeline) {
+TEST(prompts_match_the_official_pipeline, .runs = ORACLE_VERSIONS, .unless = missing_reference()) {
     in_each_version(_i);
     Tokenizer *tokenizer = load_oracles();
-    cJSON *cases = read_cases(text("oracle/%s/cases/tokenizer.json", oracle_version));
+    const cJSON *cases = read_json(reference_path(text("oracle/%s/cases/tokenizer.json", oracle_version)));
     ck_assert_int_gt(cJSON_GetArraySize(cases), 0);
     for (const cJSON *answer = cases->child; answer; answer = answer->next) {
         const char *input = cJSON_GetObjectItem(answer, "text")->valuestring;
@@ -74,12 +65,5 @@ START_TEST(prompts_match_the_official_pipeline) {
         ASSERT_OK(&error);
         assert_ids(input, prompt.ids, prompt.count, cJSON_GetObjectItem(answer, "ids"));
     }
-    cJSON_Delete(cases);
     tokenizer_free(tokenizer);
-}
-END_TEST
-
-SUITE(tokenizer_reference) {
-    add_test_unless(missing_reference(), suite, released_tokenizers_give_the_known_answers, COUNT(GEMMAS));
-    add_test_unless(missing_reference(), suite, prompts_match_the_official_pipeline, ORACLE_VERSIONS);
 }

@@ -1,27 +1,12 @@
 // LTX-2.0 and 2.3: their files at full size, how they are found, and what happens when versions are mixed.
-#include "hollow.h"
 #include "media.h"
+#include "model_files.h"
 #include "program.h"
 #include "runtime/numbers.h"
 
 #define UPSCALER_2_0 "ltx-2-spatial-upscaler-x2-1.0"
 #define UPSCALER_2_3 "ltx-2.3-spatial-upscaler-x2-1.1"
 #define GEMMA_4 "gemma4-12b-with-proj-ltx-2.5-bf16"
-
-// The real tokenizer takes most of a second to unpack and read, so most tests have the oracle's.
-static const char *put_gemma3(bool real_tokenizer) {
-    const char *folder = scratch_path("gemma-3");
-    const char *tokenizer = real_tokenizer ? "xz -dc checkpoints/tokenizer/gemma3-tokenizer.json.xz"
-                                           : "cat oracle/2.3/models/gemma/tokenizer.json";
-    ck_assert_int_eq(
-        run_shell(text("mkdir '%s' && mv '%s' '%s/model.safetensors' && cd '%s' && cat "
-                       "checkpoints/configs/2.3-gemma3-config.json >'%s/config.json' && %s >'%s/tokenizer.json'",
-                       folder, put_hollow("gemma-3-12b-it-qat-q4_0-unquantized", false), folder, reference_path("."),
-                       folder, tokenizer, folder),
-                  NULL),
-        0);
-    return folder;
-}
 
 static const char *named(const char *checkpoint, const char *gemma, const char *upscaler) {
     return text("--device dry --prompt 'A fox.' --checkpoint-path '%s' --gemma-root '%s' --spatial-upsampler-path '%s'",
@@ -31,7 +16,7 @@ static const char *named(const char *checkpoint, const char *gemma, const char *
 // ---- Full size
 
 // The released FP8 files are 16.2 and 17.0 GB smaller, and a run must be as much smaller but for one widened layer.
-START_TEST(the_released_files_run_and_fp8_stays_small) {
+TEST(the_released_files_run_and_fp8_stays_small, .runs = 2, .quick = 1, .unless = missing_reference()) {
     const char *name = _i ? "ltx-2.3-22b-dev" : "ltx-2-19b-dev", *upscaler = _i ? UPSCALER_2_3 : UPSCALER_2_0;
     const char *gemma = put_gemma3(full_run());
     const cJSON *wide = report_of_job("%s", named(name, gemma, upscaler));
@@ -40,9 +25,8 @@ START_TEST(the_released_files_run_and_fp8_stays_small) {
     ck_assert_double_eq_tol((double)(counter(wide, "peak_bytes") - counter(narrow, "peak_bytes")), _i ? 17.0e9 : 16.2e9,
                             0.2e9);
 }
-END_TEST
 
-START_TEST(the_synthetic_19b_is_the_released_one) {
+TEST(the_synthetic_19b_is_the_released_one, .unless = missing_reference()) {
     const char *image = text("--image '%s' 0 1 0", put_picture("a.png", 1)); // so that the encoder runs
     const cJSON *released =
         report_of_job("%s %s --prompt ''", named("ltx-2-19b-dev", put_gemma3(false), UPSCALER_2_0), image);
@@ -50,26 +34,22 @@ START_TEST(the_synthetic_19b_is_the_released_one) {
     ck_assert_int_eq(counter(synthetic, "launches"), counter(released, "launches"));
     ck_assert_int_eq(counter(synthetic, "flops"), counter(released, "flops"));
 }
-END_TEST
 
-START_TEST(inspect_names_the_flag) {
+TEST(inspect_names_the_flag, .unless = missing_reference()) {
     const char *renamed = scratch_path("ltx-2.3-22b-distilled-fp8.safetensors");
-    run_shell(text("mv '%s' '%s'", put_hollow("ltx-2.3-22b-dev-fp8", false), renamed), NULL);
-    Outcome outcome = {0};
-    outcome.status =
-        run_shell(text("'%s' inspect '%s' '%s' '%s' '%s'", program_path(), put_hollow("ltx-2-19b-dev", false), renamed,
-                       put_gemma3(false), put_hollow("ltx-2.3-spatial-upscaler-x1.5-1.0", false)),
-                  &outcome.output);
+    must_run("mv '%s' '%s'", put_hollow("ltx-2.3-22b-dev-fp8", false), renamed);
+    Outcome outcome =
+        run_command("'%s' inspect '%s' '%s' '%s' '%s'", program_path(), put_hollow("ltx-2-19b-dev", false), renamed,
+                    put_gemma3(false), put_hollow("ltx-2.3-spatial-upscaler-x1.5-1.0", false));
     assert_outcome(outcome, 0,
                    "an LTX-2.0 all-in-one checkpoint|4052 tensors, 43.3 GB| --checkpoint-path|"
                    "an LTX-2.3 FP8 all-in-one checkpoint|F8_E4M3|--distilled-checkpoint-path|"
                    "a Gemma 3 text encoder|3840 channels|1065 tensors, 24.4 GB|--gemma-root|x1.5 upscaler|no use");
 }
-END_TEST
 
 // ---- Mixed versions
 
-START_TEST(mixed_versions_are_refused_with_both_names) {
+TEST(mixed_versions_are_refused_with_both_names, .unless = missing_reference()) {
     const char *gemma = put_gemma3(false), *job = named("ltx-2.3-22b-dev", gemma, UPSCALER_2_3);
     assert_outcome(run_generate("%s --gemma-root '%s'", job, put_hollow(GEMMA_4, false)), 2,
                    "different versions|22b-dev.safetensors is an LTX-2.3|2.5-bf16.safetensors is an LTX-2.5|(Gemma 4)");
@@ -88,10 +68,9 @@ START_TEST(mixed_versions_are_refused_with_both_names) {
     assert_outcome(run_generate("%s --transformer-path '%s'", job, gemma), 2, "both name the transformer");
     assert_outcome(run_generate("%s --quantization fp8-cast", job), 2, "known by its header");
 }
-END_TEST
 
 // The oracle's files have names that tell nothing.
-START_TEST(headers_alone_tell_the_upscalers_apart) {
+TEST(headers_alone_tell_the_upscalers_apart, .runs = 2, .unless = missing_reference()) {
     const char *own = reference_path(_i ? "oracle/2.0/models" : "oracle/2.3/models");
     const char *other = reference_path(_i ? "oracle/2.3/models" : "oracle/2.0/models");
     const char *job = text("--model '%s' --prompt x --device dry --width 64 --height 64", own);
@@ -99,7 +78,6 @@ START_TEST(headers_alone_tell_the_upscalers_apart) {
     assert_outcome(run_generate("%s --spatial-upsampler-path '%s/spatial-upscaler.safetensors'", job, other), 2,
                    "different versions|2.0/models|2.3/models");
 }
-END_TEST
 
 // ---- A folder
 
@@ -110,8 +88,8 @@ static void assert_folder_gives(const char *flags, int status, const char *words
 }
 
 // The refusal of dev weights for the distilled pipeline tells which checkpoint was taken.
-START_TEST(a_folder_gives_the_parts_of_one_version) {
-    write_file(scratch_path("ltx-2-19b-distilled-Q4_K_M.gguf"), "GGUF", 4);
+TEST(a_folder_gives_the_parts_of_one_version, .slow = true, .unless = missing_reference()) {
+    write_string(scratch_path("ltx-2-19b-distilled-Q4_K_M.gguf"), "GGUF");
     assert_folder_gives("", 2, "has no transformer|Q4_K_M.gguf is a GGUF file");
     put_hollow("ltx-2-19b-dev-fp8", false);
     assert_folder_gives("", 2, "19b-dev-fp8.safetensors is named as a dev|Q4_K_M.gguf is a GGUF file");
@@ -134,35 +112,20 @@ START_TEST(a_folder_gives_the_parts_of_one_version) {
     assert_folder_gives(guided, 2, "has no video VAE");
     assert_folder_gives(text("--gemma-root '%s'", gemma), 2, "2.3-22b-dev.safetensors is named as a dev");
 }
-END_TEST
 
 // ---- These need no reference data
 
 #define TINY_19B TINY_JOB " --model synthetic:19b-tiny"
 
-START_TEST(chapters_1_and_8_agree_on_the_19b) {
+TEST(chapters_1_and_8_agree_on_the_19b) {
     const char *job = text(TINY_19B " --image '%s' 8 0.7 0 --guide-attention 0.7", put_picture("a.png", 1));
     ck_assert_str_eq(digests_of(report_of_job("%s --chapter 1", job)),
                      digests_of(report_of_job("%s --chapter 8 --strict", job)));
 }
-END_TEST
 
-START_TEST(an_image_gets_the_crf_of_its_model) {
+TEST(an_image_gets_the_crf_of_its_model, .unless = MISSING_FFMPEG) {
     const char *job = text(TINY_19B " --num-frames 1 --image '%s' 0 1", put_picture("a.png", 1));
     const char *by_default = digests_of(report_of_job("%s", job));
     ck_assert_str_eq(by_default, digests_of(report_of_job("%s 33", job)));
     ck_assert_str_ne(by_default, digests_of(report_of_job("%s 18", job)));
-}
-END_TEST
-
-SUITE(versions) {
-    const char *missing = missing_reference();
-    add_slow_test(missing, suite, the_released_files_run_and_fp8_stays_small, 1, 2);
-    add_test_unless(missing, suite, the_synthetic_19b_is_the_released_one, 1);
-    add_test_unless(missing, suite, inspect_names_the_flag, 1);
-    add_test_unless(missing, suite, mixed_versions_are_refused_with_both_names, 1);
-    add_test_unless(missing, suite, headers_alone_tell_the_upscalers_apart, 2);
-    add_slow_test(missing, suite, a_folder_gives_the_parts_of_one_version, 0, 1);
-    add_test(suite, chapters_1_and_8_agree_on_the_19b, 1);
-    add_test_unless(MISSING_FFMPEG, suite, an_image_gets_the_crf_of_its_model, 1);
 }

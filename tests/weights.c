@@ -1,7 +1,5 @@
 // Loading weights on to a stream, from a file and from a seed.
 #include <fcntl.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -40,7 +38,7 @@ static Weights begin_with_file(void) {
     return begin(cpu_open(1, NULL, &error), checkpoint_open(scratch_path("model.safetensors"), &error));
 }
 
-START_TEST(a_stored_weight_is_a_matrix_where_it_is_mapped) {
+TEST(a_stored_weight_is_a_matrix_where_it_is_mapped) {
     Weights layer = begin_with_file();
     Tensor weight = load_weight(layer, "weight", SHAPE(3, 1, 2)), bias = load_weight(layer, "bias", SHAPE(2));
     ASSERT_OK(&error);
@@ -50,7 +48,6 @@ START_TEST(a_stored_weight_is_a_matrix_where_it_is_mapped) {
     ck_assert_float_eq(download(&stream, bias)[0], 0.1f);
     finish();
 }
-END_TEST
 
 static bool is_resident(const void *address) {
     uint64_t entry = 0;
@@ -62,7 +59,8 @@ static bool is_resident(const void *address) {
 }
 
 // A synthetic weight's pages are its only copy, so they must stay.
-START_TEST(a_mapped_weight_leaves_memory_when_its_scope_ends) {
+TEST(a_mapped_weight_leaves_memory_when_its_scope_ends, .runs = 2,
+     .unless = access("/proc/self/pagemap", R_OK) == 0 ? NULL : "/proc/self/pagemap") {
     enum { SIDE = 1024, MIDDLE = SIDE * SIDE / 2 };
     bool from_file = _i;
     Checkpoint *source = synthetic_open("tiny", PART_UPSCALER, false, &error);
@@ -84,9 +82,8 @@ START_TEST(a_mapped_weight_leaves_memory_when_its_scope_ends) {
     ck_assert_uint_eq(*middle, value);
     finish();
 }
-END_TEST
 
-START_TEST(rows_are_picked_from_a_table_and_must_be_in_it) {
+TEST(rows_are_picked_from_a_table_and_must_be_in_it, .runs = 2) {
     Weights layer = begin_with_file();
     float *rows = download(&stream, load_rows(layer, "weight", SHAPE(3, 1, 2), (int32_t[]){2, 0, 2}, 3));
     ASSERT_OK(&error);
@@ -96,7 +93,6 @@ START_TEST(rows_are_picked_from_a_table_and_must_be_in_it) {
     assert_refused(&error, text("model.layers.3.weight has no row %d", outside));
     finish();
 }
-END_TEST
 
 static const struct {
     const char *name;
@@ -109,14 +105,13 @@ static const struct {
     {"half", {1, {2}}, "is F16, but weights must be BF16 or F32"},
 };
 
-START_TEST(a_weight_that_does_not_fit_is_refused) {
+TEST(a_weight_that_does_not_fit_is_refused, .runs = COUNT(MISFITS)) {
     Tensor weight = load_weight(begin_with_file(), MISFITS[_i].name, MISFITS[_i].shape);
     assert_refused(&error, checkpoint->path);
     assert_refused(&error, MISFITS[_i].complaint);
     ck_assert_ptr_null(weight.data);
     finish();
 }
-END_TEST
 
 // ---- From a seed
 
@@ -124,7 +119,7 @@ static Weights begin_with_seed(Device *device, const char *size) {
     return begin(device, synthetic_open(size, PART_TRANSFORMER, false, &error));
 }
 
-START_TEST(a_synthetic_weight_depends_on_its_name_and_not_on_the_order) {
+TEST(a_synthetic_weight_depends_on_its_name_and_not_on_the_order) {
     const char *names[] = {"to_q.weight", "to_k.weight"};
     uint16_t values[2][2][8 * 16]; // [run][name]
     for (int run = 0; run < 2; run++) {
@@ -137,9 +132,8 @@ START_TEST(a_synthetic_weight_depends_on_its_name_and_not_on_the_order) {
     ck_assert_mem_eq(values[0], values[1], sizeof values[0]);
     ck_assert_mem_ne(values[0][0], values[0][1], sizeof values[0][0]);
 }
-END_TEST
 
-START_TEST(a_synthetic_linear_layer_keeps_the_size_of_its_input) {
+TEST(a_synthetic_linear_layer_keeps_the_size_of_its_input) {
     enum { OUTPUTS = 64, INPUTS = 1024 };
     Tensor weight = load_weight(begin_with_seed(cpu_open(1, NULL, &error), "tiny"), "weight", SHAPE(OUTPUTS, INPUTS));
     double sum = 0, squares = 0;
@@ -152,9 +146,8 @@ START_TEST(a_synthetic_linear_layer_keeps_the_size_of_its_input) {
     ck_assert_double_eq_tol(squares / OUTPUTS, 1, 0.02); // the mean gain of a row
     finish();
 }
-END_TEST
 
-START_TEST(a_dry_run_counts_synthetic_weights_without_making_them) {
+TEST(a_dry_run_counts_synthetic_weights_without_making_them) {
     Weights layer = begin_with_seed(dry_open(&error), "22b");
     int64_t bytes = 2LL * MAX_SETTING * MAX_SETTING;
     for (int i = 0; i < 4; i++)
@@ -164,9 +157,8 @@ START_TEST(a_dry_run_counts_synthetic_weights_without_making_them) {
     ck_assert_int_eq(synthetic_bytes(checkpoint->synthetic) / bytes, 1); // the four share their memory
     finish();
 }
-END_TEST
 
-START_TEST(a_written_synthetic_checkpoint_reads_as_a_released_one) {
+TEST(a_written_synthetic_checkpoint_reads_as_a_released_one) {
     const char *name = "model.diffusion_model.patchify_proj.weight", *path = scratch_path("model.safetensors");
     Checkpoint *seeded = synthetic_open("tiny", PART_TRANSFORMER, false, &error);
     synthetic_weight(seeded->synthetic, name, SHAPE(4, 8), false, &error);
@@ -181,7 +173,6 @@ START_TEST(a_written_synthetic_checkpoint_reads_as_a_released_one) {
     checkpoint_close(stored);
     checkpoint_close(seeded);
 }
-END_TEST
 
 // Every setting that `ours` has, `theirs` has with the same value.
 static void assert_among(const cJSON *ours, const cJSON *theirs) {
@@ -206,35 +197,17 @@ static const struct {
     {PART_DURATION_HEAD, false, "duration-head"},
 };
 
-START_TEST(the_22b_size_has_the_released_settings) {
-    char *listing = read_file(reference_path(text("checkpoints/configs/2.5-%s.json", COUNTERPARTS[_i].released)), NULL);
-    cJSON *released = cJSON_Parse(listing);
+TEST(the_22b_size_has_the_released_settings, .runs = COUNT(COUNTERPARTS), .unless = missing_reference()) {
+    const cJSON *released =
+        read_json(reference_path(text("checkpoints/configs/2.5-%s.json", COUNTERPARTS[_i].released)));
     checkpoint = synthetic_open("22b", COUNTERPARTS[_i].part, COUNTERPARTS[_i].diffusion_decoder, &error);
     ASSERT_OK(&error);
     ck_assert_ptr_nonnull(checkpoint->metadata->child);
     assert_among(checkpoint->metadata, released);
     checkpoint_close(checkpoint);
-    cJSON_Delete(released);
-    free(listing);
 }
-END_TEST
 
-START_TEST(an_unknown_size_is_refused_with_the_choices) {
+TEST(an_unknown_size_is_refused_with_the_choices) {
     ck_assert_ptr_null(synthetic_open("13b", PART_TRANSFORMER, false, &error));
     assert_refused(&error, "there is no model synthetic:13b. Choose synthetic:22b, synthetic:narrow");
-}
-END_TEST
-
-SUITE(weights) {
-    add_test(suite, a_stored_weight_is_a_matrix_where_it_is_mapped, 1);
-    add_test_unless(access("/proc/self/pagemap", R_OK) == 0 ? NULL : "/proc/self/pagemap", suite,
-                    a_mapped_weight_leaves_memory_when_its_scope_ends, 2);
-    add_test(suite, rows_are_picked_from_a_table_and_must_be_in_it, 2);
-    add_test(suite, a_weight_that_does_not_fit_is_refused, COUNT(MISFITS));
-    add_test(suite, a_synthetic_weight_depends_on_its_name_and_not_on_the_order, 1);
-    add_test(suite, a_synthetic_linear_layer_keeps_the_size_of_its_input, 1);
-    add_test(suite, a_dry_run_counts_synthetic_weights_without_making_them, 1);
-    add_test(suite, a_written_synthetic_checkpoint_reads_as_a_released_one, 1);
-    add_test_unless(missing_reference(), suite, the_22b_size_has_the_released_settings, COUNT(COUNTERPARTS));
-    add_test(suite, an_unknown_size_is_refused_with_the_choices, 1);
 }

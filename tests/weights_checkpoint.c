@@ -1,11 +1,8 @@
 // Telling what a checkpoint is from its header, and reading its settings.
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "hollow.h"
+#include "model_files.h"
 #include "runtime/numbers.h"
-#include "small_files.h"
 #include "weights/config.h"
 
 // ---- Identification
@@ -57,23 +54,20 @@ static const struct {
     {"gemma-3-12b-it-qat-q4_0-unquantized", "such as one file of Gemma 3", NOT_A_FOLDER},
 };
 
-START_TEST(every_released_file_is_recognised) {
+TEST(every_released_file_is_recognised, .runs = COUNT(RELEASED), .unless = missing_reference()) {
     assert_identified(put_hollow(RELEASED[_i].name, false), RELEASED[_i].description, RELEASED[_i].objection);
     ck_assert(is_named_as_released(RELEASED[_i].name) || strstr(RELEASED[_i].name, "gemma-3") ||
               strstr(RELEASED[_i].name, "temporal") || strstr(RELEASED[_i].name, "nvfp4"));
 }
-END_TEST
 
 // A file of one tensor and one string of metadata.
 static const char *put_checkpoint(const char *name, const char *tensor, const char *key, const char *value) {
-    cJSON *metadata = cJSON_CreateObject();
+    cJSON *metadata = lasting(cJSON_CreateObject());
     cJSON_AddStringToObject(metadata, key, in_double_quotes(value));
     if (strcmp(key, "model_version") == 0)
         cJSON_AddStringToObject(metadata, "config", "{}");
-    Error error = {0};
-    safetensors_write(scratch_path(name), &(StoredTensor){tensor, "BF16", SHAPE(1, 1), "ab", 2}, 1, metadata, &error);
-    ASSERT_OK(&error);
-    cJSON_Delete(metadata);
+    ck_assert(safetensors_write(scratch_path(name), &(StoredTensor){tensor, "BF16", SHAPE(1, 1), "ab", 2}, 1, metadata,
+                                &(Error){0}));
     return scratch_path(name);
 }
 
@@ -106,19 +100,17 @@ static const struct {
     {"ltx-2.5-other", "unet.conv_in.weight", "format", "pt", "no part of LTX-2", OTHER_VERSION},
 };
 
-START_TEST(a_renamed_file_is_known_by_its_header) {
+TEST(a_renamed_file_is_known_by_its_header, .runs = COUNT(RENAMED)) {
     assert_identified(put_checkpoint(RENAMED[_i].name, RENAMED[_i].tensor, RENAMED[_i].key, RENAMED[_i].value),
                       RENAMED[_i].description, RENAMED[_i].objection);
 }
-END_TEST
 
-START_TEST(a_folder_is_no_part_of_a_name) {
+TEST(a_folder_is_no_part_of_a_name) {
     Checkpoint checkpoint = {.path = "distilled/LTX-dev.safetensors"};
     ck_assert(name_holds(&checkpoint, "ltx-DEV") && !name_holds(&checkpoint, "distilled"));
 }
-END_TEST
 
-START_TEST(a_version_is_known_however_a_name_spells_it) {
+TEST(a_version_is_known_however_a_name_spells_it) {
     static const char *const NAMES[][2] = {{"ltx-2.3-22b", "2.3"},
                                            {"ltx_2.3_22b", "2.3"},
                                            {"my-LTX2.3fp8", "2.3"},
@@ -143,15 +135,13 @@ START_TEST(a_version_is_known_however_a_name_spells_it) {
         ck_assert_msg(strcmp(version_in_name(NAMES[i][0]), NAMES[i][1]) == 0, "%s", NAMES[i][0]);
     ck_assert(is_named_dev("LTX23_Dev_fp8") && !is_named_dev("ltx-2-devil") && !is_named_dev("ltx-2-dev-distilled"));
 }
-END_TEST
 
-START_TEST(a_file_that_cannot_be_opened_gives_no_checkpoint) {
+TEST(a_file_that_cannot_be_opened_gives_no_checkpoint) {
     Error error = {0};
-    write_file(scratch_path("a"), "", 0);
+    write_string(scratch_path("a"), "");
     ck_assert_ptr_null(checkpoint_open(scratch_path("a"), &error));
     assert_refused(&error, "is empty");
 }
-END_TEST
 
 // ---- Settings
 
@@ -159,7 +149,7 @@ static Checkpoint *open_with_settings(const char *settings, Error *error) {
     return checkpoint_open(put_checkpoint("model", "weight", "config", settings), error);
 }
 
-START_TEST(settings_are_read_by_their_paths) {
+TEST(settings_are_read_by_their_paths) {
     Error error = {0};
     Checkpoint *checkpoint = open_with_settings("{'vae': {'width': 1048576, 'depth': 2.0, 'eps': 1e-6, 'norm': 'pixel',"
                                                 " 'blocks': [[4], {'window': [1, 7, 64]}]}}",
@@ -181,7 +171,6 @@ START_TEST(settings_are_read_by_their_paths) {
     ASSERT_OK(&error);
     checkpoint_close(checkpoint);
 }
-END_TEST
 
 typedef enum { SIZE, OPTIONAL_SIZE, NUMBER, LENGTH, GRID, REQUIRED, ASSUMED } Reading;
 
@@ -222,7 +211,7 @@ static const struct {
     {ASSUMED, "true", "false"},
 };
 
-START_TEST(a_senseless_setting_is_refused_by_name) {
+TEST(a_senseless_setting_is_refused_by_name, .runs = COUNT(BAD_SETTINGS)) {
     const char *value = BAD_SETTINGS[_i].value;
     Error error = {0};
     Checkpoint *checkpoint = open_with_settings(value ? text("{'x': %s}", value) : "{}", &error);
@@ -232,25 +221,12 @@ START_TEST(a_senseless_setting_is_refused_by_name) {
                         value ? in_double_quotes(value) : "missing", BAD_SETTINGS[_i].expected));
     checkpoint_close(checkpoint);
 }
-END_TEST
 
-START_TEST(a_file_without_settings_is_refused_for_that_alone) {
+TEST(a_file_without_settings_is_refused_for_that_alone) {
     Error error = {0};
     Checkpoint *checkpoint = open_with_settings("{'cut short", &error);
     ck_assert_int_eq(config_size(config_of(checkpoint, "config", &error), "width"), 1);
     assert_refused(&error, "the setting config in its metadata is");
     assert_refused(&error, "but it must be the model's settings");
     checkpoint_close(checkpoint);
-}
-END_TEST
-
-SUITE(weights_checkpoint) {
-    add_test_unless(missing_reference(), suite, every_released_file_is_recognised, COUNT(RELEASED));
-    add_test(suite, a_renamed_file_is_known_by_its_header, COUNT(RENAMED));
-    add_test(suite, a_folder_is_no_part_of_a_name, 1);
-    add_test(suite, a_version_is_known_however_a_name_spells_it, 1);
-    add_test(suite, a_file_that_cannot_be_opened_gives_no_checkpoint, 1);
-    add_test(suite, settings_are_read_by_their_paths, 1);
-    add_test(suite, a_senseless_setting_is_refused_by_name, COUNT(BAD_SETTINGS));
-    add_test(suite, a_file_without_settings_is_refused_for_that_alone, 1);
 }

@@ -1,8 +1,8 @@
 // Whatever lies beside a weight is applied, or the file is refused with that tensor's name.
+#include "chapter_bench.h"
 #include "model/layers.h"
+#include "model_files.h"
 #include "program.h"
-#include "runtime/numbers.h"
-#include "small_files.h"
 
 #define FP8 "a.weight:F8_E4M3:2x4 "
 #define INT8 "a.weight:I8:2x4 a.weight_scale:F32:2x1 a.comfy_quant={'format':'int8_tensorwise'} "
@@ -16,10 +16,11 @@ static const char *const SIGNS[] = {"model.diffusion_model.audio_patchify_proj.b
                                     "post_upsample_res_blocks.x",
                                     "duration_head.x"};
 
-static Checkpoint *open_part(CheckpointKind part, const char *tensors, Error *error) {
+static Checkpoint *open_part(CheckpointKind part, const char *tensors) {
+    Error error = {0};
     const char *metadata = "{'model_version': '2.5', 'config': {}, 'gemma_config': {}}";
-    Checkpoint *file = checkpoint_open(put_small_file("a", text("%s %s", SIGNS[part], tensors), metadata), error);
-    ASSERT_OK(error);
+    Checkpoint *file = checkpoint_open(put_small_file("a", text("%s %s", SIGNS[part], tensors), metadata), &error);
+    ASSERT_OK(&error);
     ck_assert_int_eq(file->kind, part);
     return file;
 }
@@ -43,23 +44,21 @@ static const char *const CASES[][2] = {
     {"a.weight:U8:2x2 a.weight.quant_map:F32:16", "only the bf16 files|a.weight.quant_map"},
 };
 
-START_TEST(a_companion_is_applied_or_named_in_any_part) {
+TEST(a_companion_is_applied_or_named_in_any_part, .runs = PARTS) {
     for (int i = 0; i < COUNT(CASES); i++) {
-        Checkpoint *file = open_part(_i, CASES[i][0], &(Error){0});
+        Checkpoint *file = open_part(_i, CASES[i][0]);
         ck_assert_msg(!why_unsupported(file) == !CASES[i][1], "%s", CASES[i][0]);
         if (CASES[i][1])
             assert_outcome((Outcome){0, text("%s", objection_to(file).text)}, 0, CASES[i][1]);
         checkpoint_close(file);
     }
 }
-END_TEST
 
-START_TEST(the_refusal_names_the_file_the_tensor_and_the_remedy) {
-    checkpoint_close(open_part(PART_TRANSFORMER, INT8 "a.weight_zero_point:I8:2", &(Error){0}));
+TEST(the_refusal_names_the_file_the_tensor_and_the_remedy) {
+    checkpoint_close(open_part(PART_TRANSFORMER, INT8 "a.weight_zero_point:I8:2"));
     assert_outcome(run_generate(TINY_JOB " --device dry --transformer-path '%s'", scratch_path("a")), 2,
                    text("%s is an LTX-2.5 INT8|tensor a.weight_zero_point|Name the released", scratch_path("a")));
 }
-END_TEST
 
 // These are found as the layer loads, which the rehearsal does before any work.
 static const char *const LAYERS[][2] = {
@@ -69,25 +68,10 @@ static const char *const LAYERS[][2] = {
     {PLAIN "a.bias:BF16:2", "has tensor a.bias, but by the model's settings that layer has none"},
 };
 
-START_TEST(a_layer_refuses_what_it_would_not_apply) {
-    Error error = {0};
-    Counters counters = {0};
-    Checkpoint *file = open_part(PART_TRANSFORMER, LAYERS[_i][0], &error);
-    Device *dry = dry_open(&error);
-    Stream stream = stream_open(dry, BF16, 1 << 20, &counters, &error);
-    load_linear(weights_of(&stream, file, ""), "a", 2, 4, NO_BIAS);
-    if (LAYERS[_i][1])
-        assert_refused(&error, LAYERS[_i][1]);
-    else
-        ASSERT_OK(&error);
-    stream_close(&stream);
-    dry->close(dry);
+TEST(a_layer_refuses_what_it_would_not_apply, .runs = COUNT(LAYERS)) {
+    Bench *bench = bench_on("dry", BF16, 1 << 20, 0);
+    Checkpoint *file = open_part(PART_TRANSFORMER, LAYERS[_i][0]);
+    load_linear(weights_of(&bench->stream, file, ""), "a", 2, 4, NO_BIAS);
+    close_expecting(bench, LAYERS[_i][1]);
     checkpoint_close(file);
-}
-END_TEST
-
-SUITE(weights_companions) {
-    add_test(suite, a_companion_is_applied_or_named_in_any_part, PARTS);
-    add_test(suite, the_refusal_names_the_file_the_tensor_and_the_remedy, 1);
-    add_test(suite, a_layer_refuses_what_it_would_not_apply, COUNT(LAYERS));
 }

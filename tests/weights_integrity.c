@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "media.h"
+#include "model_files.h"
 #include "runtime/numbers.h"
 #include "shortage.h"
 #include "weights/integrity.h"
@@ -58,24 +59,22 @@ static const struct {
              {DATA - 100 * ROW, DATA, false},         // a table is padded with rows
              {TENSOR + 100, TENSOR + 100000, false}}; // a matrix is sparse
 
-START_TEST(missing_bytes_are_told_from_a_models_own_zeros) {
+TEST(missing_bytes_are_told_from_a_models_own_zeros, .runs = COUNT(ZEROS)) {
     Error error = check_with_zeros(ZEROS[_i].start, ZEROS[_i].end, true);
     if (ZEROS[_i].is_missing)
         assert_refused(&error, "weights was not fully downloaded");
     else
         ASSERT_OK(&error);
 }
-END_TEST
 
 // A copy of such a file has real zeros in place of the hole.
-START_TEST(a_download_may_stop_anywhere) {
+TEST(a_download_may_stop_anywhere) {
     Random random = {14};
     for (int round = 0; round < 6; round++) {
         Error error = check_with_zeros(random_between(&random, 0, DATA - BLOCK), DATA, round % 2);
         assert_refused(&error, "Let the download finish");
     }
 }
-END_TEST
 
 // ---- Whole jobs, on a copy of the pocket model. It has many zeros of its own, which the copy stores as holes
 
@@ -84,19 +83,16 @@ END_TEST
 
 static void copy_pocket(void) {
     enter_scratch();
-    ck_assert_int_eq(run_shell("mkdir model && cp --sparse=always pocket/weights/* model && chmod u+w model/*", NULL),
-                     0);
+    must_run("mkdir model && cp --sparse=always pocket/weights/* model && chmod u+w model/*");
 }
 
 static const char *part_path(const char *pattern) {
-    const char *path;
-    ck_assert_int_eq(run_shell(text("printf %%s model/*%s*", pattern), &path), 0);
-    return path;
+    return must_run("printf %%s model/*%s*", pattern);
 }
 
 static const char *const PARTS_NAMED[] = {"transformer", "audio-vae", "upscaler", "video-vae-bf16"};
 
-START_TEST(a_missing_tail_is_refused_unless_nothing_is_computed) {
+TEST(a_missing_tail_is_refused_unless_nothing_is_computed, .runs = COUNT(PARTS_NAMED)) {
     copy_pocket();
     const char *path = part_path(PARTS_NAMED[_i]);
     struct stat whole;
@@ -106,7 +102,6 @@ START_TEST(a_missing_tail_is_refused_unless_nothing_is_computed) {
     assert_outcome(run_short((Shortage){0}, POCKET_JOB " --device dry"), 0, "");
     assert_outcome(run_short((Shortage){0}, text("inspect %s", path)), 0, "");
 }
-END_TEST
 
 typedef struct {
     const char *part, *stage, *command;
@@ -127,15 +122,15 @@ static const Change CHANGES[] = {
 static bool make_change(const Ltx2Progress *progress, void *context) {
     Change *change = context;
     if (change->command && strcmp(progress->stage, change->stage) == 0) {
-        ck_assert_int_eq(run_shell(text("f=%s && %s", change->part, change->command), NULL), 0);
+        must_run("f=%s && %s", change->part, change->command);
         change->command = NULL;
     }
     return true;
 }
 
-START_TEST(a_change_during_the_run_is_named_or_is_harmless) {
+TEST(a_change_during_the_run_is_named_or_is_harmless, .runs = COUNT(CHANGES)) {
     copy_pocket();
-    ck_assert_int_eq(run_shell("touch -d yesterday model/*", NULL), 0); // for a disk whose times are in whole seconds
+    must_run("touch -d yesterday model/*"); // for a disk whose times are in whole seconds
     Ltx2Job job = tiny_library_job();
     job.model = "model";
     job.decoder = NULL;
@@ -158,10 +153,9 @@ START_TEST(a_change_during_the_run_is_named_or_is_harmless) {
     else
         ck_assert_str_eq(report.frames_sha256, right.frames_sha256);
 }
-END_TEST
 
 // The cut comes between the last check and the first read, while the dump of ops has a temporary file.
-START_TEST(a_bus_error_names_its_file_and_leaves_nothing) {
+TEST(a_bus_error_names_its_file_and_leaves_nothing, .unless = MISSING_OWN_ALLOCATOR) {
     copy_pocket();
     const char *path = part_path("gemma");
     Outcome outcome =
@@ -170,7 +164,6 @@ START_TEST(a_bus_error_names_its_file_and_leaves_nothing) {
     remove("out/ops.failed");
     ck_assert_int_eq(count_entries("out"), 0);
 }
-END_TEST
 
 // ---- Infinities, just before each function that would bound them
 
@@ -187,35 +180,13 @@ static const struct {
     {"2.0", "checkpoint", "vocoder.conv_post.bias", "", "'audio'"},
 };
 
-START_TEST(an_infinity_is_not_hidden) {
+TEST(an_infinity_is_not_hidden, .runs = COUNT(INFINITIES), .unless = missing_reference()) {
     const char *folder = scratch_path("models"), *path = text("%s/%s.safetensors", folder, INFINITIES[_i].file);
     const char *original = reference_path(text("oracle/%s/models", INFINITIES[_i].model));
-    ck_assert_int_eq(run_shell(text("cp -rL '%s' '%s' && chmod -R u+w '%s'", original, folder, folder), NULL), 0);
-    Error error = {0};
-    Safetensors file;
-    ck_assert_msg(safetensors_open(&file, path, &error), "%s", error.message);
-    const StoredTensor *tensor = safetensors_find(&file, INFINITIES[_i].tensor);
-    ck_assert_ptr_nonnull(tensor);
-    const float value = -INFINITY;
-    size_t width = strcmp(tensor->type, "F32") == 0 ? 4 : 2; // bf16 is a float's upper half
-    off_t place = (const char *)tensor->data - (const char *)file.mapping;
-    if (tensor->shape.rank == 3) // a filter's other taps meet the padding, and 0 times infinity is a NaN
-        place += tensor->shape.size[2] / 2 * (off_t)width;
-    int writer = open(path, O_WRONLY);
-    ck_assert(pwrite(writer, (const char *)&value + 4 - width, width, place) > 0 && close(writer) == 0);
-    safetensors_close(&file);
+    must_run("cp -rL '%s' '%s' && chmod -R u+w '%s'", original, folder, folder);
+    overwrite_weight(path, INFINITIES[_i].tensor, -INFINITY);
     const char *length = strstr(INFINITIES[_i].flags, "duration") ? "" : "--num-frames 1";
     assert_outcome(run_generate("--model '%s' --prompt x --width 64 --height 64 --device cpu --wav '%s' %s %s", folder,
                                 scratch_path("a.wav"), length, INFINITIES[_i].flags),
                    1, text("%s|an infinity", INFINITIES[_i].stage));
-}
-END_TEST
-
-SUITE(weights_integrity) {
-    add_test(suite, missing_bytes_are_told_from_a_models_own_zeros, COUNT(ZEROS));
-    add_test(suite, a_download_may_stop_anywhere, 1);
-    add_test(suite, a_missing_tail_is_refused_unless_nothing_is_computed, COUNT(PARTS_NAMED));
-    add_test(suite, a_change_during_the_run_is_named_or_is_harmless, COUNT(CHANGES));
-    add_test_unless(MISSING_OWN_ALLOCATOR, suite, a_bus_error_names_its_file_and_leaves_nothing, 1);
-    add_test_unless(missing_reference(), suite, an_infinity_is_not_hidden, COUNT(INFINITIES));
 }

@@ -4,9 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "harness.h"
+#include "model_files.h"
 #include "runtime/numbers.h"
-#include "weights/safetensors.h"
 
 static const StoredTensor SAMPLES[] = {
     {"z.weight", "BF16", {2, {2, 3}}, "twelve bytes", 12},
@@ -17,13 +16,7 @@ static const StoredTensor SAMPLES[] = {
 };
 
 static const char *put_samples(void) {
-    const char *path = scratch_path("model.safetensors");
-    cJSON *metadata = cJSON_Parse("{\"format\": \"pt\"}");
-    Error error = {0};
-    safetensors_write(path, SAMPLES, COUNT(SAMPLES), metadata, &error);
-    ASSERT_OK(&error);
-    cJSON_Delete(metadata);
-    return path;
+    return put_tensors("model.safetensors", SAMPLES, COUNT(SAMPLES), "{'format': 'pt'}");
 }
 
 // The header is written with single quotes, and `payload` zeros follow it.
@@ -40,14 +33,6 @@ static const char *put_header(const char *header, int64_t payload) {
     return path;
 }
 
-static Safetensors open_good(const char *path) {
-    Error error = {0};
-    Safetensors file;
-    safetensors_open(&file, path, &error);
-    ASSERT_OK(&error);
-    return file;
-}
-
 static void assert_file_refused(const char *path, const char *words) {
     Error error = {0};
     Safetensors file;
@@ -59,8 +44,8 @@ static void assert_file_refused(const char *path, const char *words) {
 
 // ---- Good files
 
-START_TEST(what_is_written_is_read_back) {
-    Safetensors file = open_good(put_samples());
+TEST(what_is_written_is_read_back) {
+    Safetensors file = open_tensors(put_samples());
     safetensors_release(&file);
     ck_assert_int_eq(file.count, COUNT(SAMPLES));
     for (int i = 0; i < COUNT(SAMPLES); i++) {
@@ -76,39 +61,35 @@ START_TEST(what_is_written_is_read_back) {
     ck_assert_ptr_null(safetensors_find(&file, "z"));
     safetensors_close(&file);
 }
-END_TEST
 
-START_TEST(a_file_may_hold_no_tensors) {
-    Safetensors file = open_good(put_header("{}", 0));
+TEST(a_file_may_hold_no_tensors) {
+    Safetensors file = open_tensors(put_header("{}", 0));
     ck_assert_int_eq(file.count, 0);
     ck_assert_ptr_null(safetensors_find(&file, "a"));
     safetensors_close(&file);
 }
-END_TEST
 
-START_TEST(offsets_may_pass_32_bits_and_come_in_any_order) {
+TEST(offsets_may_pass_32_bits_and_come_in_any_order) {
     Safetensors file =
-        open_good(put_header("{'a': {'dtype':'F32', 'shape':[1], 'data_offsets':[6000000000,6000000004]},"
-                             " 'b': {'dtype':'BF16', 'shape':[3,1000000000], 'data_offsets':[0,6000000000]}}",
-                             6000000004));
+        open_tensors(put_header("{'a': {'dtype':'F32', 'shape':[1], 'data_offsets':[6000000000,6000000004]},"
+                                " 'b': {'dtype':'BF16', 'shape':[3,1000000000], 'data_offsets':[0,6000000000]}}",
+                                6000000004));
     const char *a = safetensors_find(&file, "a")->data, *b = safetensors_find(&file, "b")->data;
     ck_assert_int_eq(a - b, 6000000000);
     ck_assert_ptr_eq(a + 4, (char *)file.mapping + file.file_bytes);
     safetensors_close(&file);
 }
-END_TEST
 
-START_TEST(a_write_that_fails_says_why) {
+TEST(a_write_that_fails_says_why) {
     Error error = {0};
     ck_assert(!safetensors_write(scratch_path("absent/a"), SAMPLES, 1, NULL, &error));
     ck_assert_str_eq(error.message,
                      text("cannot write %s: No such file or directory. Choose another path", scratch_path("absent/a")));
 }
-END_TEST
 
 // ---- Downloads gone wrong
 
-START_TEST(a_truncated_download_is_refused_wherever_it_ends) {
+TEST(a_truncated_download_is_refused_wherever_it_ends) {
     const char *path = put_samples();
     int64_t bytes, header_bytes;
     char *whole = read_file(path, &bytes);
@@ -121,7 +102,6 @@ START_TEST(a_truncated_download_is_refused_wherever_it_ends) {
     }
     free(whole);
 }
-END_TEST
 
 static const struct {
     const char *contents, *complaint;
@@ -136,20 +116,18 @@ static const struct {
     {"v", "is truncated"},                                     // too little to call it a pointer
 };
 
-START_TEST(what_was_downloaded_by_mistake_is_named) {
+TEST(what_was_downloaded_by_mistake_is_named, .runs = COUNT(STRANGERS)) {
     const char *path = scratch_path("model.safetensors");
-    write_file(path, STRANGERS[_i].contents, (int64_t)strlen(STRANGERS[_i].contents));
+    write_string(path, STRANGERS[_i].contents);
     assert_file_refused(path, STRANGERS[_i].complaint);
 }
-END_TEST
 
-START_TEST(what_is_no_file_is_refused) {
+TEST(what_is_no_file_is_refused) {
     ck_assert_int_eq(mkfifo(scratch_path("pipe"), 0600), 0);
     assert_file_refused(scratch_path("pipe"), "is not a regular file");
     assert_file_refused(scratch_path(""), "is not a regular file");
     assert_file_refused(scratch_path("absent"), "No such file or directory. Check the path");
 }
-END_TEST
 
 // ---- Headers that lie
 
@@ -191,12 +169,11 @@ static const struct {
     {"{} and more", 0, "its header is not JSON"},
 };
 
-START_TEST(a_header_that_lies_is_refused) {
+TEST(a_header_that_lies_is_refused, .runs = COUNT(LIES)) {
     assert_file_refused(put_header(LIES[_i].header, LIES[_i].payload), LIES[_i].complaint);
 }
-END_TEST
 
-START_TEST(a_header_has_limits_on_length_and_depth) {
+TEST(a_header_has_limits_on_length_and_depth) {
     const char *path = scratch_path("long.safetensors");
     write_file(path, (int64_t[]){MAX_HEADER_BYTES + 1, '{'}, 16);
     assert_file_refused(path, "claims a header of 100000001 bytes, and the limit is 100000000");
@@ -205,12 +182,10 @@ START_TEST(a_header_has_limits_on_length_and_depth) {
     memset(nested + 5, '[', sizeof nested - 6);
     assert_file_refused(put_header(nested, 0), "nests over 1000 deep");
 }
-END_TEST
 
-START_TEST(a_long_name_leaves_room_for_the_remedy) {
+TEST(a_long_name_leaves_room_for_the_remedy) {
     assert_file_refused(put_header(text("{'%05000d': 1}", 0), 0), "Download it again");
 }
-END_TEST
 
 // What the rest of the program relies on in a file that was accepted.
 static void assert_sound(const Safetensors *file) {
@@ -235,7 +210,7 @@ static char random_character(Random *random) {
                                         : (char)random_between(random, 0, 255);
 }
 
-START_TEST(a_mutated_file_is_sound_or_refused) {
+TEST(a_mutated_file_is_sound_or_refused) {
     enum { TRIALS = 3000 };
     const char *path = put_samples();
     int64_t bytes, accepted = 0;
@@ -261,19 +236,4 @@ START_TEST(a_mutated_file_is_sound_or_refused) {
     ck_assert(accepted > TRIALS / 50 && accepted < TRIALS / 2);
     free(original);
     free(mutant);
-}
-END_TEST
-
-SUITE(weights_safetensors) {
-    add_test(suite, what_is_written_is_read_back, 1);
-    add_test(suite, a_file_may_hold_no_tensors, 1);
-    add_test(suite, offsets_may_pass_32_bits_and_come_in_any_order, 1);
-    add_test(suite, a_write_that_fails_says_why, 1);
-    add_test(suite, a_truncated_download_is_refused_wherever_it_ends, 1);
-    add_test(suite, what_was_downloaded_by_mistake_is_named, COUNT(STRANGERS));
-    add_test(suite, what_is_no_file_is_refused, 1);
-    add_test(suite, a_header_that_lies_is_refused, COUNT(LIES));
-    add_test(suite, a_header_has_limits_on_length_and_depth, 1);
-    add_test(suite, a_long_name_leaves_room_for_the_remedy, 1);
-    add_test(suite, a_mutated_file_is_sound_or_refused, 1);
 }

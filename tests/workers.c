@@ -24,7 +24,7 @@ static void count_run(const void *plan, int64_t task, float *scratch) {
 }
 
 // Now and then a task is slow, so that the caller sleeps, or a pause is long, so that the helpers do.
-START_TEST(each_task_has_run_once_when_the_launch_returns) {
+TEST(each_task_has_run_once_when_the_launch_returns, .runs = COUNT(THREADS)) {
     Error error = {0};
     Workers workers = {.threads = THREADS[_i], .error = &error};
     Random random = {(uint64_t)_i};
@@ -43,7 +43,6 @@ START_TEST(each_task_has_run_once_when_the_launch_returns) {
     ck_assert_int_eq(wrong, 0);
     ck_assert_int_eq(spoiled, 0);
 }
-END_TEST
 
 // No task ends until every thread has one.
 static void meet(const void *plan, int64_t task, float *scratch) {
@@ -51,7 +50,7 @@ static void meet(const void *plan, int64_t task, float *scratch) {
         usleep(100);
 }
 
-START_TEST(sleeping_helpers_wake_for_the_next_op) {
+TEST(sleeping_helpers_wake_for_the_next_op, .runs = COUNT(THREADS)) {
     Error error = {0};
     Workers workers = {.threads = THREADS[_i], .error = &error};
     for (int launch = 0; launch < 3; launch++) {
@@ -62,10 +61,4 @@ START_TEST(sleeping_helpers_wake_for_the_next_op) {
     }
     stop_workers(&workers);
     ASSERT_OK(&error);
-}
-END_TEST
-
-SUITE(workers) {
-    add_test(suite, each_task_has_run_once_when_the_launch_returns, COUNT(THREADS));
-    add_test(suite, sleeping_helpers_wake_for_the_next_op, COUNT(THREADS));
 }
