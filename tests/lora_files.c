@@ -98,7 +98,7 @@ static const struct {
 };
 
 TEST(a_pattern_may_have_the_tensors_prefix_or_not, .runs = 3) {
-    const char *patterns[] = {"diffusion_model." LAYER, "^diffusion_model.*to_q", "^transformer_blocks.*to_q"};
+    const char *patterns[] = {("diffusion_model." LAYER), "^diffusion_model.*to_q", "^transformer_blocks.*to_q"};
     const char *metadata = text("{'lora_adapter_metadata': {" R4 ", 'alpha_pattern': {'%s': 6}}}", patterns[_i]);
     assert_gain(put_small_file("a", PAIR("base_model.model.diffusion_model."), metadata), 1.5f, NULL);
 }
