@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "harness.h"
-#include "kernels/sampling/philox.h"
+#include "kernels/sampling/formulas.h"
 #include "runtime/numbers.h"
 
 // Visits floats of every sign and size. The step is prime, so the low bits vary too.

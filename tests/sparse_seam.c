@@ -4,7 +4,7 @@
 
 #include "chapter_bench.h"
 #include "chapters/13-sparse-attention/settings.h"
-#include "runtime/layout.h"
+#include "runtime/compute.h"
 
 typedef enum { NO_GUIDE, PLAIN_GUIDE, WEIGHTED_GUIDE, GUIDE_KINDS } GuideKind;
 

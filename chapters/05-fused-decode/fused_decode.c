@@ -1,4 +1,5 @@
-// Chapter 5: each chain of small kernels in the video decoders becomes one. The kernels are in kernels/fused.
+// Chapter 5: each chain of small kernels in the video decoders becomes one. The kernels are in kernels/fused
+// and kernels/media.
 #include "model/video_vae.h"
 #include "pipelines/chapter.h"
 

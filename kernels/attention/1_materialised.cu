@@ -4,7 +4,6 @@
 // The scores are the trouble. At 63,240 tokens one head has 16 GB of them, against 65 MB for its q, k, v and output
 // together, and each score goes to or from memory at least five times.
 #include "kernels/attention/heads.cuh"
-#include "kernels/attention/softmax.h"
 
 enum { THREADS = 256 };
 

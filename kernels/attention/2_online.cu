@@ -3,7 +3,6 @@
 //
 // It is still slow: every thread reads all of k and v for itself, and does one multiply-add with each number it reads.
 #include "kernels/attention/heads.cuh"
-#include "kernels/attention/softmax.h"
 
 // A thread's arrays have a fixed size, so a wider head is done in slices, each of which computes the scores anew.
 enum { THREADS = 128, SLICE = 128 };

@@ -5,7 +5,6 @@
 // the definition's order, so it gives the reference's bytes.
 #include "kernels/attention/float_tiles.cuh"
 #include "kernels/attention/heads.cuh"
-#include "kernels/attention/softmax.h"
 
 static_assert((int)SIDE == KEY_TILE, "a tile of the softmax is one tile in shared memory");
 

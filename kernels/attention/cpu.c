@@ -1,7 +1,143 @@
 // Tiled attention. A task takes a run of one head's queries through all the keys. Each tile of keys is widened once for
 // all of the task's panels, and no more than one tile's scores ever exist.
-#include "kernels/attention/heads.h"
+#include "kernels/attention/softmax.h"
 #include "kernels/attention/softmax_panel.h"
+
+// ---- A panel of queries
+// One step of the online softmax is two matrix products with the exponentials between them. Scores and outputs are
+// kept on their side, [key][query] and [channel][query], so the first product's result is the second one's panel.
+
+// One head's keys lie a whole token apart, too far for the CPU to guess the next.
+enum { KEYS_AHEAD = 4 };
+
+static void load_row(float *to, const Tensor *x, int64_t row) {
+    if (row + KEYS_AHEAD < x->rows)
+        prefetch(address_of(*x, row + KEYS_AHEAD, 0), x->columns * dtype_bytes(x->dtype));
+    widen(to, address_of(*x, row, 0), x->dtype, x->columns);
+}
+
+void load_keys(KeyTile *tile, const Tensor *k, int64_t key, const Tensor *v, int64_t value, int64_t count) {
+    int64_t stride = key_stride(tile->head_size);
+    for (int64_t i = 0; i < count; i++, tile->count++) {
+        load_row(tile->keys + tile->count * stride, k, key + i);
+        load_row(tile->values + tile->count * stride, v, value + i);
+    }
+}
+
+void softmax_panel_start(const SoftmaxPanel *softmax, const Tensor *q, int64_t first) {
+    pack_panel(softmax->queries, q, first, 0, q->columns);
+    memset(softmax->output, 0, (size_t)q->columns * PANEL * sizeof(float));
+    for (int lane = 0; lane < PANEL; lane++) {
+        softmax->maximum[lane] = NO_MAXIMUM;
+        softmax->sum[lane] = 0;
+    }
+}
+
+// Turns dot products into scores, and raises each lane's maximum to its largest. A loop over one vector's lanes,
+// unlike one over two, leaves what it carries from key to key in a register.
+FORMULA void score(float *restrict maximum, const KeyTile *tile, float scale, bool biased) {
+    float *scores = tile->scores, *bias = tile->bias;
+    for (int64_t j = 0, count = tile->count; j < count; j++) {
+        UNROLLED
+        for (int half = 0; half < PANEL; half += LANES) {
+            VECTORISED
+            for (int lane = half; lane < half + LANES; lane++) {
+                float value = scores[j * PANEL + lane] * scale;
+                value = biased ? value + bias[j * PANEL + lane] : value;
+                scores[j * PANEL + lane] = value;
+                maximum[lane] = value > maximum[lane] ? value : maximum[lane];
+            }
+        }
+    }
+}
+
+// Scales what has been summed so far to a new maximum.
+static void correct(const SoftmaxPanel *softmax, const float *maximum, int64_t head_size) {
+    float correction[PANEL], *output = softmax->output;
+    int changes = 0;
+#pragma omp simd reduction(| : changes)
+    for (int lane = 0; lane < PANEL; lane++) {
+        correction[lane] = exponential(softmax->maximum[lane] - maximum[lane]);
+        softmax->maximum[lane] = maximum[lane];
+        softmax->sum[lane] *= correction[lane];
+        changes |= correction[lane] != 1;
+    }
+    if (!changes) // as is usual, once many keys have been seen
+        return;
+    Vector low = load_vector(correction), high = load_vector(correction + LANES);
+    for (int64_t i = 0; i < head_size * PANEL; i += PANEL) {
+        store_vector(output + i, load_vector(output + i) * low);
+        store_vector(output + i + LANES, load_vector(output + i + LANES) * high);
+    }
+}
+
+// Turns scores into weights.
+FORMULA void weigh(float *restrict sum, float *restrict scores, const float *maximum, int64_t count) {
+    for (int64_t j = 0; j < count; j++) {
+        UNROLLED
+        for (int half = 0; half < PANEL; half += LANES) {
+            VECTORISED
+            for (int lane = half; lane < half + LANES; lane++) {
+                scores[j * PANEL + lane] = exponential(scores[j * PANEL + lane] - maximum[lane]);
+                sum[lane] += scores[j * PANEL + lane];
+            }
+        }
+    }
+}
+
+void softmax_panel_step(const SoftmaxPanel *softmax, const KeyTile *tile, float scale, bool biased) {
+    int64_t stride = key_stride(tile->head_size);
+    Left keys = {tile->keys, tile->count, tile->head_size, .row_step = stride, .depth_step = 1};
+    Left values = {tile->values, tile->head_size, tile->count, .row_step = 1, .depth_step = stride};
+    float maximum[PANEL];
+    memcpy(maximum, softmax->maximum, sizeof maximum);
+
+    multiply_panels(tile->scores, FROM_ZERO, &keys, softmax->queries, 1);
+    if (biased)
+        score(maximum, tile, scale, true);
+    else
+        score(maximum, tile, scale, false);
+    correct(softmax, maximum, tile->head_size);
+    weigh(softmax->sum, tile->scores, maximum, tile->count);
+    multiply_panels(softmax->output, FROM_SUMS, &values, tile->scores, 1);
+}
+
+// Packing turns a matrix on its side, so it also turns one back.
+static void unpack_panel(const Tensor *out, int64_t first, int64_t first_column, float *panel, int64_t columns) {
+    Tensor sideways = tensor_at(panel, F32, columns, PANEL);
+    int64_t queries = smaller(PANEL, out->rows - first);
+    for (int64_t column = 0; column < columns; column += PANEL) {
+        float square[PANEL * PANEL];
+        pack_panel(square, &sideways, column, 0, queries);
+        for (int64_t m = 0; m < queries; m++)
+            narrow(address_of(*out, first + m, first_column + column), out->dtype, square + m * PANEL,
+                   smaller(PANEL, columns - column));
+    }
+}
+
+void softmax_panel_suspend(const SoftmaxPanel *softmax, const Tensor *state, int64_t first) {
+    int64_t head_size = state->columns - STATE_EXTRA;
+    unpack_panel(state, first, 0, softmax->output, head_size);
+    unpack_panel(state, first, head_size, softmax->maximum, 2); // the sum lies behind the maximum
+}
+
+void softmax_panel_resume(const SoftmaxPanel *softmax, const Tensor *state, int64_t first) {
+    int64_t head_size = state->columns - STATE_EXTRA;
+    pack_panel(softmax->output, state, first, 0, head_size);
+    pack_panel(softmax->maximum, state, first, head_size, 2);
+}
+
+void softmax_panel_finish(const SoftmaxPanel *softmax, const Tensor *out, int64_t first) {
+    float *output = softmax->output, *sum = softmax->sum;
+    for (int64_t i = 0; i < out->columns; i++) {
+        VECTORISED
+        for (int lane = 0; lane < PANEL; lane++)
+            output[i * PANEL + lane] = softmax_result(output[i * PANEL + lane], sum[lane]);
+    }
+    unpack_panel(out, first, 0, output, out->columns);
+}
+
+// ---- The op
 
 typedef struct {
     const AttentionOp *op;

@@ -3,7 +3,7 @@
 
 #include "kernels/shared/runs.cuh"
 
-#include "kernels/attention/heads.h"
+#include "kernels/attention/softmax.h"
 
 // Kernels see only the op's own queries: its operands start at the first of them, and `shape` counts them.
 typedef struct {

@@ -1,7 +1,6 @@
 // Attention, one query at a time. Tiles start at multiples of KEY_TILE, whichever keys the query sees.
 #include "kernels/shared/reference.h"
 
-#include "kernels/attention/heads.h"
 #include "kernels/attention/softmax.h"
 
 static void attend_to_tile(const AttentionOp *op, const Head *head, int64_t query, int64_t first, Softmax *softmax) {
@@ -17,17 +16,10 @@ static void attend_to_tile(const AttentionOp *op, const Head *head, int64_t quer
     softmax_step(softmax, scores, keys, count, head->v);
 }
 
-// A row of the state is the output so far, then the maximum and the sum.
 static void resume(Softmax *softmax, const float *state, int64_t head_size) {
     memcpy(softmax->output, state, (size_t)head_size * sizeof *state);
     softmax->maximum = state[head_size];
     softmax->sum = state[head_size + 1];
-}
-
-static void suspend(const Softmax *softmax, float *state, int64_t head_size) {
-    memcpy(state, softmax->output, (size_t)head_size * sizeof *state);
-    state[head_size] = softmax->maximum;
-    state[head_size + 1] = softmax->sum;
 }
 
 void reference_attention(const AttentionOp *op) {
@@ -43,7 +35,7 @@ void reference_attention(const AttentionOp *op) {
             for (int64_t first = part.keys.first; first < part.keys.first + part.keys.count; first += KEY_TILE)
                 attend_to_tile(op, &head, query, first, &softmax);
             if (part.suspends)
-                suspend(&softmax, address_of(head.state, query, 0), head_size);
+                softmax_suspend(softmax, address_of(head.state, query, 0), head_size);
             else
                 softmax_finish(&softmax, head.out, query);
         }

@@ -57,7 +57,47 @@ static inline void softmax_step(Softmax *softmax, const float *scores, const int
     }
 }
 
+// A row of an op's state is the output so far, then the maximum and the sum.
+static inline void softmax_suspend(Softmax softmax, float *state, int64_t head_size) {
+    memcpy(state, softmax.output, (size_t)head_size * sizeof *state);
+    state[head_size] = softmax.maximum;
+    state[head_size + 1] = softmax.sum;
+}
+
 static inline void softmax_finish(const Softmax *softmax, Tensor out, int64_t query) {
     for (int64_t i = 0; i < out.columns; i++)
         set_element(out, query, i, softmax_result(softmax->output[i], softmax->sum));
+}
+
+// ---- What it runs over: one head of an op, whichever way the operands are laid out
+
+// It has only the op's own queries, but all the keys.
+typedef struct {
+    Tensor out, q, k, v; // each [tokens, head size]
+    Tensor mask;         // [queries, keys], or absent
+    Tensor state;        // [queries, head size + STATE_EXTRA], or absent
+} Head;
+
+static inline Tensor head_of(const AttentionOp *op, Tensor operand, int64_t head, int64_t heads) {
+    int64_t tokens = operand.rows / heads, size = operand.columns / heads;
+    return op->heads_first ? rows_of(operand, head * tokens, tokens) : columns_of(operand, head * size, size);
+}
+
+static inline Tensor own_rows(Tensor tensor, Interval queries) {
+    return present(tensor) ? rows_of(tensor, queries.first, queries.count) : tensor;
+}
+
+static inline Head attention_head(const AttentionOp *op, int64_t head) {
+    int64_t key_head = head / (op->heads / op->key_heads);
+    Interval queries = attention_part(op).queries;
+    return (Head){.out = own_rows(head_of(op, op->out, head, op->heads), queries),
+                  .q = own_rows(head_of(op, op->q, head, op->heads), queries),
+                  .k = head_of(op, op->k, key_head, op->key_heads),
+                  .v = head_of(op, op->v, key_head, op->key_heads),
+                  .mask = own_rows(repeated(op->mask, attention_shape(op).queries), queries),
+                  .state = own_rows(op->state, (Interval){head * queries.count, queries.count})};
+}
+
+static inline bool sees(const AttentionOp *op, int64_t query, int64_t key) {
+    return !op->causal_window || (key <= query && key > query - op->causal_window);
 }

@@ -4,7 +4,7 @@
 // A SoftmaxPanel is the whole state. Any kernel may give it the next tile of keys.
 #pragma once
 
-#include "kernels/simd/panels.h"
+#include "kernels/linear/panels.h"
 
 #define load_keys TUNED(load_keys)
 #define softmax_panel_start TUNED(softmax_panel_start)

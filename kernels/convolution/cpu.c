@@ -2,11 +2,9 @@
 // widens the patch of input under it, padding included, a few channels at a time. In that patch, the value for a pixel
 // and a k lies at the pixel's offset plus the k's, so two small tables stand in for an im2col buffer.
 #include "kernels/convolution/padding.h"
-#include "kernels/linear/slab.h"
-#include "kernels/simd/boxes.h"
-#include "kernels/simd/halves.h"
+#include "kernels/linear/panels.h"
 
-enum { BOX_SIDE = 32, STRETCH = 256 };
+enum { BOX_SIDE = 32 };
 
 typedef struct {
     const ConvolutionOp *op;

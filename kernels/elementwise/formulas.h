@@ -64,3 +64,18 @@ FORMULA float e4m3_value(uint32_t code) {
     float value = size < 8 ? (float)(int32_t)size * 0x1p-9f : float_of((size << 20) + ((127 - 7) << 23));
     return size == 0x7f ? NAN : float_of(bits_of(value) | (code & 0x80) << 24);
 }
+
+// ---- Rotary positions
+
+// The axis whose position the `j`th of `count` frequencies multiplies.
+FORMULA int64_t axis_of_frequency(int64_t j, int64_t count, int64_t axes) {
+    return (j + axes - count % axes) % axes;
+}
+
+FORMULA float rotated_first(float a, float b, float cos_angle, float sin_angle) {
+    return a * cos_angle - b * sin_angle;
+}
+
+FORMULA float rotated_second(float a, float b, float cos_angle, float sin_angle) {
+    return b * cos_angle + a * sin_angle;
+}

@@ -1,7 +1,7 @@
 // FP4 attention for one query.
 #pragma once
 
-#include "kernels/quantized_tiles/softmax.h"
+#include "kernels/quantized_tiles/tiles.h"
 
 // A weight is exp(score - maximum), at most 1. Its block's largest score splits it into two factors, and each is
 // stretched to fill its format. Unstretched, every scale would be below 1/6, and those below 2^-10 would be 0.

@@ -21,22 +21,9 @@ FORMULA float swiglu_of(Dtype dtype, float gate, float value) {
     return rounded(dtype, silu(gate)) * value;
 }
 
-FORMULA float brightness(float x) {
-    return mapped(MAP_CLAMP, mapped(MAP_AFFINE, x, 0.5f, 0.5f), 0, 1);
-}
-
 // The row of x that a pixel of out is made from.
 static inline int64_t unpadded_row(const NormRopeOp *op, Grid pixel) {
     int64_t margin = (op->out.grid.width - op->x.grid.width) / 2;
     pixel.width = clamped(pixel.width - margin, 0, op->x.grid.width - 1);
     return row_at(op->x.grid, pixel);
-}
-
-// Where a pixel's channel lies in its patch.
-static inline int64_t patch_column(Grid pixel, int64_t channel) {
-    return (channel * PATCH_SIDE + pixel.width % PATCH_SIDE) * PATCH_SIDE + pixel.height % PATCH_SIDE;
-}
-
-static inline int64_t patch_row(Grid patches, Grid pixel) {
-    return row_at(patches, (Grid){{pixel.frames, pixel.height / PATCH_SIDE, pixel.width / PATCH_SIDE}});
 }

@@ -3,7 +3,6 @@
 #include "kernels/norm/team.cuh"
 
 #include "kernels/fused/formulas.h"
-#include "kernels/positions/formulas.h"
 
 // One head of one pixel of the output.
 typedef struct {

@@ -2,7 +2,6 @@
 #include "kernels/shared/reference.h"
 
 #include "kernels/fused/formulas.h"
-#include "kernels/picture/formulas.h"
 
 // `y` holds a row between the chain's steps, so its type decides whether they round.
 void reference_add_norm(const AddNormOp *op) {
@@ -53,26 +52,4 @@ void reference_swiglu(const SwigluOp *op) {
     for (int64_t m = 0; m < op->out.rows; m++)
         for (int64_t n = 0; n < op->out.columns; n++)
             set_element(op->out, m, n, swiglu_of(op->out.dtype, element(op->gates, m, n), element(op->values, m, n)));
-}
-
-void reference_blend_patches(const BlendPatchesOp *op) {
-    Grid pixels = grid_times(op->tile.grid, grid_of(1, PATCH_SIDE, PATCH_SIDE));
-    for (int64_t m = 0; m < grid_volume(pixels); m++) {
-        Grid pixel = pixel_at(pixels, m);
-        int64_t row = row_at(op->out.grid, moved(op->origin, pixel));
-        for (int64_t n = 0; n < op->out.columns; n++) {
-            float value = element(op->tile, patch_row(op->tile.grid, pixel), patch_column(pixel, n));
-            set_element(op->out, row, n, element(op->out, row, n) + value * blend_weight(op, pixel));
-        }
-    }
-}
-
-void reference_take_frame(const TakeFrameOp *op) {
-    for (int64_t m = 0; m < op->out.rows; m++) {
-        int64_t row = row_at(op->canvas.grid, moved(op->origin, pixel_at(op->out.grid, m)));
-        for (int64_t n = 0; n < op->out.columns; n++) {
-            set_element(op->out, m, n, brightness(element(op->canvas, row, n)));
-            set_element(op->canvas, row, n, 0);
-        }
-    }
 }

@@ -1,6 +1,5 @@
 // INT8 attention on the CPU. A dot product of 128 codes is below 2^24, so f32 sums it as exactly as integers do.
 #include "kernels/quantized_tiles/panels.h"
-#include "kernels/simd/blocks.h"
 
 static void widen_codes(float *to, int64_t stride, QuantizedTile tile) {
     for (int row = 0; row < TILE_TOKENS; row++) {

@@ -1,7 +1,7 @@
 // INT8 attention for one query. Only the scores differ from exact attention's.
 #pragma once
 
-#include "kernels/quantized_tiles/softmax.h"
+#include "kernels/quantized_tiles/tiles.h"
 
 static inline void int8_attention_of(const QuantizedAttentionOp *op, int64_t head, int64_t query) {
     Tensor v = tokens_of(op->v, op->heads, head, op->key_count);

@@ -6,11 +6,10 @@
 // At that rate the weights cannot stream from the second-level cache as they do in kernels/linear. So one panel stays
 // in the first level, and the rows of x, of which a step needs fewer bytes, stream past it.
 #include "kernels/int8_linear/formulas.h"
-#include "kernels/simd/blocks.h"
-#include "kernels/simd/panels.h"
+#include "kernels/linear/panels.h"
 
 // A task's widened rows and its sums share the second-level cache.
-enum { STRETCH = 512, MOST_ROWS = 192, MOST_CHANNELS = 256, QUAD_CODES = 16 };
+enum { CODE_STRETCH = 512, MOST_ROWS = 192, MOST_CHANNELS = 256, QUAD_CODES = 16 };
 
 #ifdef FLAVOUR_NEON
 typedef int8_t Code;
@@ -64,7 +63,7 @@ static void pack_codes(Words (*panel)[2], const Tensor *codes, Block block) {
 }
 
 // Rows are filled up with zeros to whole words, and to whole strips.
-static void widen_codes(Code (*rows)[STRETCH], const Tensor *codes, Block block) {
+static void widen_codes(Code (*rows)[CODE_STRETCH], const Tensor *codes, Block block) {
     for (int64_t m = 0; m < block.rows; m++) {
         const int8_t *from = address_of(*codes, block.row + m, block.column);
         if (m + 4 < block.rows)
@@ -81,7 +80,7 @@ static void widen_codes(Code (*rows)[STRETCH], const Tensor *codes, Block block)
 // ---- The product
 
 // Out of line, so that the sums have every register.
-__attribute__((noinline)) static void multiply_strip(Words (*sums)[2], Code (*rows)[STRETCH], Words (*panel)[2],
+__attribute__((noinline)) static void multiply_strip(Words (*sums)[2], Code (*rows)[CODE_STRETCH], Words (*panel)[2],
                                                      int64_t words) {
     Words low[STRIP_ROWS], high[STRIP_ROWS];
     UNROLLED
@@ -106,15 +105,15 @@ __attribute__((noinline)) static void multiply_strip(Words (*sums)[2], Code (*ro
 }
 
 typedef struct {
-    Words panel[STRETCH / WORD_CODES][2];
+    Words panel[CODE_STRETCH / WORD_CODES][2];
     Words sums[MOST_CHANNELS / PANEL][MOST_ROWS][2];
-    Code rows[MOST_ROWS][STRETCH];
+    Code rows[MOST_ROWS][CODE_STRETCH];
 } Scratch;
 
 // Adds the terms from k on, as far as a stretch goes, to the sums of a block of `out`.
 static void multiply_stretch(Scratch *scratch, const Int8LinearOp *op, Block out, int64_t k) {
     const Tensor *weight = &op->weight.codes;
-    int64_t depth = smaller(STRETCH, weight->columns - k);
+    int64_t depth = smaller(CODE_STRETCH, weight->columns - k);
     widen_codes(scratch->rows, &op->x.codes, (Block){out.row, out.rows, k, depth});
     for (int64_t n = 0; n < out.columns; n += PANEL) {
         pack_codes(scratch->panel, weight, (Block){out.column + n, smaller(PANEL, out.columns - n), k, depth});
@@ -159,7 +158,7 @@ static void run_task(const void *context, int64_t task, float *scratch) {
     Block out = {.row = task / plan->across * plan->rows, .column = task % plan->across * plan->channels};
     out.rows = smaller(plan->rows, op->out.rows - out.row);
     out.columns = smaller(plan->channels, op->out.columns - out.column);
-    for (int64_t k = 0; k < op->x.codes.columns; k += STRETCH)
+    for (int64_t k = 0; k < op->x.codes.columns; k += CODE_STRETCH)
         multiply_stretch((Scratch *)scratch, op, out, k);
     store_scaled((Scratch *)scratch, op, out);
 }
@@ -173,4 +172,70 @@ void TUNED(int8_linear)(const Int8LinearOp *op, Workers *workers) {
     plan.channels = round_up(divide_up(channels, slabs), PANEL);
     plan.across = divide_up(channels, plan.channels);
     run_tasks(workers, (Tasks){run_task, &plan, down * plan.across, work, sizeof(Scratch) / sizeof(float)});
+}
+
+// ---- Rotating and quantizing its input. A row is widened into the cache, and every pass over it stays there
+
+typedef float Quad __attribute__((vector_size(4 * sizeof(float))));
+
+// The first two passes mix near neighbours, so they go a quad at a time: within each quad, and then across four.
+FORMULA void rotate_sixteen(float *values) {
+    Quad quads[4];
+    UNROLLED
+    for (int i = 0; i < 4; i++) {
+        Quad own;
+        memcpy(&own, values + 4 * i, sizeof own);
+        Quad next = {own[1], own[0], own[3], own[2]}, difference = own - next;
+        quads[i] = (own + next) + (Quad){difference[2], difference[3], difference[0], difference[1]};
+    }
+    UNROLLED
+    for (int i = 0; i < 4; i++) {
+        Quad mixed = (quads[i] + quads[i ^ 1]) + (quads[i ^ 2] - quads[i ^ 3]);
+        memcpy(values + 4 * i, &mixed, sizeof mixed);
+    }
+}
+
+FORMULA void mix_runs(float *values, int64_t count, int64_t step) {
+    for (int64_t first = 0; first < count; first += 4 * step) {
+        VECTORISED
+        for (int64_t i = 0; i < step; i++)
+            mix_four(values + first + i, step);
+    }
+}
+
+static void rotate_groups(float *values, int64_t count, int64_t group) {
+    if (group == 4)
+        mix_runs(values, count, 1);
+    for (int64_t first = 0; group >= 16 && first < count; first += 16)
+        rotate_sixteen(values + first);
+    if (group >= 64)
+        mix_runs(values, count, 16);
+    if (group >= 256)
+        mix_runs(values, count, 64);
+}
+
+static void quantize_row(const RotateQuantizeOp *op, int64_t m, const float *values) {
+    int64_t count = op->x.columns;
+    uint32_t largest = 0;
+#pragma omp simd reduction(max : largest)
+    for (int64_t k = 0; k < count; k++)
+        largest = larger_magnitude(largest, values[k]);
+    QuantizationStep step = step_of(largest, op->group);
+    set_element(op->scales, m, 0, step.scale);
+    uint8_t *codes = address_of(op->codes, m, 0);
+    VECTORISED
+    for (int64_t k = 0; k < count; k++)
+        codes[k] = code_of(values[k], step);
+}
+
+static void run_block(const void *context, Block block, float *const buffers[BLOCK_BUFFERS]) {
+    const RotateQuantizeOp *op = context;
+    float *values = load_block(buffers[0], &op->x, block);
+    rotate_groups(values, block_elements(block), op->group);
+    for (int64_t m = 0; m < block.rows; m++)
+        quantize_row(op, block.row + m, values + m * block.columns);
+}
+
+void TUNED(rotate_quantize)(const RotateQuantizeOp *op, Workers *workers) {
+    for_each_block(workers, &op->x, op->x.columns, run_block, op);
 }

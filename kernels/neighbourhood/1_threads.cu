@@ -4,7 +4,6 @@
 // Two neighbouring queries have nine tenths of an 11x11x11 window in common, yet each reads all of it for itself.
 #include "kernels/shared/gpu.cuh"
 
-#include "kernels/attention/softmax.h"
 #include "kernels/neighbourhood/window.h"
 
 // A thread's output has a fixed size, so a wider head is done in slices, each of which computes the scores anew.

@@ -1,7 +1,6 @@
 // Neighbourhood attention, one query at a time. A tile of the online softmax is one frame of the query's window.
 #include "kernels/shared/reference.h"
 
-#include "kernels/attention/softmax.h"
 #include "kernels/neighbourhood/window.h"
 
 static void attend_to_window(const NeighbourhoodOp *op, const Head *head, int64_t query) {

@@ -1,8 +1,7 @@
 // Which keys a pixel sees in neighbourhood attention.
 #pragma once
 
-#include "kernels/attention/heads.h"
-#include "kernels/shared/elements.h"
+#include "kernels/attention/softmax.h"
 
 typedef struct {
     Grid first, size; // among the keys, with frames counted from the start of the clip

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/shared/elementary.h"
+#include "runtime/ops.h"
 
 // A sum along a row is dealt out to this many partial sums: term i goes to partial i % PARTIALS. That is a CUDA warp,
 // and a whole number of vectors on any CPU.
@@ -30,4 +31,10 @@ FORMULA float inverse_deviation(float variance, float epsilon) {
 
 FORMULA float modulate(float x, float scale, float shift) {
     return x * (1 + scale) + shift;
+}
+
+// The mean from the sum of the values, or the deviation from the sum of their squared distances to it.
+static inline float moment_from_sum(const MomentsOp *op, Moment moment, float sum) {
+    int64_t count = op->x.rows * op->x.columns;
+    return moment == SQUARES ? sqrtf(sum / (float)larger(count - 1, 1)) : sum / (float)count;
 }

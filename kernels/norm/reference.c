@@ -11,12 +11,12 @@ static float row_sum(Moment moment, Tensor x, int64_t row, float mean) {
     return fold(partials);
 }
 
-// The average of the same over all rows, whose sums are dealt out in their turn.
-static float average(Moment moment, Tensor x, float mean) {
+// The same over all rows, whose sums are dealt out in their turn.
+static float total(Moment moment, Tensor x, float mean) {
     float partials[PARTIALS] = {0};
     for (int64_t row = 0; row < x.rows; row++)
         partials[row % PARTIALS] += row_sum(moment, x, row, mean);
-    return fold(partials) / (float)(x.rows * x.columns);
+    return fold(partials);
 }
 
 static void normalise_group(const NormOp *op, int64_t row, int64_t first) {
@@ -45,12 +45,18 @@ void reference_group_norm(const GroupNormOp *op) {
     int64_t size = op->x.columns / op->groups;
     for (int64_t first = 0; first < op->x.columns; first += size) {
         Tensor x = columns_of(op->x, first, size);
-        float mean = average(VALUES, x, 0);
-        float inverse = inverse_deviation(average(SQUARES, x, mean), op->epsilon);
+        float count = (float)(x.rows * size), mean = total(VALUES, x, 0) / count;
+        float inverse = inverse_deviation(total(SQUARES, x, mean) / count, op->epsilon);
         for (int64_t row = 0; row < x.rows; row++)
             for (int64_t i = first; i < first + size; i++) {
                 float y = (element(op->x, row, i) - mean) * inverse;
                 set_element(op->out, row, i, y * element(op->weight, 0, i) + element(op->bias, 0, i));
             }
     }
+}
+
+void reference_moments(const MomentsOp *op) {
+    float mean = moment_from_sum(op, VALUES, total(VALUES, op->x, 0));
+    set_element(op->out, 0, MEAN, mean);
+    set_element(op->out, 0, DEVIATION, moment_from_sum(op, SQUARES, total(SQUARES, op->x, mean)));
 }

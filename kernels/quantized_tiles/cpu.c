@@ -1,6 +1,6 @@
 // A task is one head's means, or one tile.
 #include "kernels/quantized_tiles/formulas.h"
-#include "kernels/simd/blocks.h"
+#include "kernels/simd/tuned.h"
 
 static void add_to(float *restrict sums, const float *restrict terms, int64_t count) {
     VECTORISED

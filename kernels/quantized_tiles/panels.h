@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/attention/softmax_panel.h"
-#include "kernels/quantized_tiles/softmax.h"
+#include "kernels/quantized_tiles/tiles.h"
 
 enum { TILE_PANELS = TILE_TOKENS / PANEL };
 

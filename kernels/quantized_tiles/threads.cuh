@@ -4,7 +4,7 @@
 
 #include "kernels/shared/gpu.cuh"
 
-#include "kernels/quantized_tiles/softmax.h"
+#include "kernels/quantized_tiles/tiles.h"
 
 enum { QUERY_THREADS = 64 };
 

@@ -6,7 +6,7 @@
 
 #include "kernels/attention/pipeline.cuh"
 
-#include "kernels/quantized_tiles/softmax.h"
+#include "kernels/quantized_tiles/tiles.h"
 
 enum { TILE_WARPS = TILE_TOKENS / WARP_QUERIES, CHUNK_BYTES = 16 };
 

@@ -1,7 +1,6 @@
 // Noise and the steps of the denoising loop, a block at a time.
-#include "kernels/norm/runs.h"
 #include "kernels/sampling/formulas.h"
-#include "kernels/simd/boxes.h"
+#include "kernels/simd/tuned.h"
 
 // A block's counters, and then its random words. Vectors want like beside like.
 typedef struct {
@@ -120,25 +119,4 @@ static void weighted_sum_block(const void *context, Block block, float *const bu
 
 void TUNED(weighted_sum)(const WeightedSumOp *op, Workers *workers) {
     for_each_block(workers, &op->out, 1, weighted_sum_block, op);
-}
-
-FORMULA float moment_of(const MomentsOp *op, Moment moment, float mean, float *row) {
-    float partials[PARTIALS] = {0};
-    for (int64_t m = 0; m < op->x.rows; m++) {
-        load_block(row, &op->x, (Block){m, 1, 0, op->x.columns});
-        partials[m % PARTIALS] += run_sum(moment, row, op->x.columns, mean);
-    }
-    return moment_from_sum(op, moment, fold(partials));
-}
-
-static void find_moments(const void *context, int64_t task, float *scratch) {
-    const MomentsOp *op = context;
-    float mean = moment_of(op, VALUES, 0, scratch);
-    set_element(op->out, 0, MEAN, mean);
-    set_element(op->out, 0, DEVIATION, moment_of(op, SQUARES, mean, scratch));
-}
-
-// A latent is small beside the pass that predicted it, so one thread will do.
-void TUNED(moments)(const MomentsOp *op, Workers *workers) {
-    run_tasks(workers, (Tasks){find_moments, op, .count = 1, .scratch_floats = op->x.columns});
 }

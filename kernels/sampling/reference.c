@@ -49,21 +49,3 @@ void reference_weighted_sum(const WeightedSumOp *op) {
             set_element(op->out, m, n, sum);
         }
 }
-
-// As in a norm, a row's terms are dealt out to partial sums, and so are the rows' sums in their turn.
-static float moment_of(const MomentsOp *op, Moment moment, float mean) {
-    float of_rows[PARTIALS] = {0};
-    for (int64_t m = 0; m < op->x.rows; m++) {
-        float partials[PARTIALS] = {0};
-        for (int64_t n = 0; n < op->x.columns; n++)
-            partials[n % PARTIALS] = add_moment(moment, element(op->x, m, n) - mean, partials[n % PARTIALS]);
-        of_rows[m % PARTIALS] += fold(partials);
-    }
-    return moment_from_sum(op, moment, fold(of_rows));
-}
-
-void reference_moments(const MomentsOp *op) {
-    float mean = moment_of(op, VALUES, 0);
-    set_element(op->out, 0, MEAN, mean);
-    set_element(op->out, 0, DEVIATION, moment_of(op, SQUARES, mean));
-}

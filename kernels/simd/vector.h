@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/shared/elementary.h"
+#include "runtime/dtype.h"
 
 #if defined(FLAVOUR_AVX512)
 #include <immintrin.h>
@@ -125,3 +126,86 @@ FORMULA Vector zip_high(Vector a, Vector b) {
 }
 
 #endif
+
+// Transposes four 32-bit words from each of LANES rows: words[i] gets every row's word i.
+FORMULA void load_transposed(Vector words[4], const char *from, int64_t row_bytes) {
+    Vector a = load_quads(from, 4 * row_bytes), b = load_quads(from + row_bytes, 4 * row_bytes);
+    Vector c = load_quads(from + 2 * row_bytes, 4 * row_bytes), d = load_quads(from + 3 * row_bytes, 4 * row_bytes);
+    words[0] = zip_low(zip_low(a, c), zip_low(b, d));
+    words[1] = zip_high(zip_low(a, c), zip_low(b, d));
+    words[2] = zip_low(zip_high(a, c), zip_high(b, d));
+    words[3] = zip_high(zip_high(a, c), zip_high(b, d));
+}
+
+// ---- Storage types
+// Between vectors of floats and runs of either storage type. Left to itself, a compiler converts bf16 at half the
+// speed.
+
+typedef uint16_t Halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
+
+FORMULA Vector load_halves(const void *from) {
+#if defined(FLAVOUR_AVX2)
+    return (Vector)((VectorBits)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16);
+#else
+    Halves halves;
+    memcpy(&halves, from, sizeof halves);
+    return (Vector)(__builtin_convertvector(halves, VectorBits) << 16);
+#endif
+}
+
+// float_to_bf16, in the lower half of each lane.
+FORMULA VectorBits rounded_halves(Vector values) {
+    VectorBits bits = (VectorBits)values, is_nan = (VectorBits)(values != values); // NOLINT(misc-redundant-expression)
+    bits += 0x7fff + (bits >> 16 & 1);
+#if defined(FLAVOUR_AVX2)
+    return (VectorBits)_mm256_blendv_ps((Vector)bits, (Vector)((VectorBits){0} + 0x7fc00000), (Vector)is_nan) >> 16;
+#else
+    return ((bits & ~is_nan) | (0x7fc00000 & is_nan)) >> 16;
+#endif
+}
+
+// Two vectors at once, since AVX2 packs them together.
+FORMULA void store_halves(void *to, Vector low, Vector high) {
+#if defined(FLAVOUR_AVX2)
+    __m256i quads = _mm256_packus_epi32((__m256i)rounded_halves(low), (__m256i)rounded_halves(high));
+    _mm256_storeu_si256(to, _mm256_permute4x64_epi64(quads, 0xd8));
+#else
+    Halves halves[2] = {__builtin_convertvector(rounded_halves(low), Halves),
+                        __builtin_convertvector(rounded_halves(high), Halves)};
+    memcpy(to, halves, sizeof halves);
+#endif
+}
+
+// Runs are inlined into loops over rows, which may be only a few elements long.
+enum { PAIR = 2 * LANES };
+
+FORMULA void widen_run(Dtype dtype, float *to, const void *from, int64_t count) {
+    const char *bytes = from;
+    int64_t i = 0;
+#pragma GCC unroll 4
+    for (; i + LANES <= count; i += LANES)
+        store_vector(to + i, dtype == BF16 ? load_halves(bytes + 2 * i) : load_vector(bytes + 4 * i));
+    for (; i < count; i++)
+        to[i] = load_element(from, dtype, i);
+}
+
+// `addend` may be NULL.
+FORMULA void narrow_run(Dtype dtype, void *to, const float *from, const float *addend, int64_t count) {
+    char *bytes = to;
+    int64_t i = 0;
+    for (; i + PAIR <= count; i += PAIR) {
+        Vector pair[2] = {load_vector(from + i), load_vector(from + i + LANES)};
+        if (addend) {
+            pair[0] += load_vector(addend + i);
+            pair[1] += load_vector(addend + i + LANES);
+        }
+        if (dtype == BF16) {
+            store_halves(bytes + 2 * i, pair[0], pair[1]);
+        } else {
+            memcpy(bytes + 4 * i, &pair[0], sizeof(Vector));
+            memcpy(bytes + 4 * (i + LANES), &pair[1], sizeof(Vector));
+        }
+    }
+    for (; i < count; i++)
+        store_element(to, dtype, i, addend ? from[i] + addend[i] : from[i]);
+}

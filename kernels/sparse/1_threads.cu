@@ -6,7 +6,7 @@ extern "C" {
 #include "runtime/op_facts.h"
 }
 
-#include "kernels/sparse/one_query.h"
+#include "kernels/sparse/route.h"
 
 // A thread's arrays have a fixed size, so a wider head is done in slices, each of which computes the scores anew.
 enum { SLICE = 128 };

@@ -2,7 +2,7 @@
 #include "kernels/shared/reference.h"
 
 #include "kernels/sparse/choice.h"
-#include "kernels/sparse/one_query.h"
+#include "kernels/sparse/route.h"
 #include "runtime/op_facts.h"
 
 void reference_block_means(const BlockMeansOp *op) {
@@ -43,17 +43,15 @@ void reference_choose_blocks(const ChooseBlocksOp *op) {
 void reference_sparse_attention(const SparseAttentionOp *op) {
     AttentionOp exact = exact_form(op);
     int64_t head_size = op->key_means.columns;
-    float output[head_size + 2]; // with room for the rest of a row of the state
+    float output[head_size];
     for (int64_t h = 0; h < op->heads; h++) {
         Head head = attention_head(&exact, h);
         for (int64_t query = 0; query < op->queries; query++) {
             Route route = route_of(op, h, query / QUERY_GROUP);
             Softmax softmax = softmax_start(output, head_size);
             follow_route(&softmax, &route, &head, query, op->scale);
-            output[head_size] = softmax.maximum;
-            output[head_size + 1] = softmax.sum;
             if (attention_part(&exact).suspends)
-                memcpy(address_of(head.state, query, 0), output, sizeof output);
+                softmax_suspend(softmax, address_of(head.state, query, 0), head_size);
             else
                 softmax_finish(&softmax, head.out, query);
         }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/lora_layers.h"
-#include "runtime/layout.h"
+#include "runtime/compute.h"
 
 typedef enum { VIDEO, AUDIO, MODALITIES } Modality;
 

@@ -3,7 +3,7 @@
 // a copy of its own, and rounds every activation as much anyway.
 #include "model/lora_layers.h"
 
-#include "runtime/layout.h"
+#include "runtime/compute.h"
 #include "runtime/text.h"
 
 LoraLayers *new_lora_layers(Stream *stream, const Checkpoint *model, int64_t capacity) {

@@ -1,5 +1,5 @@
-// The ops as functions of tensors, which is how model code is written. Each is one launch. A result has the type of
-// the first operand, and a second operand of one row serves every row.
+// The ops as functions of tensors, which is how model code is written. Nearly all are one launch. A result has the
+// type of the first operand, and a second operand of one row serves every row.
 #pragma once
 
 #include "runtime/stream.h"
@@ -33,3 +33,25 @@ Tensor combine(Stream *stream, Tensor x, CombineFunction function, Tensor y);
 Tensor add(Stream *stream, Tensor x, Tensor y);
 Tensor multiply(Stream *stream, Tensor x, Tensor y);
 Tensor rotate(Stream *stream, Tensor x, Tensor table, int64_t head_size);
+
+// ---- These move values without changing them. All are the copy op, with different loops
+
+// COPY(stream, out, x, {count, out step, x step}, ...), with the outermost loop first.
+#define COPY(stream, out, x, ...)                                                                                      \
+    LAUNCH(stream, COPY, copy, {out, x, sizeof((CopyLoop[]){__VA_ARGS__}) / sizeof(CopyLoop), {__VA_ARGS__}})
+
+void copy_into(Stream *stream, Tensor out, Tensor x);
+Tensor copy_as(Stream *stream, Dtype dtype, Tensor x);
+
+// Reads each row as a matrix with `inner` columns, and transposes it.
+Tensor transpose_rows(Stream *stream, Tensor x, int64_t inner);
+
+Tensor crop(Stream *stream, Tensor x, Grid origin, Grid size);
+
+// Extends one axis by repeating its first and last slices.
+Tensor pad_with_edges(Stream *stream, Tensor x, int axis, int64_t before, int64_t after);
+
+// A block of pixels becomes one pixel with more channels, and back. The channels count through the block fastest.
+typedef enum { FRAME_ROW_COLUMN, FRAME_COLUMN_ROW } BlockOrder;
+Tensor space_to_depth(Stream *stream, Tensor x, Grid block, BlockOrder order);
+Tensor depth_to_space(Stream *stream, Tensor x, Grid block, BlockOrder order);

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "runtime/layout.h"
+#include "runtime/compute.h"
 
 typedef struct {
     float anchor, earlier_x0, x0, noise;

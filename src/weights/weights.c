@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "runtime/layout.h"
+#include "runtime/compute.h"
 #include "runtime/text.h"
 #include "weights/formats.h"
 #include "weights/synthetic.h"

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "kernels/sampling/philox.h"
+#include "kernels/sampling/formulas.h"
 #include "tests/conformance/draws.h"
 
 // ---- Normalisation

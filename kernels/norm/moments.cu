@@ -2,8 +2,6 @@
 // kernels: a warp for each row, then one warp for the rows' sums. That is the reference's order, and gives its bytes.
 #include "kernels/norm/row.cuh"
 
-#include "kernels/sampling/formulas.h"
-
 enum { WARPS = 8 };
 
 static __global__ void sum_rows(KERNEL_ARGUMENT(MomentsOp) op, Moment moment, float *sums) {

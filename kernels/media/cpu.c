@@ -1,8 +1,10 @@
-// The vocoder's ops. Its last layers have fewer channels than a vector has lanes, so a run of samples is treated as one
-// long row.
-#include "kernels/simd/blocks.h"
-#include "kernels/simd/halves.h"
-#include "kernels/sound/formulas.h"
+// The ops that finish sound and pictures, on the CPU.
+#include "kernels/media/formulas.h"
+#include "kernels/simd/tuned.h"
+
+// ---- Sound
+// The vocoder's last layers have fewer channels than a vector has lanes, so a run of samples is treated as one long
+// row.
 
 // Sums that advance together, so that none waits for its own last multiply-add.
 enum { CHAINS = 8, CHAIN_FLOATS = CHAINS * LANES, TASK_FLOATS = 4096, LEAST_GROUPS = 32 };
@@ -109,4 +111,113 @@ static void snake_block(const void *context, Block block, float *const buffers[]
 
 void TUNED(snake)(const SnakeOp *op, Workers *workers) {
     for_each_block(workers, &op->out, 1, snake_block, op);
+}
+
+// ---- Pictures, a line of pixels at a time
+
+// A line of patches, which is `side` lines of the canvas.
+FORMULA void blend_lines(const BlendOp *op, int64_t side, int64_t line, float *scratch) {
+    int64_t patches = op->tile.grid.width, width = patches * side, channels = op->out.columns;
+    const float *tile =
+        load_block(scratch + width * channels, &op->tile, (Block){line * patches, patches, 0, op->tile.columns});
+    Grid corner = pixel_at(op->tile.grid, line * patches);
+    for (int64_t y = corner.height * side; y < (corner.height + 1) * side; y++) {
+        Grid pixel = {{corner.frames, y, 0}};
+        Block under = {row_at(op->out.grid, moved(op->origin, pixel)), width, 0, channels};
+        float *canvas = load_block(scratch, &op->out, under);
+        for (; pixel.width < width; pixel.width++) {
+            const float *patch = tile + pixel.width / side * op->tile.columns;
+            float weight = blend_weight(op, pixel);
+            for (int64_t n = 0; n < channels; n++)
+                canvas[pixel.width * channels + n] += patch[patch_column(pixel, n, side)] * weight;
+        }
+        store_block(&op->out, under, canvas);
+    }
+}
+
+static void blend_task(const void *context, int64_t line, float *scratch) {
+    const BlendOp *op = context;
+    if (op->tile.columns == op->out.columns)
+        blend_lines(op, 1, line, scratch);
+    else
+        blend_lines(op, PATCH_SIDE, line, scratch);
+}
+
+void TUNED(blend)(const BlendOp *op, Workers *workers) {
+    Tensor tile = op->tile;
+    run_tasks(workers,
+              (Tasks){blend_task, op, tile.rows / tile.grid.width, .work = tile.rows * tile.columns * ELEMENT_WORK,
+                      .scratch_floats = 2 * tile.grid.width * tile.columns});
+}
+
+void TUNED(blend_patches)(const BlendPatchesOp *op, Workers *workers) {
+    TUNED(blend)(op, workers);
+}
+
+static void take_line(const void *context, int64_t line, float *scratch) {
+    const TakeFrameOp *op = context;
+    Block taken = {line * op->out.grid.width, op->out.grid.width, 0, op->out.columns}, under = taken;
+    under.row = row_at(op->canvas.grid, moved(op->origin, pixel_at(op->out.grid, taken.row)));
+    float *values = load_block(scratch, &op->canvas, under);
+    VECTORISED
+    for (int64_t i = 0; i < block_elements(taken); i++)
+        values[i] = brightness(values[i]);
+    store_block(&op->out, taken, values);
+    memset(values, 0, (size_t)block_elements(taken) * sizeof *values);
+    store_block(&op->canvas, under, values);
+}
+
+void TUNED(take_frame)(const TakeFrameOp *op, Workers *workers) {
+    Tensor out = op->out;
+    run_tasks(workers, (Tasks){take_line, op, out.rows / out.grid.width, .work = out.rows * out.columns * ELEMENT_WORK,
+                               .scratch_floats = out.grid.width * out.columns});
+}
+
+// The mean of the `x`th 2x2 block in two lines of one colour.
+FORMULA float mean_colour(const float *plane, int64_t width, int64_t x) {
+    return block_mean(plane[2 * x], plane[2 * x + 1], plane[width + 2 * x], plane[width + 2 * x + 1]);
+}
+
+static void look_for_damage(float *alarm, const float *values, int64_t count) {
+    int damaged = 0;
+#pragma omp simd reduction(| : damaged)
+    for (int64_t i = 0; i < count; i++)
+        damaged |= is_damaged(values[i]);
+    if (damaged) {
+#pragma omp atomic write
+        *alarm = NAN;
+    }
+}
+
+// Two lines, which share their chroma. They are split into colours first, since vectors want like beside like.
+static void yuv_lines(const void *context, int64_t pair, float *scratch) {
+    const YuvOp *op = context;
+    int64_t width = op->rgb.grid.width, pixels = 2 * width;
+    Grid corner = pixel_at(op->rgb.grid, pair * pixels);
+    PlaneRows rows = plane_rows(op, corner.frames, corner.height);
+    float *reds = scratch, *greens = reds + pixels, *blues = greens + pixels;
+    const float *rgb = load_block(blues + pixels, &op->rgb, (Block){pair * pixels, pixels, 0, 3});
+    if (present(op->alarm))
+        look_for_damage(op->alarm.data, rgb, 3 * pixels);
+    VECTORISED
+    for (int64_t i = 0; i < pixels; i++) {
+        reds[i] = saturated(rgb[3 * i]);
+        greens[i] = saturated(rgb[3 * i + 1]);
+        blues[i] = saturated(rgb[3 * i + 2]);
+        rows.y[i] = luma_code(luma_of(reds[i], greens[i], blues[i]));
+    }
+    int64_t blocks = width / 2;
+    VECTORISED
+    for (int64_t x = 0; x < blocks; x++) {
+        float red = mean_colour(reds, width, x), green = mean_colour(greens, width, x);
+        float blue = mean_colour(blues, width, x), luma = luma_of(red, green, blue);
+        rows.u[x] = chroma_code(blue, BLUE_SHARE, luma);
+        rows.v[x] = chroma_code(red, RED_SHARE, luma);
+    }
+}
+
+void TUNED(yuv)(const YuvOp *op, Workers *workers) {
+    int64_t pixels = 2 * op->rgb.grid.width;
+    run_tasks(workers, (Tasks){yuv_lines, op, op->rgb.rows / pixels, .work = 3 * op->rgb.rows * ELEMENT_WORK,
+                               .scratch_floats = 2 * 3 * pixels});
 }

@@ -1,6 +1,16 @@
-// Widening and narrowing blocks, and dealing them out to threads.
-#include "kernels/simd/blocks.h"
-#include "kernels/simd/halves.h"
+// A flavour's entry point, and its blocks: widening and narrowing them, and dealing them out to threads.
+#include "kernels/simd/tuned.h"
+
+static void launch(const Op *op, Workers *workers) {
+    switch (op->kind) {
+#define RUN(KIND, name, Arguments, tensors)                                                                            \
+    case OP_##KIND: TUNED(name)(&op->name, workers); break;
+        OP_LIST(RUN)
+    case OP_KINDS: break;
+    }
+}
+
+const Flavour TUNED(flavour) = {FLAVOUR_NAME, launch};
 
 void widen(float *to, const void *from, Dtype dtype, int64_t count) {
     FOR_TYPE(dtype, widen_run, to, from, count);
