@@ -9,10 +9,6 @@
 
 static int64_t turn; // the seed, for what must come round in order and not by chance
 
-static Tensor clip_of(Tensor (*draw)(Trial *, int64_t, int64_t), Trial *trial, Grid grid, int64_t columns) {
-    return on_grid(draw(trial, grid_volume(grid), columns), grid);
-}
-
 static Tensor distinct_rows(Trial *trial, int64_t rows, int64_t columns) {
     return randomised(trial, any_output(trial, rows, columns), -1, 1);
 }
@@ -34,9 +30,8 @@ static Op attention_of(Trial *trial, int64_t head_size, int64_t queries, int64_t
     op.causal_window = turn % 4 == 3 ? between(trial, 1, queries) : 0;
     int64_t keys =
         op.causal_window ? queries : between(trial, KEY_TILE, 3 * KEY_TILE) + (queries < 5 ? 6 * KEY_TILE : 0);
-    int64_t stacked = op.heads_first ? heads : 1, keys_stacked = op.heads_first ? key_heads : 1;
-    op.q = distinct_rows(trial, queries * stacked, head_size * heads / stacked);
-    op.k = distinct_rows(trial, keys * keys_stacked, head_size * key_heads / keys_stacked);
+    op.q = heads_of(distinct_rows, trial, (HeadLayout){heads, head_size, op.heads_first}, queries);
+    op.k = heads_of(distinct_rows, trial, (HeadLayout){key_heads, head_size, op.heads_first}, keys);
     op.v = distinct_rows(trial, op.k.rows, op.k.columns);
     op.out = any_output(trial, op.q.rows, op.q.columns);
     op.mask = turn % 3 ? draw_mask(trial, turn % 3 == 1 ? 1 : queries, keys) : NO_TENSOR;
@@ -135,24 +130,12 @@ enum { ATTENTION_CASES = 5, CLIP_CASES = COUNT(CASES) - ATTENTION_CASES };
 
 // ---- Running them
 
-typedef void Check(Trial *trial, Rig rig, const Rung *rung);
-
-static void on_every_rung(Rig rig, int index, Check *check) {
+static void on_every_rung(Rig rig, int index, RungCheck *check) {
     Gpu *gpu = as_gpu(rig.device);
     bool reached_tensor_cores = false;
     for (turn = 0; turn < CASES[index].turns; turn++) {
         Trial trial = start_tidy_trial(&CASES[index].op_case, (int)turn);
-        Op op = op_in_copy(&trial, rig.memory);
-        const char *name = trial.name;
-        for (const Rung *rung = gpu->rungs; rung < gpu->rungs + gpu->rung_count; rung++) {
-            if (why_declined(gpu, rung, &op))
-                continue;
-            gpu->forced = rung;
-            trial.name = text("%s on %s", name, rung->name);
-            trial.rounds_weights = rung->cores == TENSOR_CORES;
-            reached_tensor_cores |= rung->cores == TENSOR_CORES;
-            check(&trial, rig, rung);
-        }
+        reached_tensor_cores |= on_each_rung(trial, rig, check) >> TENSOR_CORES & 1;
         end_trial(&trial);
     }
     bool has_tensor_cores = gpu->capability >= BF16_TENSOR_CORE_CAPABILITY;
@@ -160,28 +143,22 @@ static void on_every_rung(Rig rig, int index, Check *check) {
     close_rig(rig);
 }
 
-static void assert_same_and_free(const Trial *trial, char *got, char *want, const char *who) {
-    assert_same_bytes(trial, got, want, who);
-    free(got);
-    free(want);
-}
-
 static void check_result(Trial *trial, Rig rig, const Rung *rung) {
-    char *got = run_trial(trial, rig);
-    Gpu *gpu = as_gpu(rig.device);
-    if (rung->kind == OP_ATTENTION && rung->height >= 5) {
-        assert_defined(trial, got);
-        gpu->forced = find_rung(gpu, "attention/tensor-cores");
-        assert_same_and_free(trial, got, run_trial(trial, rig), "against rung 4");
-    } else if (rung->cores == PLAIN_CORES && strcmp(rung->name, "attention/materialised") != 0) {
-        Error error = {0};
-        Rig reference = open_rig(cpu_open(1, "auto", &error), &error); // which has the reference's bytes
-        assert_same_and_free(trial, got, run_trial(trial, reference), "against the CPU");
-        close_rig(reference);
-    } else {
-        assert_defined(trial, got);
-        free(got);
+    if (rung->cores == PLAIN_CORES && strcmp(rung->name, "attention/materialised") != 0) {
+        Rig cpu = cpu_rig(1, "auto"); // which has the reference's bytes
+        assert_rigs_agree(trial, rig, cpu, "against the CPU");
+        close_rig(cpu);
+        return;
     }
+    char *got = run_trial(trial, rig);
+    assert_defined(trial, got);
+    if (rung->kind == OP_ATTENTION && rung->height >= 5) {
+        as_gpu(rig.device)->forced = find_rung(as_gpu(rig.device), "attention/tensor-cores");
+        char *want = run_trial(trial, rig);
+        assert_same_bytes(trial, got, want, "against rung 4");
+        free(want);
+    }
+    free(got);
 }
 
 static void check_top_rung(Trial *trial, Rig rig, const Rung *rung) {
@@ -195,12 +172,8 @@ static void check_hopper_rung(Trial *trial, Rig rig, const Rung *rung) {
 }
 
 static void check_zero_mask(Trial *trial, Rig rig, const Rung *rung) {
-    if (!present(trial->op.attention.mask) || rung->height < 3)
-        return;
-    Trial plain = *trial;
-    plain.op.attention.mask = NO_TENSOR;
-    randomised(trial, trial->op.attention.mask, 0, 0);
-    assert_same_and_free(trial, run_trial(trial, rig), run_trial(&plain, rig), "with a mask of zeros");
+    if (present(trial->op.attention.mask) && rung->height >= 3)
+        assert_zero_mask_changes_nothing(trial, rig);
 }
 
 // Computes the first frame and the rest apart, so that no frame keeps its place in a tile.
@@ -208,21 +181,15 @@ static void check_frame_ranges(Trial *trial, Rig rig, const Rung *rung) {
     int64_t frames = trial->op.tensors[0].grid.frames;
     if (frames == 1)
         return;
-    char *whole = run_trial(trial, rig), *pieces = trial->image;
-    for (int64_t first = 0; first < 2; first++) {
-        Trial piece = *trial;
-        Op *op = &piece.op;
-        op->tensors[0] = frames_of(op->tensors[0], first, first ? frames - 1 : 1);
-        if (op->kind == OP_NEIGHBOURHOOD)
-            op->neighbourhood.q = frames_of(op->neighbourhood.q, first, first ? frames - 1 : 1);
-        (op->kind == OP_NEIGHBOURHOOD ? &op->neighbourhood.range : &op->convolution.range)->first += first;
-        *op = op_in_copy(&piece, pieces);
-        piece.image = pieces;
-        pieces = run_trial(&piece, rig);
-        if (piece.image != trial->image)
-            free(piece.image);
-    }
-    assert_same_and_free(trial, pieces, whole, "in two ranges");
+    Trial first = *trial, rest = *trial;
+    first.op = piece_of(trial->op, (Interval){0, 1});
+    rest.image = run_trial(&first, rig);
+    rest.op = piece_of(op_in_copy(trial, rest.image), (Interval){1, frames - 1});
+    char *pieces = run_trial(&rest, rig), *whole = run_trial(trial, rig);
+    assert_same_bytes(trial, pieces, whole, "in two ranges");
+    free(rest.image);
+    free(pieces);
+    free(whole);
 }
 
 // ---- The tests

@@ -1,42 +1,25 @@
 // The table of op cases on every rung of the CUDA device. Each test takes one op.
-#include <math.h>
 #include <stdlib.h>
 
 #include "gpu.h"
 
 enum { LARGE_SEED = 15 };
 
-typedef void Check(Trial *trial, Rig rig, const Rung *rung);
-
 // Gives the ragged and the tidy trials of an op to each rung that takes them, and fails if a rung got none.
-static void on_every_rung(Rig rig, OpKind kind, int seeds, Check *check) {
+static void on_every_rung(Rig rig, OpKind kind, int seeds, RungCheck *check) {
     Gpu *gpu = as_gpu(rig.device);
-    bool not_on_offer[MAX_RUNGS] = {0};
     for (const OpCase *op_case = OP_CASES; op_case < OP_CASES + OP_CASE_COUNT; op_case++)
         for (int i = kind_of(op_case, &(Error){0}) == kind ? 0 : 2 * seeds; i < 2 * seeds; i++) {
             Trial trial = (i % 2 ? start_tidy_trial : start_trial)(op_case, i / 2);
-            const char *name = trial.name;
-            Op op = op_in_copy(&trial, rig.memory);
-            int takers = 0;
-            for (int at = 0; at < gpu->rung_count; at++) {
-                const Rung *rung = gpu->forced = &gpu->rungs[at];
-                const char *why_not = why_declined(gpu, rung, &op);
-                not_on_offer[at] |= why_not && strcmp(why_not, NOT_ON_OFFER) == 0;
-                if (why_not)
-                    continue;
-                trial.name = text("%s on %s", name, rung->name);
-                trial.rounds_weights = rung->cores == TENSOR_CORES;
-                check(&trial, rig, rung);
-                takers++;
-            }
-            ck_assert_msg(takers > 0, "%s: no rung takes it", name);
+            ck_assert_msg(on_each_rung(trial, rig, check), "%s: no rung takes it", trial.name);
             end_trial(&trial);
         }
     for (int at = 0; at < gpu->rung_count; at++) {
         const Rung *rung = &gpu->rungs[at];
         bool can_run = rung->cores == PLAIN_CORES || gpu->capability >= BF16_TENSOR_CORE_CAPABILITY;
         can_run &= rung->cores == PLAIN_CORES || kind != OP_FP4_ATTENTION || gpu->device.narrowest == DOWN_TO_FP4;
-        if (rung->kind == kind && can_run && !not_on_offer[at])
+        can_run &= !strstr(rung->name, "/warp-groups") || gpu->capability == HOPPER_CAPABILITY;
+        if (rung->kind == kind && can_run)
             ck_assert_msg(gpu->uses[at].launches > 0, "no trial reached %s", rung->name);
     }
     close_rig(rig);
@@ -59,8 +42,7 @@ static void check_result(Trial *trial, Rig rig, const Rung *rung) {
     char *got = run_trial(trial, rig);
     assert_defined(trial, got);
     if (has_reference_bytes(rung)) {
-        Error error = {0};
-        Rig reference = open_rig(cpu_open(1, "reference", &error), &error);
+        Rig reference = cpu_rig(1, "reference");
         char *want = run_trial(trial, reference);
         assert_same_bytes(trial, got, want, "against the reference");
         free(want);
@@ -111,18 +93,7 @@ END_TEST
 
 // A run looks for NaNs only at the end of a stage, so no kernel may swallow one.
 static void check_nan(Trial *trial, Rig rig, const Rung *rung) {
-    Error error = {0};
-    Rig reference = open_rig(cpu_open(1, "reference", &error), &error);
-    Tensor out = trial->op.tensors[0];
-    plant_nan(trial);
-    char *want = run_trial(trial, reference), *got = run_trial(trial, rig);
-    for (int64_t m = 0; m < out.rows; m++)
-        for (int64_t n = 0; n < out.columns; n++)
-            if (!isnan(element(in_copy(trial, out, want), m, n)) != !isnan(element(in_copy(trial, out, got), m, n)))
-                ck_abort_msg("%s: the kernels disagree on a NaN at out[%d][%d]", trial->name, (int)m, (int)n);
-    free(want);
-    free(got);
-    close_rig(reference);
+    nans_after_one(trial, rig);
 }
 
 static OpKind kind_with_nans(int index) {

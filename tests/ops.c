@@ -1,23 +1,16 @@
 // The table of op cases on the CPU: the reference kernels against float64, and the tuned ones against their bytes.
 #include "ops.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-static Rig cpu_rig(int threads, const char *kernels) {
-    Error error = {0};
-    return open_rig(cpu_open(threads, kernels, &error), &error);
-}
-
 START_TEST(the_table_covers_every_op) {
     bool covered[OP_KINDS] = {false};
-    for (int i = 0; i < OP_CASE_COUNT; i++) {
-        Trial trial = start_trial(&OP_CASES[i], 0);
-        covered[trial.op.kind] = true;
-        end_trial(&trial);
-    }
+    Error error = {0};
+    for (int i = 0; i < OP_CASE_COUNT; i++)
+        covered[kind_of(&OP_CASES[i], &error)] = true;
+    ASSERT_OK(&error);
     for (OpKind kind = 0; kind < OP_KINDS; kind++)
         ck_assert_msg(covered[kind], "no case for %s", op_name(kind));
 }
@@ -111,27 +104,9 @@ START_TEST(neon_matches_reference) {
 }
 END_TEST
 
-// The NaNs that come out when one element of the first input is one. The output starts as zeros.
-static int64_t nans_after_one(Trial *trial, Rig reference, Rig tuned) {
-    Tensor out = trial->op.tensors[0];
-    plant_nan(trial);
-    char *want = run_trial(trial, reference), *got = run_trial(trial, tuned);
-    int64_t count = 0;
-    for (int64_t m = 0; m < out.rows; m++)
-        for (int64_t n = 0; n < out.columns; n++) {
-            bool wanted = isnan(element(in_copy(trial, out, want), m, n));
-            if (wanted != (bool)isnan(element(in_copy(trial, out, got), m, n)))
-                ck_abort_msg("%s: the kernels disagree on a NaN at out[%d][%d]", trial->name, (int)m, (int)n);
-            count += wanted;
-        }
-    free(want);
-    free(got);
-    return count;
-}
-
 // A run looks for NaNs only at the end of a stage, so no kernel may swallow one.
 START_TEST(a_nan_comes_through) {
-    Rig reference = cpu_rig(1, "reference"), tuned = cpu_rig(1, "auto");
+    Rig tuned = cpu_rig(1, "auto");
     for (int i = 0; i < OP_CASE_COUNT; i++)
         for (int seed = 0; seed < 12; seed++) {
             Trial trial = start_trial(&OP_CASES[i], seed);
@@ -140,10 +115,9 @@ START_TEST(a_nan_comes_through) {
                                kind == OP_RESAMPLE || kind == OP_GATHER || kind == OP_SINUSOIDS ||
                                kind == OP_TAKE_FRAME;
             if (passes_nans(kind))
-                ck_assert_msg(nans_after_one(&trial, reference, tuned) > 0 || may_miss_it, "%s: no NaN", trial.name);
+                ck_assert_msg(nans_after_one(&trial, tuned) > 0 || may_miss_it, "%s: no NaN", trial.name);
             end_trial(&trial);
         }
-    close_rig(reference);
     close_rig(tuned);
 }
 END_TEST
@@ -156,14 +130,8 @@ START_TEST(a_mask_of_zeros_changes_no_byte) {
         for (int seed = 0; seed < 12; seed++) {
             Trial trial = start_trial(&OP_CASES[i], seed);
             if (trial.op.kind == OP_ATTENTION && present(trial.op.attention.mask)) {
-                randomised(&trial, trial.op.attention.mask, 0, 0);
-                char *masked = run_trial(&trial, rig);
-                trial.op.attention.mask = NO_TENSOR;
-                char *plain = run_trial(&trial, rig);
-                assert_same_bytes(&trial, masked, plain, "with a mask of zeros");
+                assert_zero_mask_changes_nothing(&trial, rig);
                 compared++;
-                free(masked);
-                free(plain);
             }
             end_trial(&trial);
         }
@@ -185,10 +153,7 @@ START_TEST(every_causal_window_matches_reference) {
     Trial trial = start_trial(&(OpCase){"three tiles of keys", three_tiles_of_keys}, 0);
     for (int window = 1; window <= trial.op.attention.k.rows; window++) {
         trial.op.attention.causal_window = window;
-        char *want = run_trial(&trial, reference), *got = run_trial(&trial, tuned);
-        assert_same_bytes(&trial, got, want, text("window %d", window));
-        free(want);
-        free(got);
+        assert_rigs_agree(&trial, tuned, reference, text("window %d", window));
     }
     end_trial(&trial);
     close_rig(reference);
@@ -206,18 +171,14 @@ START_TEST(nothing_is_read_past_an_operand) {
         Trial trial = start_trial(&OP_CASES[_i], seed);
         char *want = run_trial(&trial, rig);
         for (int i = op_tensor_count(trial.op.kind) - 1; i >= 0; i--) {
-            Op op = trial.op;
-            Tensor last = op.tensors[i];
+            Op op = op_in_copy(&trial, rig.memory);
+            Tensor last = trial.op.tensors[i];
             if (!present(last))
                 continue;
             int64_t bytes = (char *)address_of(last, last.rows - 1, last.columns) - trial.image;
-            for (int j = 0; j < op_tensor_count(op.kind); j++)
-                op.tensors[j] = in_copy(&trial, op.tensors[j], rig.memory);
             op.tensors[i] = in_copy(&trial, last, memcpy(room + IMAGE_BYTES - bytes, trial.image, (size_t)bytes));
             memcpy(rig.memory, trial.image, (size_t)trial.bytes);
-            Error error = {0};
-            rig.device->launch(rig.device, &op, &error);
-            ASSERT_OK(&error);
+            rig.device->launch(rig.device, &op, trial.error);
             int64_t start = (char *)last.data - trial.image;
             if (op_writes(op.kind, i))
                 memcpy(rig.memory + start, op.tensors[i].data, (size_t)(bytes - start));
@@ -259,9 +220,7 @@ START_TEST(indices_pass_32_bits) {
                 *(i ? &op.copy.loops[0].x_step : &op.copy.loops[0].out_step) = far->stride;
         }
         char *want = run_trial(&trial, rig);
-        Error error = {0};
-        rig.device->launch(rig.device, &op, &error);
-        ASSERT_OK(&error);
+        rig.device->launch(rig.device, &op, trial.error);
         for (int i = 0; i < op_tensor_count(op.kind); i++)
             if (op_writes(op.kind, i) && op.tensors[i].data != trial.op.tensors[i].data)
                 copy_rows(trial.op.tensors[i], op.tensors[i]);

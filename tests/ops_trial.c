@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdlib.h>
 
 #include "ops.h"
@@ -33,6 +34,11 @@ Rig open_rig(Device *device, Error *error) {
     return rig;
 }
 
+Rig cpu_rig(int threads, const char *kernels) {
+    Error error = {0};
+    return open_rig(cpu_open(threads, kernels, &error), &error);
+}
+
 void close_rig(Rig rig) {
     rig.device->close(rig.device);
 }
@@ -55,4 +61,58 @@ void assert_same_bytes(const Trial *trial, char *got, char *want, const char *wh
 void assert_defined(Trial *trial, const char *result) {
     check_defined(trial, result);
     assert_right(trial);
+}
+
+static void assert_runs_agree(const Trial *trial, Rig rig, const Trial *other, Rig other_rig, const char *who) {
+    char *got = run_trial(trial, rig), *want = run_trial(other, other_rig);
+    assert_same_bytes(trial, got, want, who);
+    free(got);
+    free(want);
+}
+
+void assert_rigs_agree(const Trial *trial, Rig rig, Rig other, const char *who) {
+    assert_runs_agree(trial, rig, trial, other, who);
+}
+
+void assert_zero_mask_changes_nothing(Trial *trial, Rig rig) {
+    Trial plain = *trial;
+    plain.op.attention.mask = NO_TENSOR;
+    randomised(trial, trial->op.attention.mask, 0, 0);
+    assert_runs_agree(trial, rig, &plain, rig, "with a mask of zeros");
+}
+
+int64_t nans_after_one(Trial *trial, Rig rig) {
+    Rig reference = cpu_rig(1, "reference");
+    Tensor out = trial->op.tensors[0];
+    plant_nan(trial);
+    char *want = run_trial(trial, reference), *got = run_trial(trial, rig);
+    int64_t count = 0;
+    for (int64_t m = 0; m < out.rows; m++)
+        for (int64_t n = 0; n < out.columns; n++) {
+            bool wanted = isnan(element(in_copy(trial, out, want), m, n));
+            if (wanted != (bool)isnan(element(in_copy(trial, out, got), m, n)))
+                ck_abort_msg("%s: the kernels disagree on a NaN at out[%d][%d]", trial->name, (int)m, (int)n);
+            count += wanted;
+        }
+    free(want);
+    free(got);
+    close_rig(reference);
+    return count;
+}
+
+unsigned on_each_rung(Trial trial, Rig rig, RungCheck *check) {
+    Gpu *gpu = as_gpu(rig.device);
+    Op op = op_in_copy(&trial, rig.memory);
+    const char *name = trial.name;
+    unsigned takers = 0;
+    for (const Rung *rung = gpu->rungs; rung < gpu->rungs + gpu->rung_count; rung++) {
+        if (why_declined(gpu, rung, &op))
+            continue;
+        gpu->forced = rung;
+        trial.name = text("%s on %s", name, rung->name);
+        trial.rounds_weights = rung->cores == TENSOR_CORES;
+        takers |= 1U << rung->cores;
+        check(&trial, rig, rung);
+    }
+    return takers;
 }

@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "devices/emu/ptx_fp4_matrices.h"
 #include "devices/emu/ptx_matrices.h"
 #include "kernels/hopper/descriptor.h"
 
@@ -162,7 +161,8 @@ static int wrong_conversions(void) {
     return wrong;
 }
 
-// Hopper's tiles of 64 keys and two lines of columns. For the scores the columns are the depth, and for the values the keys are.
+// Hopper's tiles of 64 keys and two lines of columns. For the scores the columns are the depth, and for the values the
+// keys are.
 template <cute::GMMA::Major MAJOR, class Layout> static int wrong_tile(Layout layout) {
     using namespace cute;
     const bool by_rows = MAJOR == GMMA::Major::K;
@@ -174,8 +174,9 @@ template <cute::GMMA::Major MAJOR, class Layout> static int wrong_tile(Layout la
     for (int key = 0; key < 64; key++)
         for (int column = 0; column < 2 * LINE; column++) {
             int depth = (by_rows ? column : key) / 16 * 16;
-            uint32_t address = by_rows ? address_in_tile(moved_by(ours, depth / LINE * 64 * LINE + depth % LINE), key, column % 16)
-                                       : address_in_tile(moved_by(ours, depth * LINE), key % 16, column);
+            uint32_t address =
+                by_rows ? address_in_tile(moved_by(ours, depth / LINE * 64 * LINE + depth % LINE), key, column % 16)
+                        : address_in_tile(moved_by(ours, depth * LINE), key % 16, column);
             wrong += &(by_rows ? tile(key, column) : tile(column, key)) != memory + address / 2;
         }
     return wrong;

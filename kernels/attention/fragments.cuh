@@ -28,6 +28,10 @@ static inline const char *unfit_for_chunks(Tensor tensor) {
     return rows_are_aligned(tensor, 16) && tensor.columns % CHUNK == 0 ? NULL : "rows not aligned to 16 bytes";
 }
 
+static inline const char *unfit_operands(Tensor a, Tensor b, Tensor c, Tensor d) {
+    return unfit_for_chunks(a) ?: unfit_for_chunks(b) ?: unfit_for_chunks(c) ?: unfit_for_chunks(d);
+}
+
 // Shared memory serves 128 bytes at once, but only if no two of them have the same address modulo 128. A block is the
 // same chunk of eight rows, which in a plain array would all collide. Both kinds of tile move those chunks apart.
 

@@ -108,11 +108,3 @@ static __device__ __forceinline__ void finish_row(const WarpSoftmax<STRIPS, HEAD
         *(uint32_t *)(row + fragment_column(block, 0)) = bf16_pair(fmaf(pair[0], share, 0), fmaf(pair[1], share, 0));
     }
 }
-
-static inline const char *unfit_operands(Tensor out, Tensor q, Tensor k, Tensor v) {
-    const Tensor operands[] = {out, q, k, v};
-    for (int i = 0; i < COUNT(operands); i++)
-        if (unfit_for_chunks(operands[i]))
-            return unfit_for_chunks(operands[i]);
-    return NULL;
-}

@@ -123,11 +123,7 @@ static __global__ void __launch_bounds__(THREADS, 2) gate_on_tensor_cores(KERNEL
 }
 
 static const char *tensor_cores_decline(const Gpu *gpu, const GatedLinearOp *op) {
-    const Tensor operands[] = {op->out, op->x, op->gate, op->up};
-    for (Tensor operand : operands)
-        if (unfit_for_chunks(operand))
-            return unfit_for_chunks(operand);
-    return NULL;
+    return unfit_operands(op->out, op->x, op->gate, op->up);
 }
 
 static void run_tensor_cores(Gpu *gpu, const GatedLinearOp *op) {

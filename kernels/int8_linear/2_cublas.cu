@@ -41,7 +41,8 @@ template <int MOST_MIB> static void run(Gpu *gpu, const Int8LinearOp *op) {
         Int8LinearOp piece = *op;
         piece.out = rows_of(op->out, first, count);
         piece.x = {rows_of(op->x.scales, first, count), rows_of(op->x.codes, first, count)};
-        cublas_int8_product(gpu, tensor_at(sums, I32, count, op->out.columns), piece.x.codes, op->weight.codes);
+        LinearOp product = {tensor_at(sums, I32, count, op->out.columns), piece.x.codes, op->weight.codes};
+        cublas_linear(gpu, &product);
         LAUNCH_RUNS(gpu, scale_sums, divide_up(count, ROWS_EACH), op->out.columns, WIDE, piece, sums);
     }
 }

@@ -1,8 +1,8 @@
 // The arithmetic of the 8-bit linear layer, for every kernel.
 #pragma once
 
-#include "kernels/shared/elementary.h"
 #include "kernels/shared/elements.h"
+#include "kernels/shared/minifloats.h"
 
 // ---- Rotating
 
@@ -25,12 +25,6 @@ FORMULA void rotate_group(float *values, int64_t group) {
 }
 
 // ---- Quantizing
-
-// Compared as integers, magnitudes keep their order, and a NaN is the largest. fmaxf would drop it.
-FORMULA uint32_t larger_magnitude(uint32_t largest, float value) {
-    uint32_t magnitude = bits_of(value) & 0x7fffffffU;
-    return magnitude > largest ? magnitude : largest;
-}
 
 typedef struct {
     float scale, codes_per_unit;

@@ -15,12 +15,6 @@ FORMULA float *staged_at(StagedTile tile, int row, int column) {
     return tile.values + (row * tile.runs + column / FP4_BLOCK) * RUN_PITCH + column % FP4_BLOCK;
 }
 
-// Magnitudes are compared by their bits, among which a NaN is the largest, so it ends up in the step.
-FORMULA uint32_t larger_magnitude(uint32_t largest, float x) {
-    uint32_t bits = bits_of(x) & 0x7fffffff;
-    return bits > largest ? bits : largest;
-}
-
 // Even a tile of zeros has a step that can be divided by, and multiplied by another.
 FORMULA float step_for(uint32_t largest) {
     float step = float_of(largest) / 127;

@@ -5,6 +5,13 @@
 
 #include "kernels/shared/elementary.h"
 
+// For finding any scale. Compared as integers, magnitudes keep their order, and a NaN is the largest, so it ends up in
+// the scale. fmaxf would drop it.
+FORMULA uint32_t larger_magnitude(uint32_t largest, float value) {
+    uint32_t magnitude = bits_of(value) & 0x7fffffffU;
+    return magnitude > largest ? magnitude : largest;
+}
+
 #define E2M1_MAX 6.0f
 #define E4M3_MAX 448.0f
 

@@ -1,11 +1,6 @@
 // Sparse attention, rung 1: a thread takes one query along its route, exactly as the reference does. It is for f32 and
 // for cards without bf16 tensor cores. Like rung 2 of dense attention it shares nothing between threads, and is slow.
 #include "kernels/attention/heads.cuh"
-
-extern "C" {
-#include "runtime/op_facts.h"
-}
-
 #include "kernels/sparse/route.h"
 
 // A thread's arrays have a fixed size, so a wider head is done in slices, each of which computes the scores anew.

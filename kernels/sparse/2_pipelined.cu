@@ -2,11 +2,6 @@
 // one group of queries, first through the means and then through the tiles on its list. Skipping needs no test in the
 // loop: a tile that is not listed is never asked for.
 #include "kernels/attention/pipeline.cuh"
-
-extern "C" {
-#include "runtime/op_facts.h"
-}
-
 #include "kernels/sparse/route.h"
 
 enum { WARPS = QUERY_GROUP / WARP_QUERIES };

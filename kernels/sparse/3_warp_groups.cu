@@ -1,11 +1,6 @@
 // Sparse attention, rung 3: the loop of attention/6_warp_groups.cu, for Hopper. Only the thread that fetches needs to
 // know which tile comes next.
 #include "kernels/attention/warp_groups.cuh"
-
-extern "C" {
-#include "runtime/op_facts.h"
-}
-
 #include "kernels/sparse/route.h"
 
 enum { THREADS = QUERY_GROUP / GROUP_QUERIES * WARP_GROUP };

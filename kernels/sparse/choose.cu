@@ -3,7 +3,6 @@
 // The choice takes two kernels: one multiplies the means, and in the other a warp picks each group's best. There is no
 // sort and no atomic operation, so the lists do not depend on which thread runs first, and are the reference's.
 #include "kernels/attention/float_tiles.cuh"
-#include "kernels/shared/runs.cuh"
 #include "kernels/sparse/choice.h"
 #include "kernels/sparse/route.h"
 

@@ -23,7 +23,7 @@ typedef struct {
     bool (*fits)(const Op *op);                     // whether the shapes agree. If NULL, any do
     int64_t (*flops)(const Op *op);                 // if NULL, none
     int64_t (*bytes)(const Op *op);                 // if NULL, every operand is read or written once, and whole
-    int (*written)(const Op *op, Written *written); // amends op_written's answer, which starts as the whole of `out`
+    int (*written)(const Op *op, Written *written); // amends op_written's answer: the whole of each output
 } OpDescriptor;
 
 // ---- Shared by the rules
@@ -105,11 +105,6 @@ static bool rotate_quantize_fits(const Op *any) {
     const RotateQuantizeOp *op = &any->rotate_quantize;
     return is_quantized((Quantized){op->scales, op->codes}, op->x.rows, op->x.columns) && is_rotation_size(op->group) &&
            divides(op->group, op->x.columns);
-}
-
-static int rotate_quantize_written(const Op *op, Written *written) {
-    written[1] = written_whole("codes", op->rotate_quantize.codes);
-    return 2;
 }
 
 static bool int8_linear_fits(const Op *any) {
@@ -326,11 +321,6 @@ static int64_t choose_blocks_flops(const Op *any) {
     return 2 * op->query_means.rows * (op->key_means.rows / op->heads) * op->key_means.columns;
 }
 
-static int choose_blocks_written(const Op *op, Written *written) {
-    written[1] = written_whole("bias", op->choose_blocks.bias);
-    return 2;
-}
-
 static bool sparse_attention_fits(const Op *any) {
     const SparseAttentionOp *op = &any->sparse_attention;
     Op exact = {OP_ATTENTION, .attention = exact_form(op)};
@@ -394,7 +384,6 @@ static int64_t add_norm_bytes(const Op *op) {
 }
 
 static int add_norm_written(const Op *op, Written *written) {
-    written[1] = written_whole("x", op->add_norm.x);
     return 1 + present(op->add_norm.updates[0]);
 }
 
@@ -573,19 +562,13 @@ static bool yuv_fits(const Op *op) {
            absent_or(op->yuv.alarm, 1, 1);
 }
 
-static int yuv_written(const Op *op, Written *written) {
-    written[1] = written_whole("alarm", op->yuv.alarm);
-    return 1 + present(op->yuv.alarm);
-}
-
 // ---- The table
 
 // clang-format off
 static const OpDescriptor OPS[OP_KINDS] = {
     [OP_LINEAR] = {{"out", "x", "weight", "bias"}, {FIELD(linear, pinned)},
         .fits = linear_fits, .flops = product_flops},
-    [OP_ROTATE_QUANTIZE] = {{"scales", "x", "codes"}, {FIELD(rotate_quantize, group)},
-        .fits = rotate_quantize_fits, .written = rotate_quantize_written},
+    [OP_ROTATE_QUANTIZE] = {{"scales", "x", "codes"}, {FIELD(rotate_quantize, group)}, .fits = rotate_quantize_fits},
     [OP_INT8_LINEAR] = {{"out", "x.scales", "x.codes", "weight.scales", "weight.codes", "bias"},
         .fits = int8_linear_fits, .flops = int8_linear_flops},
     [OP_CONVOLUTION] = {{"out", "x", "weight", "bias"}, {FIELDS(convolution, kernel, range)},
@@ -596,7 +579,7 @@ static const OpDescriptor OPS[OP_KINDS] = {
     [OP_BLOCK_MEANS] = {{"out", "x"}, {FIELDS(block_means, heads, heads_first), FIELDS(block_means, middle, length)},
         .fits = block_means_fits},
     [OP_CHOOSE_BLOCKS] = {{"out", "query_means", "key_means", "bias"}, {FIELDS(choose_blocks, heads, blocks)},
-        .fits = choose_blocks_fits, .flops = choose_blocks_flops, .written = choose_blocks_written},
+        .fits = choose_blocks_fits, .flops = choose_blocks_flops},
     [OP_SPARSE_ATTENTION] = {{"out", "q", "k", "v", "key_means", "value_means", "state", "lists", "bias"},
         {FIELDS(sparse_attention, heads, heads_first), FIELDS(sparse_attention, scale, middle)},
         .fits = sparse_attention_fits, .flops = sparse_attention_flops,
@@ -653,7 +636,7 @@ static const OpDescriptor OPS[OP_KINDS] = {
         .fits = take_frame_fits, .bytes = take_frame_bytes, .written = take_frame_written},
     [OP_BLEND] = {{"out", "tile", "weights[0]", "weights[1]", "weights[2]"}, {FIELD(blend, origin)},
         .fits = blend_fits, .bytes = blend_bytes, .written = blend_written},
-    [OP_YUV] = {{"out", "rgb", "alarm"}, .fits = yuv_fits, .written = yuv_written},
+    [OP_YUV] = {{"out", "rgb", "alarm"}, .fits = yuv_fits},
 };
 // clang-format on
 
@@ -674,8 +657,11 @@ int64_t op_bytes(const Op *op) {
 }
 
 int op_written(const Op *op, Written written[MAX_WRITTEN]) {
-    written[0] = written_whole(operand_name(op->kind, 0), op->tensors[0]);
-    return OPS[op->kind].written ? OPS[op->kind].written(op, written) : 1;
+    int count = 0;
+    for (int i = 0; i < op_tensor_count(op->kind); i++)
+        if (op_writes(op->kind, i) && present(op->tensors[i]))
+            written[count++] = written_whole(operand_name(op->kind, i), op->tensors[i]);
+    return OPS[op->kind].written ? OPS[op->kind].written(op, written) : count;
 }
 
 Interval op_reach(const Op *op, int operand) {

@@ -1,5 +1,4 @@
 // The light ops, each as its cases and then its definition in float64; and at the end, the tables of all the ops.
-#include <math.h>
 #include <stdlib.h>
 
 #include "kernels/sampling/formulas.h"
@@ -191,14 +190,19 @@ void define_rope(Trial *trial, const RopeOp *op) {
     }
 }
 
-static Op volume_rope(Trial *trial) {
+VolumeRopeOp any_rotation(Trial *trial) {
     VolumeRopeOp op = {.pairs = grid_between(trial, grid_of(0, 1, 1), grid_of(8, 12, 12))};
     op.pairs = trial->tidy ? grid_times(op.pairs, grid_of(4, 4, 4)) : op.pairs;
     op.origin = grid_between(trial, grid_of(0, 0, 0), grid_of(5, 5, 5));
     Grid grid = grid_size(trial, grid_of(3, 4, 5), grid_of(2, 5, 7), grid_of(3, 6, 9));
     int64_t head_size = 2 * (op.pairs.frames + op.pairs.height + op.pairs.width);
-    op.x = on_grid(any_input(trial, grid_volume(grid), round_up(size(trial, 100, 1030, 1200), head_size)), grid);
-    op.table = any_input(trial, 14, head_size);
+    op.x = clip_of(any_input, trial, grid, round_up(size(trial, 100, 1030, 1200), head_size));
+    op.table = any_input(trial, 18, head_size);
+    return op;
+}
+
+static Op volume_rope(Trial *trial) {
+    VolumeRopeOp op = any_rotation(trial);
     op.out = maybe_in_place(trial, op.x);
     return (Op){OP_VOLUME_ROPE, .volume_rope = op};
 }
@@ -286,9 +290,7 @@ void define_widen_fp8(Trial *trial, const WidenFp8Op *op) {
     FOR_EACH_ELEMENT(m, n, op->out) {
         int code = *(const uint8_t *)address_of(op->codes, m, n), exponent = code / 8 % 16;
         double size = exponent ? ldexp(1 + code % 8 / 8.0, exponent - 7) : ldexp(code % 8 / 8.0, -6);
-        double scale = present(op->scale) ? element(op->scale, 0, 0) : 1;
-        double want = (code < 0x80 ? size : -size) * scale;
-        expect_in(trial, op->out, m, n, want, 0);
+        expect(trial, m, n, (code < 0x80 ? size : -size) * at_or(op->scale, 0, 0, 1), 0);
     }
 }
 
@@ -397,13 +399,10 @@ static Op weighted_sum(Trial *trial) {
 
 void define_weighted_sum(Trial *trial, const WeightedSumOp *op) {
     FOR_EACH_ELEMENT(m, n, op->out) {
-        double sum = 0, size_of_terms = 0;
-        for (int i = 0; i < MAX_TERMS && present(op->terms[i]); i++) {
-            double weight = present(op->weights_on_device) ? element(op->weights_on_device, 0, i) : op->weights[i];
-            sum += weight * element(op->terms[i], m, n);
-            size_of_terms += fabs(weight * element(op->terms[i], m, n));
-        }
-        expect_in(trial, op->out, m, n, sum, F32_ERROR * size_of_terms);
+        Sum sum = {0};
+        for (int i = 0; i < MAX_TERMS && present(op->terms[i]); i++)
+            add(&sum, at_or(op->weights_on_device, 0, i, op->weights[i]) * at(op->terms[i], m, n));
+        expect(trial, m, n, sum.value, sum.size);
     }
 }
 
@@ -415,16 +414,10 @@ static Op moments(Trial *trial) {
 }
 
 void define_moments(Trial *trial, const MomentsOp *op) {
-    double count = (double)(op->x.rows * op->x.columns), mean = 0, squares = 0;
-    FOR_EACH_ELEMENT(m, n, op->x) {
-        mean += element(op->x, m, n) / count;
-    }
-    FOR_EACH_ELEMENT(m, n, op->x) {
-        squares += pow(element(op->x, m, n) - mean, 2);
-    }
-    double error = F32_ERROR * (fabs(mean) + 1);
-    expect_in(trial, op->out, 0, MEAN, mean, error);
-    expect_in(trial, op->out, 0, DEVIATION, count > 1 ? sqrt(squares / (count - 1)) : 0, error);
+    Statistics all = statistics_of(op->x, true, 0);
+    double count = (double)(op->x.rows * op->x.columns);
+    expect(trial, 0, MEAN, all.mean, fabs(all.mean) + 1);
+    expect(trial, 0, DEVIATION, count > 1 ? all.deviation * sqrt(count / (count - 1)) : 0, fabs(all.mean) + 1);
 }
 
 // ---- Sound
@@ -470,29 +463,6 @@ void define_snake(Trial *trial, const SnakeOp *op) {
 }
 
 // ---- Pictures
-
-static Op blend(Trial *trial) {
-    Grid tile = grid_size(trial, grid_of(3, 5, 9), grid_of(3, 80, 95), grid_of(3, 90, 99));
-    BlendOp op = {.origin = grid_between(trial, grid_of(0, 0, 0), grid_of(9, 3, 3))};
-    Grid canvas = moved(tile, grid_between(trial, grid_of(0, op.origin.height, op.origin.width), grid_of(2, 4, 4)));
-    int64_t channels = size(trial, 5, 3, 3);
-    op.out = on_grid(randomised(trial, any_output(trial, grid_volume(canvas), channels), -1, 1), canvas);
-    op.tile = on_grid(any_input(trial, grid_volume(tile), channels), tile);
-    for (int axis = 0; axis < AXES; axis++)
-        op.weights[axis] = floats(trial, 1, tile.axis[axis], 0, 1);
-    return (Op){OP_BLEND, .blend = op};
-}
-
-void define_blend(Trial *trial, const BlendOp *op) {
-    FOR_EACH_ELEMENT(m, n, op->tile) {
-        Grid pixel = pixel_at(op->tile.grid, m);
-        int64_t row = row_at(op->out.grid, moved(op->origin, pixel));
-        double value = at(op->tile, m, n);
-        for (int axis = 0; axis < AXES; axis++)
-            value *= at(op->weights[axis], 0, pixel.axis[axis]);
-        expect(trial, row, n, at(op->out, row, n) + value, 1);
-    }
-}
 
 static Op yuv(Trial *trial) {
     Grid half = grid_size(trial, grid_of(3, 4, 40), grid_of(2, 40, 70), grid_of(3, 45, 80));
@@ -597,7 +567,7 @@ const OpCase OP_CASES[] = {
     {"moments", moments},
     {"resample", resample},
     {"snake", snake},
-    {"blend", blend},
+    {"blend", draw_blend},
     {"yuv", yuv},
     {"add and norm", draw_add_norm},
     {"norm and rope", draw_norm_rope},

@@ -35,6 +35,8 @@ enum { MAX_PIECES = 4 };
 // Returns how many, or 0 if the op makes no such promise or is too small. Attention's state is added to the image.
 int cut_into_pieces(Trial *trial, Op pieces[MAX_PIECES]);
 
+Op piece_of(Op op, Interval part); // of its rows, or of its frames if it has them
+
 // A blank state for any kind of attention.
 Tensor blank_state(Trial *trial, int64_t heads, int64_t queries, int64_t head_size);
 

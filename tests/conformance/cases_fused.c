@@ -1,7 +1,5 @@
 // The fused ops' cases, and their definitions in float64. These allow for each rounding on the way; that the roundings
 // are exactly the chain's is shown in tests/chapter_seams.c. An op that rounds once gets no such allowance.
-#include <math.h>
-
 #include "tests/conformance/draws.h"
 
 // What one rounding to the type may cost, as a share of the value.
@@ -51,18 +49,14 @@ void define_add_norm(Trial *trial, const AddNormOp *op) {
 // ---- norm_rope
 
 Op draw_norm_rope(Trial *trial) {
-    NormRopeOp op = {.pairs = grid_between(trial, grid_of(0, 1, 1), grid_of(8, 12, 12)), .epsilon = 1e-3f};
-    op.pairs = trial->tidy ? grid_times(op.pairs, grid_of(4, 4, 4)) : op.pairs;
-    op.origin = grid_between(trial, grid_of(0, 0, 0), grid_of(5, 5, 5));
+    VolumeRopeOp plain = any_rotation(trial);
+    NormRopeOp op = {.x = plain.x, .table = plain.table, plain.pairs, plain.origin, .epsilon = 1e-3f};
     op.gain = coin(trial) ? 1 : 0.3f;
     op.rounds_once = coin(trial);
-    Grid grid = grid_size(trial, grid_of(3, 4, 5), grid_of(2, 5, 7), grid_of(3, 6, 9));
-    int64_t head_size = 2 * (op.pairs.frames + op.pairs.height + op.pairs.width);
-    op.x = on_grid(any_input(trial, grid_volume(grid), round_up(size(trial, 100, 1030, 1200), head_size)), grid);
-    op.weight = any_weight(trial, 1, head_size);
-    op.table = any_input(trial, 18, head_size);
+    op.weight = any_weight(trial, 1, op.table.columns);
+    Grid grid = op.x.grid;
     grid.width += 2 * between(trial, 0, 2);
-    op.out = on_grid(any_output(trial, grid_volume(grid), op.x.columns), grid);
+    op.out = clip_of(any_output, trial, grid, op.x.columns);
     return (Op){OP_NORM_ROPE, .norm_rope = op};
 }
 
@@ -103,63 +97,49 @@ void define_swiglu(Trial *trial, const SwigluOp *op) {
     }
 }
 
-// ---- gated_linear
-
-Op draw_gated_linear(Trial *trial) {
-    bool tall = coin(trial);
-    Grid shape = grid_size(trial, grid_of(20, 70, 40), tall ? grid_of(770, 10, 40) : grid_of(25, 130, 260),
-                           tall ? grid_of(800, 40, 140) : grid_of(40, 150, 300));
-    int64_t rows = shape.axis[0], channels = tidied(trial, shape.axis[1]), depth = tidied(trial, shape.axis[2]);
-    GatedLinearOp op = {.out = any_output(trial, rows, channels)};
-    op.x = any_input(trial, rows, depth);
-    op.gate = any_weight(trial, channels, depth);
-    op.up = any_weight(trial, channels, depth);
-    return (Op){OP_GATED_LINEAR, .gated_linear = op};
-}
-
-// silu's slope is at most 1.1.
-void define_gated_linear(Trial *trial, const GatedLinearOp *op) {
-    FOR_EACH_ELEMENT(m, n, op->out) {
-        double gate = 0, value = 0, gate_terms = 0, value_terms = 0;
-        for (int64_t k = 0; k < op->x.columns; k++) {
-            double x = element(op->x, m, k), by_gate = x * element(op->gate, n, k), by_up = x * element(op->up, n, k);
-            gate += by_gate, gate_terms += fabs(by_gate);
-            value += by_up, value_terms += fabs(by_up);
-        }
-        double active = gate / (1 + exp(-gate));
-        expect_in(trial, op->out, m, n, active * value,
-                  F32_ERROR * (1.1 * gate_terms * fabs(value) + 2 * fabs(active) * value_terms));
-    }
-}
-
-// ---- blend_patches and take_frame
+// ---- blend, blend_patches and take_frame
 
 static Grid grown(Trial *trial, Grid size, Grid origin) {
     return moved(moved(size, origin), grid_between(trial, grid_of(0, 0, 0), grid_of(2, 2, 2)));
 }
 
-Op draw_blend_patches(Trial *trial) {
-    Grid patches = grid_size(trial, grid_of(3, 3, 5), grid_of(3, 20, 24), grid_of(3, 22, 26));
-    Grid pixels = grid_times(patches, grid_of(1, PATCH_SIDE, PATCH_SIDE));
-    BlendPatchesOp op = {.origin = grid_between(trial, grid_of(0, 0, 0), grid_of(9, 3, 3))};
+// A row of the tile is a patch of `side` by `side` pixels.
+static BlendOp blend_of(Trial *trial, Grid patches, int64_t side, int64_t channels) {
+    Grid pixels = grid_times(patches, grid_of(1, side, side));
+    BlendOp op = {.origin = grid_between(trial, grid_of(0, 0, 0), grid_of(9, 3, 3))};
     Grid canvas = grown(trial, pixels, grid_of(0, op.origin.height, op.origin.width));
-    op.out = on_grid(randomised(trial, any_output(trial, grid_volume(canvas), 3), -1, 1), canvas);
-    op.tile = on_grid(any_input(trial, grid_volume(patches), op.out.columns * PATCH_SIDE * PATCH_SIDE), patches);
+    op.out = randomised(trial, clip_of(any_output, trial, canvas, channels), -1, 1);
+    op.tile = clip_of(any_input, trial, patches, channels * side * side);
     for (int axis = 0; axis < AXES; axis++)
         op.weights[axis] = floats(trial, 1, pixels.axis[axis], 0, 1);
-    return (Op){OP_BLEND_PATCHES, .blend_patches = op};
+    return op;
+}
+
+Op draw_blend(Trial *trial) {
+    Grid tile = grid_size(trial, grid_of(3, 5, 9), grid_of(3, 80, 95), grid_of(3, 90, 99));
+    return (Op){OP_BLEND, .blend = blend_of(trial, tile, 1, size(trial, 5, 3, 3))};
+}
+
+Op draw_blend_patches(Trial *trial) {
+    Grid patches = grid_size(trial, grid_of(3, 3, 5), grid_of(3, 20, 24), grid_of(3, 22, 26));
+    return (Op){OP_BLEND_PATCHES, .blend_patches = blend_of(trial, patches, PATCH_SIDE, 3)};
+}
+
+void define_blend(Trial *trial, const BlendOp *op) {
+    int64_t side = trial->op.kind == OP_BLEND_PATCHES ? PATCH_SIDE : 1;
+    FOR_EACH_ELEMENT(m, n, op->tile) {
+        Grid pixel = grid_times(pixel_at(op->tile.grid, m), grid_of(1, side, side));
+        pixel = moved(pixel, grid_of(0, n % side, n / side % side));
+        int64_t row = row_at(op->out.grid, moved(op->origin, pixel)), channel = n / side / side;
+        double value = at(op->tile, m, n);
+        for (int axis = 0; axis < AXES; axis++)
+            value *= at(op->weights[axis], 0, pixel.axis[axis]);
+        expect(trial, row, channel, at(op->out, row, channel) + value, 1);
+    }
 }
 
 void define_blend_patches(Trial *trial, const BlendPatchesOp *op) {
-    FOR_EACH_ELEMENT(m, n, op->tile) {
-        Grid pixel = grid_times(pixel_at(op->tile.grid, m), grid_of(1, PATCH_SIDE, PATCH_SIDE));
-        pixel = moved(pixel, grid_of(0, n % PATCH_SIDE, n / PATCH_SIDE % PATCH_SIDE));
-        int64_t row = row_at(op->out.grid, moved(op->origin, pixel)), channel = n / PATCH_SIDE / PATCH_SIDE;
-        double value = element(op->tile, m, n);
-        for (int axis = 0; axis < AXES; axis++)
-            value *= element(op->weights[axis], 0, pixel.axis[axis]);
-        expect_in(trial, op->out, row, channel, element(op->out, row, channel) + value, F32_ERROR);
-    }
+    define_blend(trial, op);
 }
 
 Op draw_take_frame(Trial *trial) {

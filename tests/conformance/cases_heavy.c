@@ -1,6 +1,4 @@
-// The cases of the linear layer, convolution and both kinds of exact attention, and their definitions in float64.
-#include <math.h>
-
+// The cases of the linear layers, convolution and both kinds of exact attention, and their definitions in float64.
 #include "tests/conformance/draws.h"
 
 static Op linear_of(Trial *trial, Grid low, Grid high) {
@@ -26,13 +24,34 @@ Op draw_linear_many_rows(Trial *trial) {
     return linear_of(trial, grid_of(770, 10, 260), grid_of(800, 20, 280));
 }
 
+static Sum dot_product(Tensor x, int64_t m, Tensor weight, int64_t n) {
+    Sum sum = {0};
+    for (int64_t k = 0; k < x.columns; k++)
+        add(&sum, at(x, m, k) * at(weight, n, k));
+    return sum;
+}
+
 void define_linear(Trial *trial, const LinearOp *op) {
     FOR_EACH_ELEMENT(m, n, op->out) {
-        Sum sum = {0};
+        Sum sum = dot_product(op->x, m, op->weight, n);
         add(&sum, at_or(op->bias, 0, n, 0));
-        for (int64_t k = 0; k < op->x.columns; k++)
-            add(&sum, at(op->x, m, k) * at(op->weight, n, k));
         expect(trial, m, n, sum.value, sum.size);
+    }
+}
+
+Op draw_gated_linear(Trial *trial) {
+    LinearOp op = coin(trial) ? linear_of(trial, grid_of(770, 10, 40), grid_of(800, 40, 140)).linear
+                              : linear_of(trial, grid_of(25, 130, 260), grid_of(40, 150, 300)).linear;
+    Tensor up = any_weight(trial, op.weight.rows, op.weight.columns);
+    return (Op){OP_GATED_LINEAR, .gated_linear = {op.out, op.x, op.weight, up}};
+}
+
+// silu's slope is at most 1.1.
+void define_gated_linear(Trial *trial, const GatedLinearOp *op) {
+    FOR_EACH_ELEMENT(m, n, op->out) {
+        Sum gate = dot_product(op->x, m, op->gate, n), up = dot_product(op->x, m, op->up, n);
+        double active = gate.value / (1 + exp(-gate.value));
+        expect(trial, m, n, active * up.value, 1.1 * gate.size * fabs(up.value) + 2 * fabs(active) * up.size);
     }
 }
 
@@ -55,8 +74,8 @@ static Op convolution_of(Trial *trial, Grid grid, Grid kernel, int64_t channels,
     op.time_padding = (Padding)between(trial, PAD_ZEROS, PAD_REFLECT);
     op.space_padding = (Padding)between(trial, PAD_ZEROS, PAD_REFLECT);
     Grid ring = grid_of(draw_range(trial, &op.range, grid.frames, reach), grid.height, grid.width);
-    op.out = on_grid(any_output(trial, grid_volume(grid), outputs), grid);
-    op.x = on_grid(any_input(trial, grid_volume(ring), channels), ring);
+    op.out = clip_of(any_output, trial, grid, outputs);
+    op.x = clip_of(any_input, trial, ring, channels);
     op.weight = any_weight(trial, outputs, channels * grid_volume(kernel));
     op.bias = maybe_weight(trial, outputs);
     return (Op){OP_CONVOLUTION, .convolution = op};
@@ -119,9 +138,8 @@ static AttentionOp attention_of(Trial *trial, int64_t queries, int64_t keys) {
     op.heads_first = coin(trial);
     op.scale = (float)between(trial, 1, 30) / 10;
     int64_t head_size = trial->tidy ? 64 << between(trial, 0, 1) : size(trial, 20, 12, 36);
-    int64_t stacked = op.heads_first ? op.heads : 1, keys_stacked = op.heads_first ? op.key_heads : 1;
-    op.q = any_input(trial, queries * stacked, head_size * op.heads / stacked);
-    op.k = any_input(trial, keys * keys_stacked, head_size * op.key_heads / keys_stacked);
+    op.q = heads_of(any_input, trial, (HeadLayout){op.heads, head_size, op.heads_first}, queries);
+    op.k = heads_of(any_input, trial, (HeadLayout){op.key_heads, head_size, op.heads_first}, keys);
     op.v = input_like(trial, op.k);
     op.out = output_like(trial, op.q);
     return op;
@@ -158,54 +176,42 @@ Op draw_attention_causal(Trial *trial) {
     return (Op){OP_ATTENTION, .attention = op};
 }
 
-// One query's head and the keys that it sees, as rows and first columns of the op's first four tensors.
-enum { MAX_KEYS = 2048 };
-typedef struct {
-    int64_t row, column, key_column, head_size, count;
-    int64_t keys[MAX_KEYS], values[MAX_KEYS];
-    double bias[MAX_KEYS];
-} Query;
-
-static void expect_softmax(Trial *trial, const Query *query, double scale) {
-    Tensor q = trial->op.tensors[1], k = trial->op.tensors[2], v = trial->op.tensors[3];
+void expect_softmax(Trial *trial, Tensor out, Tensor q, int64_t query, const SeenKey *seen, int64_t count,
+                    double scale) {
     double weights[MAX_KEYS], maximum = -INFINITY, total = 0, score_size = 0;
-    for (int64_t j = 0; j < query->count; j++) {
-        Sum score = {0};
-        for (int64_t i = 0; i < query->head_size; i++)
-            add(&score, scale * at(q, query->row, query->column + i) * at(k, query->keys[j], query->key_column + i));
-        weights[j] = score.value + query->bias[j];
+    for (int64_t j = 0; j < count; j++) {
+        Sum product = dot_product(q, query, *seen[j].k, seen[j].key);
+        weights[j] = scale * product.value + seen[j].log_copies + seen[j].mask;
         maximum = fmax(maximum, weights[j]);
-        score_size = fmax(score_size, score.size);
+        score_size = fmax(score_size, scale * product.size + seen[j].log_copies);
     }
-    for (int64_t j = 0; j < query->count; j++)
+    for (int64_t j = 0; j < count; j++)
         total += weights[j] = exp(weights[j] - maximum);
-    for (int64_t i = 0; i < query->head_size; i++) {
+    // An error in a score is a relative error in its weight, and the weights are summed as well as the values.
+    double error = F32_ERROR * (4 + score_size) + (trial->rounds_weights ? BF16_ERROR : 0);
+    for (int64_t i = 0; i < out.columns; i++) {
         Sum sum = {0};
-        for (int64_t j = 0; j < query->count; j++)
-            add(&sum, weights[j] / total * at(v, query->values[j], query->key_column + i));
-        // An error in a score is a relative error in its weight, and the weights are summed as well as the values.
-        double error = F32_ERROR * (4 + score_size) + (trial->rounds_weights ? BF16_ERROR : 0);
-        expect_within(trial, query->row, query->column + i, sum.value, sum.size * error);
+        for (int64_t j = 0; j < count; j++)
+            add(&sum, weights[j] * at(*seen[j].v, seen[j].value, i));
+        expect_in(trial, out, query, i, sum.value / total, sum.size / total * error);
     }
 }
 
 void define_attention(Trial *trial, const AttentionOp *op) {
-    AttentionShape shape = attention_shape(op);
-    Query query = {.head_size = shape.head_size};
-    for (int64_t head = 0; head < op->heads; head++)
-        for (int64_t i = 0; i < shape.queries; i++) {
-            int64_t key_head = head * op->key_heads / op->heads;
-            query.row = op->heads_first ? head * shape.queries + i : i;
-            query.column = op->heads_first ? 0 : head * shape.head_size;
-            query.key_column = op->heads_first ? 0 : key_head * shape.head_size;
-            query.count = 0;
-            int64_t first = op->causal_window ? larger(i - op->causal_window + 1, 0) : 0;
-            for (int64_t j = first; j < (op->causal_window ? i + 1 : shape.keys); j++) {
-                query.keys[query.count] = query.values[query.count] = op->heads_first ? key_head * shape.keys + j : j;
-                query.bias[query.count++] = at_or(op->mask, op->mask.rows > 1 ? i : 0, j, 0);
-            }
-            expect_softmax(trial, &query, op->scale);
+    HeadLayout heads = {op->heads, attention_shape(op).head_size, op->heads_first};
+    HeadLayout key_heads = {op->key_heads, heads.size, op->heads_first};
+    SeenKey seen[MAX_KEYS];
+    for (int64_t head = 0; head < op->heads; head++) {
+        int64_t key_head = head * op->key_heads / op->heads;
+        Tensor q = head_in(op->q, heads, head), k = head_in(op->k, key_heads, key_head),
+               v = head_in(op->v, key_heads, key_head);
+        for (int64_t i = 0; i < q.rows; i++) {
+            int64_t first = op->causal_window ? larger(i - op->causal_window + 1, 0) : 0, count = 0;
+            for (int64_t j = first; j < (op->causal_window ? i + 1 : k.rows); j++)
+                seen[count++] = (SeenKey){&k, &v, j, j, .mask = at_or(op->mask, op->mask.rows > 1 ? i : 0, j, 0)};
+            expect_softmax(trial, head_in(op->out, heads, head), q, i, seen, count, op->scale);
         }
+    }
 }
 
 static Op neighbourhood_of(Trial *trial, Grid grid, Grid window) {
@@ -215,10 +221,10 @@ static Op neighbourhood_of(Trial *trial, Grid grid, Grid window) {
     int64_t columns = op.heads * (trial->tidy ? 64 : size(trial, 12, 9, 18));
     Grid ring = grid_of(draw_range(trial, &op.range, grid.frames, window.frames - 1), grid.height,
                         grid.width + 2 * op.key_margin);
-    op.q = on_grid(any_input(trial, grid_volume(grid), columns), grid);
-    op.k = on_grid(any_input(trial, grid_volume(ring), columns), ring);
+    op.q = clip_of(any_input, trial, grid, columns);
+    op.k = clip_of(any_input, trial, ring, columns);
     ring.width = coin(trial) ? ring.width : grid.width;
-    op.v = on_grid(any_input(trial, grid_volume(ring), columns), ring);
+    op.v = clip_of(any_input, trial, ring, columns);
     op.out = output_like(trial, op.q);
     return (Op){OP_NEIGHBOURHOOD, .neighbourhood = op};
 }
@@ -242,9 +248,11 @@ Op draw_neighbourhood_long(Trial *trial) {
 
 void define_neighbourhood(Trial *trial, const NeighbourhoodOp *op) {
     Grid clip = grid_of(op->range.total, op->k.grid.height, op->k.grid.width);
-    Query query = {.head_size = op->q.columns / op->heads};
-    for (query.row = 0; query.row < op->q.rows; query.row++) {
-        Grid centre = moved(pixel_at(op->q.grid, query.row), grid_of(op->range.first, 0, op->key_margin));
+    HeadLayout heads = {op->heads, op->q.columns / op->heads, false};
+    SeenKey seen[MAX_KEYS];
+    Tensor k, v;
+    for (int64_t query = 0; query < op->q.rows; query++) {
+        Grid centre = moved(pixel_at(op->q.grid, query), grid_of(op->range.first, 0, op->key_margin));
         Grid first, size;
         for (int axis = 0; axis < AXES; axis++) {
             int64_t low = centre.axis[axis] - op->window.axis[axis] / 2, end = low + op->window.axis[axis];
@@ -252,16 +260,16 @@ void define_neighbourhood(Trial *trial, const NeighbourhoodOp *op) {
             first.axis[axis] = larger(low + slide, 0);
             size.axis[axis] = smaller(end + slide, clip.axis[axis]) - first.axis[axis];
         }
-        for (query.count = 0; query.count < grid_volume(size); query.count++) {
-            Grid key = moved(first, pixel_at(size, query.count));
-            query.keys[query.count] = row_at(op->k.grid, key);
+        for (int64_t j = 0; j < grid_volume(size); j++) {
+            Grid key = moved(first, pixel_at(size, j)), value = key;
             if (op->v.grid.width < clip.width)
-                key.width = clamped(key.width - op->key_margin, 0, op->v.grid.width - 1);
-            query.values[query.count] = row_at(op->v.grid, key);
+                value.width = clamped(key.width - op->key_margin, 0, op->v.grid.width - 1);
+            seen[j] = (SeenKey){&k, &v, row_at(op->k.grid, key), .value = row_at(op->v.grid, value)};
         }
-        for (query.column = 0; query.column < op->q.columns; query.column += query.head_size) {
-            query.key_column = query.column;
-            expect_softmax(trial, &query, op->scale);
+        for (int64_t head = 0; head < op->heads; head++) {
+            k = head_in(op->k, heads, head), v = head_in(op->v, heads, head);
+            expect_softmax(trial, head_in(op->out, heads, head), head_in(op->q, heads, head), query, seen,
+                           grid_volume(size), op->scale);
         }
     }
 }

@@ -1,5 +1,4 @@
 // The cases of the 8-bit linear layer's two ops, and their definitions in float64.
-#include <math.h>
 #include <stdlib.h>
 
 #include "tests/conformance/draws.h"

@@ -1,6 +1,5 @@
 // The cases of quantized attention's ops, and their definitions in float64. Codes are read here by the formats' own
 // rules, and rounded by searching them, not by the kernels' arithmetic.
-#include <math.h>
 #include <stdlib.h>
 
 #include "kernels/shared/reference.h"
@@ -13,26 +12,9 @@ static HeadLayout any_heads(Trial *trial) {
     return (HeadLayout){trial->large ? 1 + !trial->tidy : between(trial, 1, 2), head_size, coin(trial)};
 }
 
-static Tensor blank_tokens(Trial *trial, HeadLayout heads, int64_t tokens) {
-    return heads.stacked ? any_output(trial, heads.count * tokens, heads.size)
-                         : any_output(trial, tokens, heads.count * heads.size);
-}
-
-static int64_t row_of(Tensor x, HeadLayout heads, int64_t head, int64_t token) {
-    return heads.stacked ? head * (x.rows / heads.count) + token : token;
-}
-
-static int64_t column_of(HeadLayout heads, int64_t head, int64_t channel) {
-    return heads.stacked ? channel : head * heads.size + channel;
-}
-
-static double token_at(Tensor x, HeadLayout heads, int64_t head, int64_t token, int64_t channel) {
-    return element(x, row_of(x, heads, head, token), column_of(heads, head, channel));
-}
-
 // A few tokens more than are used, with outlying channels and tiles of different sizes. Now and then, all alike.
 static Tensor any_tokens(Trial *trial, HeadLayout heads, int64_t tokens) {
-    Tensor x = blank_tokens(trial, heads, tokens + between(trial, 0, 2));
+    Tensor x = heads_of(any_output, trial, heads, tokens + between(trial, 0, 2));
     float spread = between(trial, 0, 7) ? 1 : 0;
     FOR_EACH_ELEMENT(m, n, x) {
         float value = spread * random_float(&trial->random) * (n % 13 == 5 ? 6 : 1) / (float)(1 + m / 64 % 3);
@@ -81,13 +63,13 @@ static QuantizedAttentionOp scores_of(Trial *trial, TileFormat queries, TileForm
     op.key_count = trial->suspends ? round_up(op.key_count, KEY_TILE) : op.key_count;
     op.queries = quantized(trial, op.heads, op.query_count, queries).out;
     op.keys = quantized(trial, op.heads, op.key_count, keys).out;
-    op.out = blank_tokens(trial, op.heads, op.query_count);
+    op.out = heads_of(any_output, trial, op.heads, op.query_count);
     return op;
 }
 
 Op draw_int8_attention(Trial *trial) {
     QuantizedAttentionOp op = scores_of(trial, INT8_QUERIES, INT8_KEYS);
-    op.v = randomised(trial, blank_tokens(trial, op.heads, op.key_count), -1, 1);
+    op.v = randomised(trial, heads_of(any_output, trial, op.heads, op.key_count), -1, 1);
     return (Op){OP_INT8_ATTENTION, .int8_attention = op};
 }
 
@@ -154,12 +136,11 @@ static double scale_at(Codes tile, int64_t index) {
 
 void define_head_means(Trial *trial, const HeadMeansOp *op) {
     FOR_EACH_ELEMENT(head, i, op->out) {
-        double sum = 0, terms = 0;
-        for (int64_t token = 0; token < op->tokens; token++) {
-            sum += token_at(op->x, op->heads, head, token, i);
-            terms += fabs(token_at(op->x, op->heads, head, token, i));
-        }
-        expect_in(trial, op->out, head, i, sum / (double)op->tokens, 2 * F32_ERROR * terms / (double)op->tokens);
+        Tensor x = head_in(op->x, op->heads, head);
+        Sum mean = {0};
+        for (int64_t token = 0; token < op->tokens; token++)
+            add(&mean, at(x, token, i) / (double)op->tokens);
+        expect(trial, head, i, mean.value, 2 * mean.size);
     }
 }
 
@@ -202,18 +183,18 @@ static void expect_tile(Trial *trial, const QuantizeTilesOp *op, int64_t head, i
     Steps steps = {{0}};
     double largest = 0, step = step_in(tile);
     for (int row = 0; row < TILE_TOKENS; row++) {
-        double shift = 0, terms = 0;
+        Sum shift = {0};
         for (int i = 0; i < op->heads.size && row < rows; i++) {
-            double x = token_at(op->x, op->heads, head, first + row, i), mean = element(op->means, head, i);
-            shift += x * mean;
-            terms += fabs(x * mean);
+            double x = at(head_in(op->x, op->heads, head), first + row, i), mean = element(op->means, head, i);
+            add(&shift, x * mean);
             x -= holds_queries(op->format) ? 0 : mean;
             largest = fmax(largest, fabs(x));
             steps[row][i] = x / step;
         }
-        double got = row < tile.layout.shift_count ? load_element(tile.bytes + tile.layout.shifts, F32, row) : shift;
-        if (!(fabs(got - shift) <= F32_ERROR * terms))
-            fail(trial->error, "the shift of a tile's row %d is %g, and should be %g", row, got, shift);
+        double got =
+            row < tile.layout.shift_count ? load_element(tile.bytes + tile.layout.shifts, F32, row) : shift.value;
+        if (!(fabs(got - shift.value) <= F32_ERROR * shift.size))
+            fail(trial->error, "the shift of a tile's row %d is %g, and should be %g", row, got, shift.value);
     }
     if (!(fabs(step / fmax(largest / 127, 0x1p-50) - 1) <= F32_ERROR))
         fail(trial->error, "a tile's step is %g, and should be %g", step, fmax(largest / 127, 0x1p-50));
@@ -252,7 +233,7 @@ static void decode_head(Decoded *to, const QuantizedAttentionOp *op, int64_t hea
             Codes keys = codes_of(op->keys, fp4 ? FP4_KEYS : INT8_KEYS, op->heads, head, key);
             to->keys[key][i] = int8_in(keys, row, i) * step_in(keys);
             if (!fp4) {
-                to->values[key][i] = token_at(op->v, op->heads, head, key, i);
+                to->values[key][i] = at(head_in(op->v, op->heads, head), key, i);
                 continue;
             }
             Codes values = codes_of(op->values, FP4_VALUES, op->heads, head, key);
@@ -325,8 +306,8 @@ static void expect_query(Trial *trial, const QuantizedAttentionOp *op, const Dec
             want += low[key] / sum * decoded->values[key][i];
         for (int64_t key = 0; key < op->key_count; key++)
             doubt += (high[key] - low[key] + error * high[key]) / sum * fabs(decoded->values[key][i] - want);
-        expect_in(trial, op->out, row_of(op->out, op->heads, head, query), column_of(op->heads, head, i),
-                  want + decoded->means[i], doubt + 2 * F32_ERROR * (fabs(want) + fabs(decoded->means[i])));
+        expect_in(trial, head_in(op->out, op->heads, head), query, i, want + decoded->means[i],
+                  doubt + 2 * F32_ERROR * (fabs(want) + fabs(decoded->means[i])));
     }
 }
 

@@ -1,7 +1,4 @@
 // The cases of sparse attention's three ops, and their definitions in float64.
-#include <math.h>
-#include <stdlib.h>
-
 #include "tests/conformance/draws.h"
 
 // The first and the count of the runs that lie within the middle, found the slow way.
@@ -23,15 +20,6 @@ static Interval draw_middle(Trial *trial, int64_t first_group, int64_t groups) {
     return (Interval){first, end - first};
 }
 
-static Tensor draw_operand(Trial *trial, int64_t tokens, int64_t heads, int64_t head_size, bool heads_first) {
-    return any_input(trial, heads_first ? heads * tokens : tokens, heads_first ? head_size : heads * head_size);
-}
-
-static double in_head(Tensor x, int64_t heads, bool heads_first, int64_t head, int64_t token, int64_t i) {
-    return heads_first ? element(x, head * (x.rows / heads) + token, i)
-                       : element(x, token, head * x.columns / heads + i);
-}
-
 // ---- Means
 
 Op draw_block_means(Trial *trial) {
@@ -41,7 +29,7 @@ Op draw_block_means(Trial *trial) {
     int64_t first_group = between(trial, 0, 1), head_size = tidied(trial, size(trial, 12, 60, 70));
     op.middle = draw_middle(trial, first_group, size(trial, 2, 3, 4));
     int64_t tokens = op.middle.first + op.middle.count + between(trial, 0, 9);
-    op.x = draw_operand(trial, tokens, op.heads, head_size, op.heads_first);
+    op.x = heads_of(any_input, trial, (HeadLayout){op.heads, head_size, op.heads_first}, tokens);
     op.out = any_output(trial, op.heads * runs_in(op.middle, op.length).count, head_size);
     return (Op){OP_BLOCK_MEANS, .block_means = op};
 }
@@ -50,9 +38,10 @@ void define_block_means(Trial *trial, const BlockMeansOp *op) {
     Interval runs = runs_in(op->middle, op->length);
     FOR_EACH_ELEMENT(m, n, op->out) {
         int64_t first = (runs.first + m % runs.count) * op->length;
+        Tensor x = head_in(op->x, (HeadLayout){op->heads, op->out.columns, op->heads_first}, m / runs.count);
         double mean = 0;
         for (int64_t token = first; token < first + op->length; token++)
-            mean += in_head(op->x, op->heads, op->heads_first, m / runs.count, token, n) / (double)op->length;
+            mean += at(x, token, n) / (double)op->length;
         expect_in(trial, op->out, m, n, mean, 2 * F32_ERROR); // the terms are up to 1
     }
 }
@@ -152,8 +141,8 @@ Op draw_sparse_attention(Trial *trial) {
     op.queries = op.middle.first + op.middle.count + between(trial, 0, 9);
     op.keys = op.middle.first + op.middle.count + between(trial, 0, 9);
     op.keys = trial->suspends ? round_up(op.keys, KEY_TILE) : op.keys;
-    op.q = draw_operand(trial, op.queries, op.heads, head_size, op.heads_first);
-    op.k = draw_operand(trial, op.keys + trial->suspends, op.heads, head_size, op.heads_first);
+    op.q = heads_of(any_input, trial, (HeadLayout){op.heads, head_size, op.heads_first}, op.queries);
+    op.k = heads_of(any_input, trial, (HeadLayout){op.heads, head_size, op.heads_first}, op.keys + trial->suspends);
     op.v = input_like(trial, op.k);
     op.out = output_like(trial, op.q);
 
@@ -166,67 +155,33 @@ Op draw_sparse_attention(Trial *trial) {
     return (Op){OP_SPARSE_ATTENTION, .sparse_attention = op};
 }
 
-enum { MOST_KEYS = 512, MAX_HEAD = 128 };
-
-// The keys that one group sees, each with its value and the number of keys that it stands for.
-typedef struct {
-    int64_t count;
-    double keys[MOST_KEYS][MAX_HEAD], values[MOST_KEYS][MAX_HEAD], copies[MOST_KEYS];
-} Terms;
-
-static void gather_terms(Terms *terms, const SparseAttentionOp *op, int64_t head, int64_t group) {
+// Returns how many keys a group sees: those of its listed blocks, and the mean of each other block.
+static int64_t list_keys(SeenKey *seen, const SparseAttentionOp *op, const Tensor *k, const Tensor *v, int64_t head,
+                         int64_t group) {
     Interval blocks = runs_in(op->middle, KEY_BLOCK), groups = runs_in(op->middle, QUERY_GROUP);
-    terms->count = 0;
+    int64_t count = 0;
     for (int64_t key = 0; key < op->keys; key++) {
+        int64_t mean = head * blocks.count + key / KEY_BLOCK - blocks.first;
         bool kept = !holds(groups, group);
         for (int64_t n = 0; !kept && n < op->lists.columns; n++)
             kept = *(int32_t *)address_of(op->lists, head * groups.count + group - groups.first, n) == key / KEY_BLOCK;
-        if (!kept && key % KEY_BLOCK != 0)
-            continue;
-        int64_t term = terms->count++, mean = head * blocks.count + key / KEY_BLOCK - blocks.first;
-        terms->copies[term] = kept ? 1 : KEY_BLOCK;
-        for (int64_t i = 0; i < op->key_means.columns; i++) {
-            terms->keys[term][i] =
-                kept ? in_head(op->k, op->heads, op->heads_first, head, key, i) : element(op->key_means, mean, i);
-            terms->values[term][i] =
-                kept ? in_head(op->v, op->heads, op->heads_first, head, key, i) : element(op->value_means, mean, i);
-        }
+        if (kept)
+            seen[count++] = (SeenKey){k, v, key, .value = key};
+        else if (key % KEY_BLOCK == 0)
+            seen[count++] = (SeenKey){&op->key_means, &op->value_means, mean, mean, .log_copies = log(KEY_BLOCK)};
     }
-}
-
-static void expect_query(Trial *trial, const SparseAttentionOp *op, const Terms *terms, int64_t head, int64_t query) {
-    int64_t size = op->key_means.columns;
-    double q[MAX_HEAD], sums[MAX_HEAD] = {0}, sizes[MAX_HEAD] = {0}, total = 0, score_size = 0;
-    for (int64_t i = 0; i < size; i++)
-        q[i] = op->scale * in_head(op->q, op->heads, op->heads_first, head, query, i);
-    for (int64_t term = 0; term < terms->count; term++) {
-        double score = 0, size_of_terms = log(terms->copies[term]);
-        for (int64_t i = 0; i < size; i++) {
-            score += q[i] * terms->keys[term][i];
-            size_of_terms += fabs(q[i] * terms->keys[term][i]);
-        }
-        double weight = terms->copies[term] * exp(score); // float64 has room for this
-        total += weight;
-        score_size = fmax(score_size, size_of_terms);
-        for (int64_t i = 0; i < size; i++) {
-            sums[i] += weight * terms->values[term][i];
-            sizes[i] += weight * fabs(terms->values[term][i]);
-        }
-    }
-    double error = F32_ERROR * (4 + score_size) + (trial->rounds_weights ? BF16_ERROR : 0); // as for dense attention
-    for (int64_t i = 0; i < size; i++)
-        expect_in(trial, op->out, op->heads_first ? head * op->queries + query : query,
-                  op->heads_first ? i : head * size + i, sums[i] / total, sizes[i] / total * error);
+    return count;
 }
 
 void define_sparse_attention(Trial *trial, const SparseAttentionOp *op) {
-    bool fits = within_limit(trial, op->keys, MOST_KEYS) && within_limit(trial, op->key_means.columns, MAX_HEAD);
-    Terms *terms = fits ? allocate(trial->error, sizeof *terms) : NULL;
-    for (int64_t head = 0; terms && head < op->heads; head++)
-        for (int64_t query = 0; query < op->queries; query++) {
+    HeadLayout heads = {op->heads, op->key_means.columns, op->heads_first};
+    SeenKey seen[MAX_KEYS];
+    for (int64_t head = 0; head < op->heads && within_limit(trial, op->keys, MAX_KEYS); head++) {
+        Tensor q = head_in(op->q, heads, head), k = head_in(op->k, heads, head), v = head_in(op->v, heads, head);
+        for (int64_t query = 0, count = 0; query < op->queries; query++) {
             if (query % QUERY_GROUP == 0)
-                gather_terms(terms, op, head, query / QUERY_GROUP);
-            expect_query(trial, op, terms, head, query);
+                count = list_keys(seen, op, &k, &v, head, query / QUERY_GROUP);
+            expect_softmax(trial, head_in(op->out, heads, head), q, query, seen, count, op->scale);
         }
-    free(terms);
+    }
 }

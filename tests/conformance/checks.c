@@ -79,6 +79,13 @@ static void compare(Exam *exam, char *got, char *want) {
     free(got);
 }
 
+// Frees `got`.
+static void judge(Exam *exam, Trial *trial, char *got) {
+    if (goes_on(exam))
+        check_defined(trial, got);
+    free(got);
+}
+
 // ---- The checks
 
 static bool is_as_defined(Exam *exam) {
@@ -149,12 +156,8 @@ static bool shares_attention(Exam *exam) {
     if (!is_port(bench->rig.device) || op->kind != OP_ATTENTION || op->attention.causal_window ||
         attention_shape(&op->attention).keys <= KEY_TILE)
         return false;
-    for (int turn = 0; turn < 2; turn++) {
-        char *got = result_in_pieces(exam, turn ? bench->reference : bench->rig, turn ? bench->rig : bench->reference);
-        if (goes_on(exam))
-            check_defined(&exam->trial, got);
-        free(got);
-    }
+    judge(exam, &exam->trial, result_in_pieces(exam, bench->rig, bench->reference));
+    judge(exam, &exam->trial, result_in_pieces(exam, bench->reference, bench->rig));
     return true;
 }
 
@@ -165,14 +168,13 @@ static void finish_state(const Trial *trial, HeadLayout heads, Tensor state, cha
     Tensor left = in_copy(trial, state, got), right = in_copy(trial, state, want);
     int64_t queries = state.rows / heads.count;
     for (int64_t row = 0; row < state.rows; row++) {
-        int64_t head = row / queries, query = row % queries;
         double total = element(left, row, heads.size) + logf(element(left, row, heads.size + 1));
         double wanted = element(right, row, heads.size) + logf(element(right, row, heads.size + 1));
         if (!(fabs(total - wanted) <= 0.1))
             fail(trial->error, "in row %" PRId64 " of the state, largest + log(sum) is %g, and should be %g", row,
                  total, wanted);
         for (int64_t i = 0; i < heads.size; i++)
-            set_element(out, heads.stacked ? row : query, heads.stacked ? i : head * heads.size + i,
+            set_element(head_in(out, heads, row / queries), row % queries, i,
                         element(left, row, i) / element(left, row, heads.size + 1));
     }
 }
@@ -223,10 +225,7 @@ static bool reaches_far(Exam *exam) {
     if (goes_on(exam)) {
         Op far = spread_out(trial, *rig);
         launch_on(exam, rig->device, &far);
-        char *got = gathered_in(trial, *rig, &far);
-        if (goes_on(exam))
-            check_defined(trial, got);
-        free(got);
+        judge(exam, trial, gathered_in(trial, *rig, &far));
     }
     Error error = {0};
     make_room(rig, IMAGE_BYTES, &error);
@@ -242,10 +241,7 @@ static bool bears_large_scores(Exam *exam) {
     if ((loud.op.kind != OP_ATTENTION && loud.op.kind != OP_NEIGHBOURHOOD) || !is_early(exam))
         return false;
     *(loud.op.kind == OP_ATTENTION ? &loud.op.attention.scale : &loud.op.neighbourhood.scale) = 50;
-    char *got = result_on(exam, exam->bench->rig, &loud);
-    if (goes_on(exam))
-        check_defined(&loud, got);
-    free(got);
+    judge(exam, &loud, result_on(exam, exam->bench->rig, &loud));
     return true;
 }
 

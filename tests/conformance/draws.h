@@ -18,7 +18,7 @@ Draw draw_linear_few_rows, draw_linear_wide, draw_linear_many_rows;
 Draw draw_convolution_video, draw_convolution_deep, draw_convolution_sound;
 Draw draw_attention_plain, draw_attention_masked, draw_attention_causal;
 Draw draw_neighbourhood_wide, draw_neighbourhood_narrow, draw_neighbourhood_long;
-Draw draw_add_norm, draw_norm_rope, draw_swiglu, draw_gated_linear, draw_blend_patches, draw_take_frame;
+Draw draw_add_norm, draw_norm_rope, draw_swiglu, draw_gated_linear, draw_blend, draw_blend_patches, draw_take_frame;
 Draw draw_rotate_quantize, draw_int8_linear, draw_int8_linear_deep;
 Draw draw_head_means, draw_quantize_tiles, draw_int8_attention, draw_fp4_attention;
 Draw draw_block_means, draw_choose_blocks, draw_sparse_attention;
@@ -75,6 +75,8 @@ static inline Tensor any_index(Trial *trial, int64_t rows, int64_t count) {
     return index;
 }
 
+VolumeRopeOp any_rotation(Trial *trial); // without its `out`
+
 // ---- For definitions
 
 // The error allowed to f32 arithmetic, as a share of the size of the terms that went into a result.
@@ -111,3 +113,14 @@ static inline void add(Sum *sum, double term) {
     sum->value += term;
     sum->size += fabs(term);
 }
+
+// The keys that one query sees, each as a row of some head's keys and a row of its values.
+enum { MAX_KEYS = 2048 };
+typedef struct {
+    const Tensor *k, *v;
+    int64_t key, value;
+    double mask, log_copies; // a block's mean stands for all of its keys
+} SeenKey;
+
+void expect_softmax(Trial *trial, Tensor out, Tensor q, int64_t query, const SeenKey *seen, int64_t count,
+                    double scale);

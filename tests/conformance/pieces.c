@@ -33,7 +33,7 @@ static void cut_later_operands(Op *op, Interval part) {
     }
 }
 
-static Op piece_of(Op op, Interval part) {
+Op piece_of(Op op, Interval part) {
     int64_t *first_frame = first_frame_of(&op);
     for (Tensor *operand = op.tensors; operand < op.tensors + OP_SYMMETRIES[op.kind].cut_operands; operand++)
         if (first_frame)

@@ -68,6 +68,24 @@ Tensor any_output(Trial *trial, int64_t rows, int64_t columns);
 Tensor any_input(Trial *trial, int64_t rows, int64_t columns);  // in [-1, 1), and may be one row repeated
 Tensor any_weight(Trial *trial, int64_t rows, int64_t columns); // in [-1, 1), at any address
 
+// The same, as a clip or as the tokens of attention's heads.
+typedef Tensor DrawMatrix(Trial *trial, int64_t rows, int64_t columns);
+
+static inline Tensor clip_of(DrawMatrix *draw, Trial *trial, Grid grid, int64_t columns) {
+    return on_grid(draw(trial, grid_volume(grid), columns), grid);
+}
+
+static inline Tensor heads_of(DrawMatrix *draw, Trial *trial, HeadLayout heads, int64_t tokens) {
+    return heads.stacked ? draw(trial, heads.count * tokens, heads.size)
+                         : draw(trial, tokens, heads.count * heads.size);
+}
+
+// One of those heads, as [tokens, head size].
+static inline Tensor head_in(Tensor x, HeadLayout heads, int64_t head) {
+    int64_t tokens = x.rows / heads.count;
+    return heads.stacked ? rows_of(x, head * tokens, tokens) : columns_of(x, head * heads.size, heads.size);
+}
+
 // Makes one element of the first input a NaN, and `out` zeros. It is for ops whose `out` can show that.
 void plant_nan(Trial *trial);
 bool passes_nans(OpKind kind);

@@ -103,12 +103,15 @@ void cublas_close(Gpu *gpu, Error *error) {
     free(cublas);
 }
 
-// We want out = x weight^T. Transposed, that is out^T = weight x^T: the weight comes first, and is turned back.
-static bool describe_product(const Cublas *cublas, cublasLtMatmulDesc_t product, Tensor bias, Error *error) {
+// We want out = x weight^T. Transposed, that is out^T = weight x^T: the weight comes first, and is turned back. That
+// is also the only form that the 8-bit kernels take.
+static bool describe_product(const Cublas *cublas, cublasLtMatmulDesc_t product, Tensor bias, bool whole,
+                             Error *error) {
     const int32_t transposed = CUBLAS_OP_T;
     const uint32_t with_bias = CUBLASLT_EPILOGUE_BIAS;
 #define SET(what, value) CALL(MatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_##what, &(value), sizeof(value))
-    return CALL(MatmulDescInit_internal, product, sizeof *product, CUBLAS_COMPUTE_32F, CUDA_R_32F) &&
+    return CALL(MatmulDescInit_internal, product, sizeof *product, whole ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F,
+                whole ? CUDA_R_32I : CUDA_R_32F) &&
            SET(TRANSA, transposed) && (!present(bias) || (SET(EPILOGUE, with_bias) && SET(BIAS_POINTER, bias.data)));
 }
 
@@ -134,8 +137,9 @@ static bool multiply(Gpu *gpu, LinearOp op, Error *error) {
     cublasLtMatrixLayoutOpaque_t weight, x, out;
     cublasLtMatmulHeuristicResult_t best, checked = {0};
     int found = 0;
-    const float one = 1, zero = 0;
-    if (!describe_product(cublas, &product, op.bias, error) || !describe(cublas, &weight, op.weight, error) ||
+    bool whole = op.out.dtype == I32;
+    const void *one = whole ? (void *)&(int32_t){1} : &(float){1}, *zero = &(int32_t){0}; // of the sums' type
+    if (!describe_product(cublas, &product, op.bias, whole, error) || !describe(cublas, &weight, op.weight, error) ||
         !describe(cublas, &x, op.x, error) || !describe(cublas, &out, op.out, error) ||
         !choose(cublas, op, &product, &weight, &best, &found, error))
         return false;
@@ -146,8 +150,8 @@ static bool multiply(Gpu *gpu, LinearOp op, Error *error) {
         return fail(error, "cuBLAS has no kernel for %lld x %lld times %lld outputs", (long long)op.x.rows,
                     (long long)op.x.columns, (long long)op.out.columns);
     return gpu->rehearsing ||
-           CALL(Matmul, cublas->handle, &product, &one, op.weight.data, &weight, op.x.data, &x, &zero, op.out.data,
-                &out, op.out.data, &out, &best.algo, cublas->workspace, WORKSPACE_BYTES, gpu->stream);
+           CALL(Matmul, cublas->handle, &product, one, op.weight.data, &weight, op.x.data, &x, zero, op.out.data, &out,
+                op.out.data, &out, &best.algo, cublas->workspace, WORKSPACE_BYTES, gpu->stream);
 }
 
 // ---- When a pinned algorithm is refused. NVIDIA promises one only for the shape that it was chosen for
@@ -189,27 +193,4 @@ void cublas_linear(Gpu *gpu, const LinearOp *op) {
         multiply(gpu, *op, gpu->error);
     else if (!multiply(gpu, *op, &refusal) && !multiply_in_nominal_pieces(gpu, *op))
         multiply_unpinned(gpu, *op, &refusal);
-}
-
-// Integer sums are exact, so it does not matter which algorithm cuBLAS picks for the 8-bit product.
-// As for bf16, the weight comes first and is transposed. That is the only form that its 8-bit kernels take.
-void cublas_int8_product(Gpu *gpu, Tensor sums, Tensor x, Tensor weight) {
-    Cublas *cublas = gpu->cublas;
-    Error *error = gpu->error;
-    cublasLtMatmulDescOpaque_t product;
-    cublasLtMatrixLayoutOpaque_t a, b, d;
-    cublasLtMatmulHeuristicResult_t best;
-    int found = 0;
-    const int32_t transposed = CUBLAS_OP_T, one = 1, zero = 0;
-    if (failed(error) || !CALL(MatmulDescInit_internal, &product, sizeof product, CUBLAS_COMPUTE_32I, CUDA_R_32I) ||
-        !CALL(MatmulDescSetAttribute, &product, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed) ||
-        !describe(cublas, &a, weight, error) || !describe(cublas, &b, x, error) || !describe(cublas, &d, sums, error) ||
-        !CALL(MatmulAlgoGetHeuristic, cublas->handle, &product, &a, &b, &d, &d, &cublas->preference, 1, &best, &found))
-        return;
-    if (found == 0)
-        fail(error, "cuBLAS has no 8-bit kernel for %lld x %lld times %lld outputs", (long long)x.rows,
-             (long long)x.columns, (long long)sums.columns);
-    else if (!gpu->rehearsing)
-        CALL(Matmul, cublas->handle, &product, &one, weight.data, &a, x.data, &b, &zero, sums.data, &d, sums.data, &d,
-             &best.algo, cublas->workspace, WORKSPACE_BYTES, gpu->stream);
 }

@@ -1,5 +1,5 @@
 // A kernel that does nothing, to learn which of this build's architectures the driver picks for the card.
-#include "kernels/shared/ptx_fp4.cuh"
+#include "kernels/shared/ptx.cuh"
 
 static __global__ void probe(void) {
 }

@@ -27,11 +27,9 @@ void check_launch(Gpu *gpu, const char *name, const void *kernel, const unsigned
 void *take_scratch(Gpu *gpu, int64_t bytes);
 void return_scratch(Gpu *gpu, int64_t was_left); // all that was taken since `gpu->scratch_left` was this
 
-// The operands must have one type, and rows that are aligned to 16 bytes and do not overlap.
+// The operands must have one type, and rows that are aligned to 16 bytes and do not overlap. Or x and the weight are I8
+// and `out` is I32, with a multiple of 4 columns and no bias. Those sums are exact, so they need not be pinned.
 void cublas_linear(Gpu *gpu, const LinearOp *op);
-
-// I32 sums[m][n] = the sum over k of x[m][k] * weight[n][k], both I8. The same rule for rows, and n is a multiple of 4.
-void cublas_int8_product(Gpu *gpu, Tensor sums, Tensor x, Tensor weight);
 
 // Describes a bf16 array to Hopper's TMA, which fetches it a box at a time. The first axis is the one whose
 // elements are neighbours, and steps are in elements.
