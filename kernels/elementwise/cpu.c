@@ -201,22 +201,6 @@ void TUNED(volume_rope)(const VolumeRopeOp *op, Workers *workers) {
 
 enum { TASK_ELEMENTS = 1 << 14 };
 
-// Drops the loops that run once, and joins each loop to the one inside it if it only carries that one on.
-static CopyOp merged(const CopyOp *op) {
-    CopyOp plain = {.out = op->out, .x = op->x, .depth = 1, .loops = {{1, 1, 1}}};
-    for (int i = 0; i < op->depth; i++) {
-        CopyLoop loop = op->loops[i], *outer = &plain.loops[plain.depth - 1];
-        if (loop.count == 1)
-            continue;
-        bool carries_on = outer->out_step == loop.count * loop.out_step && outer->x_step == loop.count * loop.x_step;
-        if (carries_on || outer->count == 1)
-            *outer = (CopyLoop){outer->count * loop.count, loop.out_step, loop.x_step};
-        else
-            plain.loops[plain.depth++] = loop;
-    }
-    return plain;
-}
-
 // Starting a run costs more than copying a few elements, so a very short inner loop changes places with a longer one,
 // unless that would sweep more than the cache holds.
 static CopyOp with_long_runs(CopyOp op) {
@@ -229,13 +213,6 @@ static CopyOp with_long_runs(CopyOp op) {
             *inner = longer;
         }
     return op;
-}
-
-static int64_t copied_elements(const CopyOp *op) {
-    int64_t count = 1;
-    for (int i = 0; i < op->depth; i++)
-        count *= op->loops[i].count;
-    return count;
 }
 
 FORMULA void copy_bytes(char *to, const char *from, CopyLoop run, int64_t bytes) {

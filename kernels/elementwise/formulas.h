@@ -1,4 +1,4 @@
-// The functions of the element-by-element ops. Comparisons are written so that a NaN comes through them.
+// What the element-by-element ops compute. Comparisons are written so that a NaN comes through them.
 #pragma once
 
 #include "kernels/shared/elementary.h"
@@ -78,4 +78,29 @@ FORMULA float rotated_first(float a, float b, float cos_angle, float sin_angle) 
 
 FORMULA float rotated_second(float a, float b, float cos_angle, float sin_angle) {
     return b * cos_angle + a * sin_angle;
+}
+
+// ---- A copy's loops
+
+// Drops the loops that run once, and joins each loop to the one inside it if it only carries that one on.
+static inline CopyOp merged(const CopyOp *op) {
+    CopyOp plain = {.out = op->out, .x = op->x, .depth = 1, .loops = {{1, 1, 1}}};
+    for (int i = 0; i < op->depth; i++) {
+        CopyLoop loop = op->loops[i], *outer = &plain.loops[plain.depth - 1];
+        if (loop.count == 1)
+            continue;
+        bool carries_on = outer->out_step == loop.count * loop.out_step && outer->x_step == loop.count * loop.x_step;
+        if (carries_on || outer->count == 1)
+            *outer = (CopyLoop){outer->count * loop.count, loop.out_step, loop.x_step};
+        else
+            plain.loops[plain.depth++] = loop;
+    }
+    return plain;
+}
+
+static inline int64_t copied_elements(const CopyOp *op) {
+    int64_t count = 1;
+    for (int i = 0; i < op->depth; i++)
+        count *= op->loops[i].count;
+    return count;
 }

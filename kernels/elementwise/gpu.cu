@@ -157,22 +157,14 @@ RUNG(VOLUME_ROPE, volume_rope, 2, "wide", PLAIN_CORES, volume_rope_not_wide, run
 // The innermost loop stays, since it is the one that writes in order. The others are sorted so that whatever reads the
 // same part of x runs at about the same time, and finds it in the cache. Loops that continue one another are joined.
 static CopyOp arranged(const CopyOp *op) {
-    CopyOp sorted = {op->out, op->x, 0}, joined = {op->out, op->x, 1, {{1, 1, 1}}};
+    CopyOp sorted = {op->out, op->x, 0};
     for (int i = 0; i < op->depth; i++) {
         int at = sorted.depth++;
         for (; i < op->depth - 1 && at > 0 && llabs(sorted.loops[at - 1].x_step) < llabs(op->loops[i].x_step); at--)
             sorted.loops[at] = sorted.loops[at - 1];
         sorted.loops[at] = op->loops[i];
     }
-    for (const CopyLoop *loop = sorted.loops; loop < sorted.loops + sorted.depth; loop++) {
-        CopyLoop *outer = &joined.loops[joined.depth - 1];
-        bool continues = outer->out_step == loop->count * loop->out_step && outer->x_step == loop->count * loop->x_step;
-        if (loop->count > 1 && (continues || outer->count == 1))
-            *outer = {outer->count * loop->count, loop->out_step, loop->x_step};
-        else if (loop->count > 1)
-            joined.loops[joined.depth++] = *loop;
-    }
-    return joined;
+    return merged(&sorted);
 }
 
 // Each thread writes a run of N, and reads it in one piece or element by element.
@@ -196,9 +188,7 @@ template <int N, bool IN_ONE_PIECE> static __global__ void copy_runs(KERNEL_ARGU
 
 template <int N, bool IN_ONE_PIECE> static void run_copy(Gpu *gpu, const CopyOp *given) {
     CopyOp op = arranged(given);
-    int64_t elements = 1;
-    for (int i = 0; i < op.depth; i++)
-        elements *= op.loops[i].count;
+    int64_t elements = copied_elements(&op);
     LAUNCH_RUNS(gpu, (copy_runs<N, IN_ONE_PIECE>), 1, elements, N, op, elements);
 }
 

@@ -1,4 +1,4 @@
-// The arithmetic of a denoising step.
+// The arithmetic of noise, and of a denoising step.
 #pragma once
 
 #include "kernels/shared/elementary.h"

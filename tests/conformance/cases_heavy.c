@@ -260,7 +260,8 @@ void define_neighbourhood(Trial *trial, const NeighbourhoodOp *op) {
             first.axis[axis] = larger(low + slide, 0);
             size.axis[axis] = smaller(end + slide, clip.axis[axis]) - first.axis[axis];
         }
-        for (int64_t j = 0; j < grid_volume(size); j++) {
+        int64_t count = grid_volume(size);
+        for (int64_t j = 0; j < count; j++) {
             Grid key = moved(first, pixel_at(size, j)), value = key;
             if (op->v.grid.width < clip.width)
                 value.width = clamped(key.width - op->key_margin, 0, op->v.grid.width - 1);
@@ -268,8 +269,8 @@ void define_neighbourhood(Trial *trial, const NeighbourhoodOp *op) {
         }
         for (int64_t head = 0; head < op->heads; head++) {
             k = head_in(op->k, heads, head), v = head_in(op->v, heads, head);
-            expect_softmax(trial, head_in(op->out, heads, head), head_in(op->q, heads, head), query, seen,
-                           grid_volume(size), op->scale);
+            expect_softmax(trial, head_in(op->out, heads, head), head_in(op->q, heads, head), query, seen, count,
+                           op->scale);
         }
     }
 }

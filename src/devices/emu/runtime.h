@@ -5,8 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "devices/emu/tma.h"
-
 typedef enum {
     cudaSuccess,
     cudaErrorInvalidValue,
@@ -72,3 +70,25 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready);
 
 cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attribute, int value);
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel);
+
+// ---- The driver's tensor maps, which describe an array to Hopper's TMA
+
+typedef enum { CUDA_SUCCESS, CUDA_ERROR_INVALID_VALUE } CUresult;
+enum {
+    CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 = 9,
+    CU_TENSOR_MAP_INTERLEAVE_NONE = 0,
+    CU_TENSOR_MAP_SWIZZLE_128B = 3,
+    CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2,
+    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE = 0,
+    EMU_TENSOR_MAP_AXES = 4
+};
+
+typedef struct {
+    const char *data;
+    uint64_t lengths[EMU_TENSOR_MAP_AXES], step_bytes[EMU_TENSOR_MAP_AXES];
+    uint32_t box[EMU_TENSOR_MAP_AXES];
+} CUtensorMap;
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, int type, uint32_t rank, void *data, const uint64_t *lengths,
+                                const uint64_t *step_bytes, const uint32_t *box, const uint32_t *every, int interleave,
+                                int swizzle, int promotion, int fill);

@@ -45,6 +45,14 @@ void emu_defer(EmuDeferred work);
 void emu_commit_deferred(void);                // closes the thread's current group, which may be empty
 void emu_finish_deferred(int groups_to_leave); // does every closed group but the newest few
 
+// Hopper's TMA and mbarriers (tma.c).
+uint32_t emu_shared_address(const void *pointer);
+void *emu_shared_chunk(uint32_t address);
+void emu_mbarrier_init(uint64_t *mbarrier, int arrivals);
+void emu_mbarrier_arrive(uint64_t *mbarrier, int bytes);
+void emu_mbarrier_wait(uint64_t *mbarrier, unsigned number);
+void emu_tma_load(void *tile, const CUtensorMap *map, const int corner[EMU_TENSOR_MAP_AXES], uint64_t *mbarrier);
+
 // A launch. Each thread calls `body` with a copy of the closure that was taken when the launch was queued.
 typedef struct {
     const char *name;
