@@ -57,7 +57,7 @@ static Extent take_at_random(Arena *arena, Map *map, Random *random, Error *erro
 }
 
 // The later seeds have a boundary. The first of those is just as large as the largest extent.
-START_TEST(the_arena_is_first_fit_and_ends_empty) {
+TEST(the_arena_is_first_fit_and_ends_empty, .runs = 2 * SEEDS) {
     Random random = {(uint64_t)_i};
     Error error = {0};
     Arena arena = {.boundary = _i < SEEDS ? 0 : (int64_t)(MAX_UNITS + _i - SEEDS) * ARENA_ALIGNMENT};
@@ -80,9 +80,8 @@ START_TEST(the_arena_is_first_fit_and_ends_empty) {
     ck_assert(arena.top == 0 && arena.high_water == highest);
     arena_free(&arena);
 }
-END_TEST
 
-START_TEST(the_arena_counts_past_32_bits) {
+TEST(the_arena_counts_past_32_bits) {
     Error error = {0};
     Arena arena = {.boundary = 6LL << 32};
     arena_take(&arena, (5LL << 32) + 1, &error);
@@ -93,7 +92,6 @@ START_TEST(the_arena_counts_past_32_bits) {
     assert_refused(&error, "largest block is 24576.0 MiB");
     arena_free(&arena);
 }
-END_TEST
 
 // ---- Scopes. Their model is a list of the tensors that should be alive, each filled with a number of its own.
 
@@ -192,7 +190,7 @@ static int64_t walk_on(Device *device, int64_t capacity, int seed, Error *error)
     return needed;
 }
 
-START_TEST(scopes_free_what_they_should_in_the_memory_that_a_dry_run_planned) {
+TEST(scopes_free_what_they_should_in_the_memory_that_a_dry_run_planned, .runs = SEEDS) {
     Error error = {0};
     int64_t planned = walk_on(dry_open(&error), INT64_MAX / 2, _i, &error);
     ck_assert_int_eq(walk_on(cpu_open(1, NULL, &error), planned, _i, &error), planned);
@@ -200,9 +198,8 @@ START_TEST(scopes_free_what_they_should_in_the_memory_that_a_dry_run_planned) {
     walk_on(cpu_open(1, NULL, &error), planned - ARENA_ALIGNMENT, _i, &error);
     ck_assert_msg(strstr(error.message, "out of cpu memory"), "a unit less than planned gave: %s", error.message);
 }
-END_TEST
 
-START_TEST(host_memory_is_zeroed_counted_and_freed_by_its_scope) {
+TEST(host_memory_is_zeroed_counted_and_freed_by_its_scope) {
     Error error = {0};
     Counters counters = {0};
     Device *device = dry_open(&error);
@@ -215,12 +212,4 @@ START_TEST(host_memory_is_zeroed_counted_and_freed_by_its_scope) {
     ck_assert(stream.host_bytes == 100 && stream.host_high_water == 4100 && counters.peak_bytes == 0);
     stream_close(&stream);
     device->close(device);
-}
-END_TEST
-
-SUITE(arena) {
-    add_test(suite, the_arena_is_first_fit_and_ends_empty, 2 * SEEDS);
-    add_test(suite, the_arena_counts_past_32_bits, 1);
-    add_test(suite, scopes_free_what_they_should_in_the_memory_that_a_dry_run_planned, SEEDS);
-    add_test(suite, host_memory_is_zeroed_counted_and_freed_by_its_scope, 1);
 }

@@ -51,7 +51,7 @@ Outcome run_compare(const char *flags) {
 
 const cJSON *findings_for(const char *flags) {
     assert_outcome(run_compare(text("%s --report findings.json", flags)), 0, "");
-    return scratch_json("findings.json");
+    return read_json(scratch_path("findings.json"));
 }
 
 static double item(const cJSON *findings, const char *list, int index) {
@@ -80,7 +80,7 @@ static const struct {
     {0x1p-9f, {58.90516, 58.96089}, {0.999420, 0.999425}},
 };
 
-START_TEST(the_figures_are_those_of_scikit_image) {
+TEST(the_figures_are_those_of_scikit_image, .runs = COUNT(KNOWN)) {
     Grid size = grid_of(2, 20, 300); // a row is more than one run of the SSIM's loop
     put_dump("a", rippling_run(size, 0, 0), "");
     put_dump("b", rippling_run(size, KNOWN[_i].noise, 1), "");
@@ -91,7 +91,6 @@ START_TEST(the_figures_are_those_of_scikit_image) {
     }
     ck_assert_double_eq_tol(number_at(findings, "ssim"), (KNOWN[_i].ssim[0] + KNOWN[_i].ssim[1]) / 2, 2e-5);
 }
-END_TEST
 
 static double ssim_of_window(const float *a, const float *b, int64_t stride) {
     double total = 0, mean_a = 0, mean_b = 0, aa = 0, bb = 0, ab = 0;
@@ -109,7 +108,7 @@ static double ssim_of_window(const float *a, const float *b, int64_t stride) {
            ((levels + 1e-4) * ((aa + bb) / total - levels + 9e-4));
 }
 
-START_TEST(ssim_is_its_definition_at_any_size_and_thread_count) {
+TEST(ssim_is_its_definition_at_any_size_and_thread_count, .runs = 7) {
     Random random = {(uint64_t)_i};
     Grid size = grid_of(1, 11 + _i % 4, _i == 0 ? 11 : _i < 4 ? 264 + _i : random_between(&random, 12, 600));
     const float *a = rippling_run(size, 0.25f / (float)(1 << _i), 1).frames;
@@ -125,10 +124,9 @@ START_TEST(ssim_is_its_definition_at_any_size_and_thread_count) {
     ck_assert(ssim == structural_similarity(b, a, size, 3, &error));
     ck_assert(structural_similarity(a, a, size, 1, &error) == 1);
 }
-END_TEST
 
 // B's frames are lighter than A's by 1/64, 1/8 and -1/64, and its sound is 0.9 of A's.
-START_TEST(the_worst_frame_the_seam_and_the_sound_have_known_answers) {
+TEST(the_worst_frame_the_seam_and_the_sound_have_known_answers) {
     MadeRun a = rippling_run(SMALL, 0, 0), b = rippling_run(SMALL, 0, 0);
     int64_t values = SMALL.height * SMALL.width * 3;
     for (int64_t i = 0; i < 3 * values; i++) {
@@ -149,16 +147,15 @@ START_TEST(the_worst_frame_the_seam_and_the_sound_have_known_answers) {
     ck_assert_double_eq_tol(distance.worst_psnr, 20 * log10(8), 1e-9);
     ck_assert_double_eq_tol(distance.seam_psnr, 20 * log10(32), 1e-9);
     ck_assert_double_eq_tol(distance.audio_snr, 20, 1e-4);
-    const cJSON *findings = scratch_json("a.json");
+    const cJSON *findings = read_json(scratch_path("a.json"));
     ck_assert_double_eq_tol(number_at(findings, "a.jump_psnr"), 20 * log10(4), 1e-4);
     ck_assert_double_eq_tol(number_at(findings, "a.step_psnr"), 20 * log10(8), 1e-4);
     ck_assert_double_eq_tol(number_at(findings, "b.jump_psnr"), -20 * log10(7.0 / 32), 1e-4);
     assert_words(table, "    2  36.1 dB|PSNR         22.7 dB|Worst frame  1, at 18.1 dB|seam  30.1 dB|SNR  20.0 dB");
     free(table);
 }
-END_TEST
 
-START_TEST(identical_runs_are_endless_and_still_json) {
+TEST(identical_runs_are_endless_and_still_json) {
     put_dump("a", rippling_run(SMALL, 0.125f, 0), "");
     const cJSON *findings = findings_for("a a");
     ck_assert(number_at(findings, "psnr") == 999 && number_at(findings, "audio_snr") == 999);
@@ -168,9 +165,8 @@ START_TEST(identical_runs_are_endless_and_still_json) {
     ltx2_compare(&(Ltx2Compare){scratch_path("a"), scratch_path("a"), .threads = 1}, &distance, NULL, NULL);
     ck_assert(distance.psnr == INFINITY && distance.seam_psnr == INFINITY);
 }
-END_TEST
 
-START_TEST(odd_runs_get_what_figures_they_can) {
+TEST(odd_runs_get_what_figures_they_can) {
     MadeRun run = rippling_run(SMALL, 0, 0), mute = run, shorter = run, slower = run, silent = run;
     mute.sound = NULL;
     shorter.samples -= 100;
@@ -197,11 +193,10 @@ START_TEST(odd_runs_get_what_figures_they_can) {
     put_dump("whiter", run, NULL);
     ck_assert(number_at(findings_for("white whiter"), "psnr") == 999);
 }
-END_TEST
 
 // ---- The forms of a run
 
-START_TEST(one_run_in_each_form_is_near_itself) {
+TEST(one_run_in_each_form_is_near_itself) {
     assert_outcome(run_generate(TINY_JOB
                                 " --model pocket --decoder conv --prompt 'a red ball bouncing' --frame-rate 30 "
                                 "--dump '%s' --frames-dir '%s' --wav '%s' %s",
@@ -230,10 +225,9 @@ START_TEST(one_run_in_each_form_is_near_itself) {
     ck_assert_str_eq(string_at(findings, "a.prompt"), "a red ball bouncing");
     assert_words(notes_of(findings), "A is an MP4, whose compression counts");
 }
-END_TEST
 
 // With BT.601's matrix in place of BT.709's, this red would be 20 levels out.
-START_TEST(an_mp4_is_read_in_its_own_colours_or_refused_if_cut) {
+TEST(an_mp4_is_read_in_its_own_colours_or_refused_if_cut, .unless = MISSING_FFMPEG) {
     ltx2_take_ffmpeg_log();
     enum { SIDE = 32, AREA = SIDE * SIDE };
     MadeRun red = rippling_run(grid_of(4, SIDE, SIDE), 0, 0);
@@ -264,9 +258,8 @@ START_TEST(an_mp4_is_read_in_its_own_colours_or_refused_if_cut) {
     }
     free(whole);
 }
-END_TEST
 
-START_TEST(the_official_results_are_a_run) {
+TEST(the_official_results_are_a_run) {
     MadeRun run = rippling_run(SMALL, 0, 0);
     int64_t values = grid_volume(SMALL) * 3;
     uint16_t *halves = (uint16_t *)lasting_floats(values);
@@ -285,7 +278,6 @@ START_TEST(the_official_results_are_a_run) {
     ck_assert_int_eq(ltx2_compare(&(Ltx2Compare){official, official, .threads = 1}, &distance, NULL, NULL), LTX2_OK);
     ck_assert(distance.num_frames == 17 && distance.width == 128 && distance.audio_snr == INFINITY);
 }
-END_TEST
 
 // ---- Bad input
 
@@ -316,7 +308,7 @@ static const struct {
     {"a a --seed 1", "no flag --seed"},
 };
 
-START_TEST(bad_input_is_refused_and_old_outputs_stay) {
+TEST(bad_input_is_refused_and_old_outputs_stay) {
     MadeRun run = rippling_run(SMALL, 0, 0);
     put_dump("a", run, "");
     put_dump("wider", rippling_run(grid_of(3, 24, 33), 0, 0), "");
@@ -339,14 +331,13 @@ START_TEST(bad_input_is_refused_and_old_outputs_stay) {
     assert_file_holds(scratch_path("old"), "old");
     ck_assert_int_eq(count_entries(scratch_path("")), entries);
 }
-END_TEST
 
 static bool stop_after(const Ltx2Progress *progress, void *context) {
     ck_assert(progress->fraction >= 0 && progress->fraction <= 1);
     return (*(int *)context)-- > 0;
 }
 
-START_TEST(cancelling_at_any_moment_leaves_nothing) {
+TEST(cancelling_at_any_moment_leaves_nothing) {
     put_dump("a", rippling_run(SMALL, 0, 0), "");
     for (int moment = 0; moment <= 8; moment++) { // each frame of two passes, and before and after the writing
         int calls = moment;
@@ -355,18 +346,4 @@ START_TEST(cancelling_at_any_moment_leaves_nothing) {
         ck_assert_int_eq(ltx2_compare(&options, NULL, NULL, NULL), moment < 8 ? LTX2_CANCELLED : LTX2_OK);
         ck_assert_int_eq(count_entries(scratch_path("")), moment < 8 ? 1 : 2);
     }
-}
-END_TEST
-
-SUITE(compare) {
-    add_test(suite, the_figures_are_those_of_scikit_image, COUNT(KNOWN));
-    add_test(suite, ssim_is_its_definition_at_any_size_and_thread_count, 7);
-    add_test(suite, the_worst_frame_the_seam_and_the_sound_have_known_answers, 1);
-    add_test(suite, identical_runs_are_endless_and_still_json, 1);
-    add_test(suite, odd_runs_get_what_figures_they_can, 1);
-    add_test(suite, one_run_in_each_form_is_near_itself, 1);
-    add_test_unless(MISSING_FFMPEG, suite, an_mp4_is_read_in_its_own_colours_or_refused_if_cut, 1);
-    add_test(suite, the_official_results_are_a_run, 1);
-    add_test(suite, bad_input_is_refused_and_old_outputs_stay, 1);
-    add_test(suite, cancelling_at_any_moment_leaves_nothing, 1);
 }

@@ -9,11 +9,11 @@ static const Grid SMALL = {{3, 24, 32}};
 
 static const cJSON *json_in_page(const char *id) {
     const char *tag = text("<script id=\"%s\" type=\"application/json\">", id),
-               *start = strstr(scratch_text("a.html"), tag);
+               *start = strstr(read_text(scratch_path("a.html")), tag);
     ck_assert_ptr_nonnull(start);
     start += strlen(tag);
     write_file(scratch_path("part.json"), start, strstr(start, "</script>") - start);
-    return scratch_json("part.json");
+    return read_json(scratch_path("part.json"));
 }
 
 static void put_decoded(const char *name, const cJSON *string) {
@@ -48,10 +48,10 @@ static void put_runs_with_one_spot(float spot) {
     put_dump("b", run, "");
 }
 
-START_TEST(the_page_has_each_frame_of_each_run_and_their_sound) {
+TEST(the_page_has_each_frame_of_each_run_and_their_sound, .runs = 2) {
     put_runs_with_one_spot(_i ? 1e-5f : 0.6f); // far too faint for 8 bits, and plain
     findings_for("a b --page a.html");
-    ck_assert(cJSON_Compare(json_in_page("findings"), scratch_json("findings.json"), true));
+    ck_assert(cJSON_Compare(json_in_page("findings"), read_json(scratch_path("findings.json")), true));
     const cJSON *media = json_in_page("media"), *frames = json_at(media, "frames");
     ck_assert(cJSON_GetArraySize(frames) == 3 && number_at(media, "gain") == (_i ? 524288 : 8));
     for (int index = 0; index < 3 * VIEWS; index++) {
@@ -70,9 +70,8 @@ START_TEST(the_page_has_each_frame_of_each_run_and_their_sound) {
         free(codes);
     }
 }
-END_TEST
 
-START_TEST(the_side_by_side_is_of_the_worst_frame) {
+TEST(the_side_by_side_is_of_the_worst_frame) {
     put_runs_with_one_spot(0.6f);
     findings_for("a b --side-by-side a.png");
     enum { ZOOM = 8, TOP = 36 + 2 * ZOOM, LEFT = 8 + 5 * ZOOM, COLUMN = 32 * ZOOM + 8 };
@@ -83,23 +82,21 @@ START_TEST(the_side_by_side_is_of_the_worst_frame) {
     ck_assert_int_eq(colour_at(sheet, TOP, LEFT + 2 * COLUMN - 1), 0);
     free(sheet.rgb);
 }
-END_TEST
 
-START_TEST(names_and_prompts_stay_text) {
+TEST(names_and_prompts_stay_text) {
     const char *prompt = "</script><!-- <b>\"猫\" & \\u003c \x1b[2J\nend";
     put_dump("<img src=x>\xff\x1bé", rippling_run(SMALL, 0, 0), prompt);
     put_dump(text("%0200d", 0), rippling_run(SMALL, 0, 0), prompt);
     Outcome outcome = run_compare("'<'* 0* --page a.html --side-by-side a.png");
     assert_outcome(outcome, 0, "A            <img src=x>??é\n");
-    const char *page = scratch_text("a.html");
+    const char *page = read_text(scratch_path("a.html"));
     ck_assert(!strstr(page, "<img") && !strstr(page, "<b>") && !strstr(page, "<!--") && !strpbrk(page, "\xff\x1b"));
     ck_assert(!strstr(page, "innerHTML") && !strstr(page, "page.css") && !strstr(page, "page.js"));
     ck_assert_str_eq(string_at(json_in_page("findings"), "b.prompt"), "</script><!-- <b>\"猫\" & \\u003c ?[2J end");
 }
-END_TEST
 
 // Noise is the worst case for a JPEG, and its differences would cancel if the runs were shrunk first.
-START_TEST(a_long_clip_is_shrunk_and_compressed_to_its_budget) {
+TEST(a_long_clip_is_shrunk_and_compressed_to_its_budget) {
     Grid size = grid_of(4097, 301, 420), one = grid_of(1, size.height, size.width);
     float *frames[RUNS] = {rippling_run(one, 0.25f, 1).frames, rippling_run(one, 0.25f, 2).frames};
     Error error = {0};
@@ -123,12 +120,4 @@ START_TEST(a_long_clip_is_shrunk_and_compressed_to_its_budget) {
     assert_words(json_at(media, "still")->child->valuestring, "data:image/png;");
     cJSON_Delete(media);
     free_views(&views);
-}
-END_TEST
-
-SUITE(compare_page) {
-    add_test(suite, the_page_has_each_frame_of_each_run_and_their_sound, 2);
-    add_test(suite, the_side_by_side_is_of_the_worst_frame, 1);
-    add_test(suite, names_and_prompts_stay_text, 1);
-    add_test(suite, a_long_clip_is_shrunk_and_compressed_to_its_budget, 1);
 }

@@ -22,7 +22,7 @@ static Tested test_device(Ltx2Conformance options) {
     return tested;
 }
 
-START_TEST(a_right_device_passes_every_op) {
+TEST(a_right_device_passes_every_op, .runs = 3, .quick = 1) {
     Card card = {.capacity = (int64_t)1 << 34};
     Ltx2Port port = port_on(&card);
     const Ltx2Conformance devices[] = {{.port = &port}, {.device = "cpu"}, {.device = "emu"}};
@@ -33,7 +33,6 @@ START_TEST(a_right_device_passes_every_op) {
     ck_assert_msg(tested.outcome.status == LTX2_OK, "%.1500s", failure ? failure : output);
     ck_assert_int_eq(tested.verdicts.passed, OP_KINDS);
 }
-END_TEST
 
 // ---- Mistakes
 
@@ -223,7 +222,7 @@ static const struct {
     {"map", swallows_nans, "\"NaN\"|should be a NaN"},
 };
 
-START_TEST(a_mistake_is_caught_and_can_be_rerun) {
+TEST(a_mistake_is_caught_and_can_be_rerun, .runs = COUNT(MISTAKES)) {
     Card card = {.kernel = MISTAKES[_i].kernel, .capacity = (int64_t)1 << 34};
     Ltx2Port port = port_on(&card);
     Tested tested = test_device((Ltx2Conformance){.port = &port, .op = MISTAKES[_i].op, .trials = 8});
@@ -234,7 +233,6 @@ START_TEST(a_mistake_is_caught_and_can_be_rerun) {
     tested = test_device((Ltx2Conformance){.port = &port, .op = MISTAKES[_i].op, .trial = trial});
     assert_outcome(tested.outcome, LTX2_FAILED, MISTAKES[_i].words);
 }
-END_TEST
 
 static const char *const FLAWS[] = {
     [READS_UPLOADS_LATE] = "`upload` must be done with the host's bytes",
@@ -244,20 +242,18 @@ static const char *const FLAWS[] = {
     [OVERLAPS_OPS] = "\"queue\"|unless there is a wait",
 };
 
-START_TEST(a_flaw_in_the_queue_is_named) {
+TEST(a_flaw_in_the_queue_is_named, .runs = COUNT(FLAWS) - 1) {
     Card card = {.flaw = (Flaw)(SOUND + 1 + _i)};
     Ltx2Port port = port_on(&card);
     Tested tested = test_device((Ltx2Conformance){.port = &port, .op = "multiply_add", .trials = 4});
     assert_outcome(tested.outcome, LTX2_FAILED, FLAWS[card.flaw]);
 }
-END_TEST
 
-START_TEST(every_operand_has_a_name) {
+TEST(every_operand_has_a_name) {
     for (OpKind kind = 0; kind < OP_KINDS; kind++)
         for (int i = 0; i < MAX_OP_TENSORS; i++)
             ck_assert_msg(!operand_name(kind, i) == (i >= op_tensor_count(kind)), "%s's %d", op_name(kind), i);
 }
-END_TEST
 
 // ---- Other ways of being right
 
@@ -291,13 +287,12 @@ static Ltx2Outcome take_rms_norm_and_gelu(Card *card, const Op *op) {
 }
 
 // These trials fail both kernels if they are held to the error of ours.
-START_TEST(another_method_is_not_a_mistake) {
+TEST(another_method_is_not_a_mistake, .runs = 2) {
     Card card = {.judge = take_rms_norm_and_gelu, .kernel = _i ? takes_a_librarys_tanh : norms_plainly};
     Ltx2Port port = port_on(&card);
     Tested tested = test_device((Ltx2Conformance){.port = &port, .op = _i ? "map" : "norm", .trial = _i ? 20 : 63});
     assert_outcome(tested.outcome, LTX2_OK, "1 passed");
 }
-END_TEST
 
 // ---- Declining
 
@@ -317,7 +312,7 @@ static Ltx2Outcome fail_always(Card *card, const Op *op) {
     return ltx2_fail("no such kernel");
 }
 
-START_TEST(a_decline_is_not_a_pass) {
+TEST(a_decline_is_not_a_pass) {
     Card card = {.judge = take_only_dense_f32};
     Ltx2Port all = port_on_host(&card), port = {LTX2_PORT_START, .name = "two", .state = &card};
     port.open = all.open, port.close = all.close, port.linear = all.linear, port.map = all.map;
@@ -332,24 +327,12 @@ START_TEST(a_decline_is_not_a_pass) {
     card.judge = fail_always;
     assert_outcome(test_device(map).outcome, LTX2_FAILED, "the port two failed in map: no such kernel");
 }
-END_TEST
 
 static bool cancel_at_once(const Ltx2Progress *progress, void *context) {
     return false;
 }
 
-START_TEST(a_cancelled_test_writes_nothing) {
+TEST(a_cancelled_test_writes_nothing) {
     Ltx2Conformance options = {.device = "cpu", .report = scratch_path("r.json"), .on_progress = cancel_at_once};
     ck_assert(test_device(options).outcome.status == LTX2_CANCELLED && !file_exists(options.report));
-}
-END_TEST
-
-SUITE(conformance) {
-    add_slow_test(NULL, suite, a_right_device_passes_every_op, 1, 3);
-    add_test(suite, a_mistake_is_caught_and_can_be_rerun, COUNT(MISTAKES));
-    add_test(suite, a_flaw_in_the_queue_is_named, COUNT(FLAWS) - 1);
-    add_test(suite, every_operand_has_a_name, 1);
-    add_test(suite, another_method_is_not_a_mistake, 2);
-    add_test(suite, a_decline_is_not_a_pass, 1);
-    add_test(suite, a_cancelled_test_writes_nothing, 1);
 }

@@ -69,29 +69,20 @@ static void assert_trapped(Mistake mistake, int capability, const char *words) {
     ck_assert_msg(failed(&error) && strstr(error.message, words), "expected \"%s\", got \"%s\"", words, error.message);
 }
 
-START_TEST(a_copy_is_right_only_with_its_commit_wait_and_barriers) {
+TEST(a_copy_is_right_only_with_its_commit_wait_and_barriers, .runs = REFILLS_TOO_SOON + 1) {
     Error error = {};
     bool reversed = comes_out_reversed((Mistake)_i, 80, &error);
     ASSERT_OK(&error);
     ck_assert_int_eq(reversed, _i == NO_MISTAKE);
 }
-END_TEST
 
-START_TEST(a_bad_address_traps) {
+TEST(a_bad_address_traps) {
     assert_trapped(MISALIGNED_SOURCE, 80, "a misaligned address for cp.async");
     assert_trapped(MISALIGNED_BLOCK, 80, "a misaligned address for ldmatrix");
     assert_trapped(BLOCK_IN_GLOBAL_MEMORY, 80, "ldmatrix is out of bounds of shared memory");
     assert_trapped(PAST_SHARED_MEMORY, 80, "cp.async is out of bounds of shared memory");
 }
-END_TEST
 
-START_TEST(a_t4_lacks_the_instructions) {
+TEST(a_t4_lacks_the_instructions) {
     assert_trapped(NO_MISTAKE, 75, "cp.async needs sm_80");
-}
-END_TEST
-
-SUITE(emu_ptx) {
-    add_test(suite, a_copy_is_right_only_with_its_commit_wait_and_barriers, REFILLS_TOO_SOON + 1);
-    add_test(suite, a_bad_address_traps, 1);
-    add_test(suite, a_t4_lacks_the_instructions, 1);
 }

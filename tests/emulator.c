@@ -53,16 +53,15 @@ static cudaError_t reverse(Setup *setup, int seed, Bug bug) {
 
 // ---- Within a kernel
 
-START_TEST(a_missing_barrier_gives_a_wrong_answer) {
+TEST(a_missing_barrier_gives_a_wrong_answer, .runs = SEEDS) {
     Setup setup;
     ASSERT_CUDA(reverse(&setup, _i, NO_BUG));
     ck_assert_int_eq(wrong_values(&setup), 0);
     ASSERT_CUDA(reverse(&setup, _i, MISSING_BARRIER));
     ck_assert_int_eq(wrong_values(&setup), REVERSED / 2); // of each pair of threads, the one that ran first
 }
-END_TEST
 
-START_TEST(fresh_memory_holds_nans) {
+TEST(fresh_memory_holds_nans) {
     Setup setup;
     ASSERT_CUDA(reverse(&setup, 0, NO_BUG));
     ASSERT_CUDA(reverse(&setup, 0, UNWRITTEN_SHARED_MEMORY));
@@ -73,7 +72,6 @@ START_TEST(fresh_memory_holds_nans) {
     for (int i = 0; i < REVERSED; i++)
         ck_assert(isnan(setup.values[i]));
 }
-END_TEST
 
 static const struct {
     Bug bug;
@@ -87,14 +85,13 @@ static const struct {
     {SHUFFLE_NOT_FOR_ALL, "4 threads wait at a barrier and 124 for their warp"},
 };
 
-START_TEST(a_fault_is_named_and_sticks) {
+TEST(a_fault_is_named_and_sticks, .runs = COUNT(FAULTS)) {
     Setup setup;
     assert_error(reverse(&setup, 0, FAULTS[_i].bug), FAULTS[_i].words);
     assert_error(cudaFree(setup.out), FAULTS[_i].words);
     ASSERT_CUDA(reverse(&setup, 0, NO_BUG)); // on a card that has been switched off and on
     ck_assert_int_eq(wrong_values(&setup), 0);
 }
-END_TEST
 
 static void call_roll(int seed, int order[REVERSED]) {
     Setup setup;
@@ -110,14 +107,13 @@ static void call_roll(int seed, int order[REVERSED]) {
     }
 }
 
-START_TEST(the_seed_chooses_the_order_of_threads) {
+TEST(the_seed_chooses_the_order_of_threads) {
     int first[REVERSED], again[REVERSED], other[REVERSED];
     call_roll(1, first);
     call_roll(1, again);
     call_roll(2, other);
     ck_assert(memcmp(first, again, BYTES) == 0 && memcmp(first, other, BYTES) != 0);
 }
-END_TEST
 
 static const struct {
     unsigned blocks[3], threads[3];
@@ -134,7 +130,7 @@ static const struct {
     {{1, 1, 1}, {1, 1, 1}, (48 << 10) + 1, "shared memory"},
 };
 
-START_TEST(a_launch_must_be_within_the_limits) {
+TEST(a_launch_must_be_within_the_limits, .runs = COUNT(LAUNCHES)) {
     cudaStream_t stream;
     emu_power_on(89, 0, true);
     ASSERT_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -144,11 +140,10 @@ START_TEST(a_launch_must_be_within_the_limits) {
     ASSERT_CUDA(cudaGetLastError());
     assert_error(cudaFuncSetAttribute(&stream, cudaFuncAttributeMaxDynamicSharedMemorySize, 100 << 10), "sm_89 has");
 }
-END_TEST
 
 // ---- Between host and card
 
-START_TEST(a_missing_stream_sync_gives_a_wrong_answer) {
+TEST(a_missing_stream_sync_gives_a_wrong_answer) {
     Setup setup;
     set_up(&setup, 0);
     queue_reversal(setup.out, setup.x, NO_BUG, setup.stream);
@@ -157,9 +152,8 @@ START_TEST(a_missing_stream_sync_gives_a_wrong_answer) {
     ASSERT_CUDA(cudaStreamSynchronize(setup.stream));
     ck_assert_int_eq(wrong_values(&setup), 0);
 }
-END_TEST
 
-START_TEST(one_stream_sees_another_only_through_an_event) {
+TEST(one_stream_sees_another_only_through_an_event, .runs = 2) {
     Setup setup;
     cudaStream_t other;
     cudaEvent_t reversed;
@@ -176,9 +170,8 @@ START_TEST(one_stream_sees_another_only_through_an_event) {
     ck_assert_int_eq(wrong_values(&setup), _i ? 0 : REVERSED);
     ASSERT_CUDA(cudaEventDestroy(reversed));
 }
-END_TEST
 
-START_TEST(the_host_cannot_read_the_card) {
+TEST(the_host_cannot_read_the_card) {
     Setup setup;
     ASSERT_CUDA(reverse(&setup, 0, NO_BUG));
     if (fork() == 0) {
@@ -189,7 +182,6 @@ START_TEST(the_host_cannot_read_the_card) {
     ck_assert(wait(&status) > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
     assert_error(cudaMemcpyAsync(setup.values, setup.out + 1, BYTES, cudaMemcpyDeviceToHost, setup.stream), "bounds");
 }
-END_TEST
 
 // More than the pinned ring holds, from a buffer that is reused at once.
 static void assert_uploads_arrive(Rig rig) {
@@ -208,25 +200,10 @@ static void assert_uploads_arrive(Rig rig) {
     close_rig(rig);
 }
 
-START_TEST(uploads_outrun_the_pinned_ring_on_emu) {
+TEST(uploads_outrun_the_pinned_ring_on_emu) {
     assert_uploads_arrive(emu_rig((EmuOptions){0}));
 }
-END_TEST
 
-START_TEST(uploads_outrun_the_pinned_ring_on_cuda) {
+TEST(uploads_outrun_the_pinned_ring_on_cuda, .unless = missing_gpu()) {
     assert_uploads_arrive(cuda_rig());
-}
-END_TEST
-
-SUITE(emulator) {
-    add_test(suite, a_missing_barrier_gives_a_wrong_answer, SEEDS);
-    add_test(suite, fresh_memory_holds_nans, 1);
-    add_test(suite, a_fault_is_named_and_sticks, COUNT(FAULTS));
-    add_test(suite, the_seed_chooses_the_order_of_threads, 1);
-    add_test(suite, a_launch_must_be_within_the_limits, COUNT(LAUNCHES));
-    add_test(suite, a_missing_stream_sync_gives_a_wrong_answer, 1);
-    add_test(suite, one_stream_sees_another_only_through_an_event, 2);
-    add_test(suite, the_host_cannot_read_the_card, 1);
-    add_test(suite, uploads_outrun_the_pinned_ring_on_emu, 1);
-    add_test_unless(missing_gpu(), suite, uploads_outrun_the_pinned_ring_on_cuda, 1);
 }

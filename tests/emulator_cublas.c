@@ -77,7 +77,7 @@ static Sgemm *real_sgemm(void) {
     return blas ? (Sgemm *)dlsym(blas, "sgemm_") : NULL;
 }
 
-START_TEST(the_product_matches_a_real_blas) {
+TEST(the_product_matches_a_real_blas, .runs = 24, .unless = real_sgemm() ? NULL : "libblas.so.3") {
     Gemm ours = random_gemm(_i), real = ours;
     ck_assert_int_eq(emulate(&ours), CUBLAS_STATUS_SUCCESS);
     real_sgemm()(real.transposed[A] ? "T" : "N", real.transposed[B] ? "T" : "N", &real.m, &real.n, &real.k, &real.alpha,
@@ -86,10 +86,9 @@ START_TEST(the_product_matches_a_real_blas) {
     for (int i = 0; i < ROOM; i++) // with the gaps between columns, which neither may touch
         ck_assert_msg(fabsf(ours.values[D][i] - real.values[D][i]) < 1e-5f, "element %d differs", i);
 }
-END_TEST
 
 // The first column of D is the same sums, however many columns there are.
-START_TEST(the_shape_changes_the_bytes_unless_the_algorithm_is_pinned) {
+TEST(the_shape_changes_the_bytes_unless_the_algorithm_is_pinned, .runs = 2) {
     Gemm first = random_gemm(1);
     ck_assert_int_eq(emulate(&first), CUBLAS_STATUS_SUCCESS);
     int differing = 0;
@@ -103,14 +102,13 @@ START_TEST(the_shape_changes_the_bytes_unless_the_algorithm_is_pinned) {
     }
     ck_assert(_i ? differing == 0 : differing > 0);
 }
-END_TEST
 
 static void assert_broken_rule(Gemm gemm, const char *words) {
     cublasStatus_t status = emulate(&gemm);
     ck_assert_msg(status != CUBLAS_STATUS_SUCCESS && strstr(cublasLtGetStatusString(status), words), "%s", words);
 }
 
-START_TEST(the_rules_for_arguments_are_enforced) {
+TEST(the_rules_for_arguments_are_enforced) {
     const Gemm good = random_gemm(0);
     Gemm gemm = good;
     gemm.leading[A] = gemm.m - 1;
@@ -128,7 +126,6 @@ START_TEST(the_rules_for_arguments_are_enforced) {
     gemm.leading[D] = ROOM;
     assert_broken_rule(gemm, "out of bounds");
 }
-END_TEST
 
 // ---- In 8 bits
 
@@ -164,7 +161,7 @@ static const char *emulate_integers(IntegerGemm gemm) {
     return status == CUBLAS_STATUS_SUCCESS ? "" : cublasLtGetStatusString(status);
 }
 
-START_TEST(the_rules_for_8_bits_are_enforced) {
+TEST(the_rules_for_8_bits_are_enforced) {
     const IntegerGemm good = {8, 8, 12, 4, {CUBLAS_OP_T, CUBLAS_OP_N}, CUBLASLT_EPILOGUE_DEFAULT, CUDA_R_32I, 1};
     ck_assert_str_eq(emulate_integers(good), "");
 #define ASSERT_REFUSED(field, value, words)                                                                            \
@@ -181,12 +178,4 @@ START_TEST(the_rules_for_8_bits_are_enforced) {
     ASSERT_REFUSED(epilogue, CUBLASLT_EPILOGUE_BIAS, "no epilogue");
     ASSERT_REFUSED(result, CUDA_R_16BF, "mix of types");
     ASSERT_REFUSED(alpha, 0x3f800000, "0 or 1");
-}
-END_TEST
-
-SUITE(emulator_cublas) {
-    add_test_unless(real_sgemm() ? NULL : "libblas.so.3", suite, the_product_matches_a_real_blas, 24);
-    add_test(suite, the_shape_changes_the_bytes_unless_the_algorithm_is_pinned, 2);
-    add_test(suite, the_rules_for_arguments_are_enforced, 1);
-    add_test(suite, the_rules_for_8_bits_are_enforced, 1);
 }

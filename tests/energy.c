@@ -16,7 +16,7 @@ static MockDriver *load_mock(void) {
     return dlsym(nvml, "mock_driver");
 }
 
-START_TEST(the_meter_is_on_the_card_that_computes) {
+TEST(the_meter_is_on_the_card_that_computes) {
     MockDriver *driver = load_mock();
     ck_assert(!meter_open(&(Device){.name = "cpu"}) && !meter_open(&(Device){.name = "emu"}));
     Meter *meter = meter_open(&CUDA);
@@ -30,7 +30,6 @@ START_TEST(the_meter_is_on_the_card_that_computes) {
     ck_assert_ptr_null(meter_open(&CUDA));
     ck_assert_int_eq(driver->sessions, 0);
 }
-END_TEST
 
 static double watt_hours_of_a_run(Meter *meter, MockDriver *driver, double joules) {
     driver->watts = 0;
@@ -39,7 +38,7 @@ static double watt_hours_of_a_run(Meter *meter, MockDriver *driver, double joule
     return meter_stop(meter);
 }
 
-START_TEST(energy_is_the_rise_in_the_boards_counter) {
+TEST(energy_is_the_rise_in_the_boards_counter) {
     MockDriver *driver = load_mock();
     driver->extra_joules = 1e9; // past 32 bits of millijoules
     Meter *meter = meter_open(&CUDA);
@@ -48,9 +47,8 @@ START_TEST(energy_is_the_rise_in_the_boards_counter) {
     ck_assert_double_eq(watt_hours_of_a_run(meter, driver, -1e9), 0); // a counter that was reset
     meter_close(meter);
 }
-END_TEST
 
-START_TEST(a_failed_reading_spoils_only_its_own_run) {
+TEST(a_failed_reading_spoils_only_its_own_run, .runs = 2) {
     MockDriver *driver = load_mock();
     driver->failing_reading = 1 + _i;
     Meter *meter = meter_open(&CUDA);
@@ -58,9 +56,8 @@ START_TEST(a_failed_reading_spoils_only_its_own_run) {
     ck_assert_double_eq(watt_hours_of_a_run(meter, driver, 3600), 1);
     meter_close(meter);
 }
-END_TEST
 
-START_TEST(the_reports_have_the_energy_and_the_cap) {
+TEST(the_reports_have_the_energy_and_the_cap) {
     load_mock();
     Ltx2Job job = tiny_ladder_job();
     job.report = scratch_path("a.json");
@@ -75,18 +72,10 @@ START_TEST(the_reports_have_the_energy_and_the_cap) {
     ladder_close(&ladder);
     ASSERT_OK(&error);
 
-    const cJSON *report = scratch_json("a.json"), *entry = entry_at(all_results(report), 0);
+    const cJSON *report = read_json(scratch_path("a.json")), *entry = entry_at(all_results(report), 0);
     double seconds_at_360_watts = number_at(entry, "watt_hours") * 10;
     ck_assert_double_ge(seconds_at_360_watts, value_of(entry, "total") - value_of(entry, "load"));
     ck_assert_double_le(seconds_at_360_watts, elapsed);
     ck_assert(number_at(entry, "power_cap_watts") == 450 && number_at(report, "hardware.power_cap_watts") == 450);
-    assert_words(scratch_text("a.md"), "Mock \\<card\\> capped at 450 W, driver 1.2.3|Energy| Wh");
-}
-END_TEST
-
-SUITE(energy) {
-    add_test(suite, the_meter_is_on_the_card_that_computes, 1);
-    add_test(suite, energy_is_the_rise_in_the_boards_counter, 1);
-    add_test(suite, a_failed_reading_spoils_only_its_own_run, 2);
-    add_test(suite, the_reports_have_the_energy_and_the_cap, 1);
+    assert_words(read_text(scratch_path("a.md")), "Mock \\<card\\> capped at 450 W, driver 1.2.3|Energy| Wh");
 }

@@ -194,64 +194,39 @@ static void check_frame_ranges(Trial *trial, Rig rig, const Rung *rung) {
 
 // ---- The tests
 
-START_TEST(released_shapes_on_emu) {
+TEST_IN(emu_ladders, released_shapes_on_emu, .runs = COUNT(CASES)) {
     on_every_rung(emu_rig((EmuOptions){.seed = (uint64_t)_i}), _i, check_result);
 }
-END_TEST
 
 // An sm_89 has 99 KB of shared memory, which changes attention's blocks and is exactly enough for a convolution.
-START_TEST(top_rungs_fit_a_card_with_less_shared_memory) {
+TEST_IN(emu_ladders, top_rungs_fit_a_card_with_less_shared_memory, .runs = 2) {
     on_every_rung(emu_rig((EmuOptions){.capability = 89}), _i ? 2 : COUNT(CASES) - 1, check_top_rung);
 }
-END_TEST
 
-START_TEST(hoppers_rungs_on_emu) {
+TEST_IN(emu_ladders, hoppers_rungs_on_emu, .runs = COUNT(CASES)) {
     on_every_rung(emu_rig((EmuOptions){HOPPER_CAPABILITY, .seed = (uint64_t)_i}), _i, check_hopper_rung);
 }
-END_TEST
 
-START_TEST(scratch_memory_is_used_in_pieces) {
+TEST_IN(emu_ladders, scratch_memory_is_used_in_pieces, .runs = 2) {
     on_every_rung(emu_rig((EmuOptions){.scratch_bytes = 1 << 14}), _i ? 1 : COUNT(CASES) - 1, check_result);
 }
-END_TEST
 
-START_TEST(a_mask_of_zeros_changes_no_byte_on_emu) {
+TEST_IN(emu_ladders, a_mask_of_zeros_changes_no_byte_on_emu, .runs = ATTENTION_CASES) {
     on_every_rung(emu_rig((EmuOptions){0}), _i, check_zero_mask);
 }
-END_TEST
 
-START_TEST(frame_ranges_change_no_byte_on_emu) {
+TEST_IN(emu_ladders, frame_ranges_change_no_byte_on_emu, .runs = CLIP_CASES) {
     on_every_rung(emu_rig((EmuOptions){0}), ATTENTION_CASES + _i, check_frame_ranges);
 }
-END_TEST
 
-START_TEST(released_shapes_on_cuda) {
+TEST_IN(cuda_ladders, released_shapes_on_cuda, .runs = COUNT(CASES), .unless = missing_gpu()) {
     on_every_rung(cuda_rig(), _i, check_result);
 }
-END_TEST
 
-START_TEST(a_mask_of_zeros_changes_no_byte_on_cuda) {
+TEST_IN(cuda_ladders, a_mask_of_zeros_changes_no_byte_on_cuda, .runs = ATTENTION_CASES, .unless = missing_gpu()) {
     on_every_rung(cuda_rig(), _i, check_zero_mask);
 }
-END_TEST
 
-START_TEST(frame_ranges_change_no_byte_on_cuda) {
+TEST_IN(cuda_ladders, frame_ranges_change_no_byte_on_cuda, .runs = CLIP_CASES, .unless = missing_gpu()) {
     on_every_rung(cuda_rig(), ATTENTION_CASES + _i, check_frame_ranges);
-}
-END_TEST
-
-SUITE(emu_ladders) {
-    add_test(suite, released_shapes_on_emu, COUNT(CASES));
-    add_test(suite, top_rungs_fit_a_card_with_less_shared_memory, 2);
-    add_test(suite, hoppers_rungs_on_emu, COUNT(CASES));
-    add_test(suite, scratch_memory_is_used_in_pieces, 2);
-    add_test(suite, a_mask_of_zeros_changes_no_byte_on_emu, ATTENTION_CASES);
-    add_test(suite, frame_ranges_change_no_byte_on_emu, CLIP_CASES);
-}
-
-SUITE(cuda_ladders) {
-    const char *missing = missing_gpu();
-    add_test_unless(missing, suite, released_shapes_on_cuda, COUNT(CASES));
-    add_test_unless(missing, suite, a_mask_of_zeros_changes_no_byte_on_cuda, ATTENTION_CASES);
-    add_test_unless(missing, suite, frame_ranges_change_no_byte_on_cuda, CLIP_CASES);
 }

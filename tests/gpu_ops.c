@@ -60,34 +60,29 @@ static int card_for(OpKind kind) {
     return kind == OP_FP4_ATTENTION ? 120 : 0;
 }
 
-START_TEST(emu_matches_reference) {
+TEST_IN(emu_ops, emu_matches_reference, .runs = OP_KINDS) {
     on_every_rung(emu_rig((EmuOptions){card_for(_i), .seed = (uint64_t)_i}), _i, seed_count(), check_result);
 }
-END_TEST
 
-START_TEST(cuda_matches_reference) {
+TEST_IN(cuda_ops, cuda_matches_reference, .runs = OP_KINDS, .unless = missing_gpu()) {
     on_every_rung(cuda_rig(), _i, seed_count(), check_result);
 }
-END_TEST
 
-START_TEST(an_emulated_t4_matches_reference) {
+TEST_IN(emu_ops_limits, an_emulated_t4_matches_reference, .runs = OP_KINDS) {
     on_every_rung(emu_rig((EmuOptions){.capability = 75}), _i, 4, check_result);
 }
-END_TEST
 
 static const OpKind HOPPER_KINDS[] = {OP_CONVOLUTION, OP_ATTENTION, OP_SPARSE_ATTENTION, OP_INT8_ATTENTION};
 
-START_TEST(an_emulated_h100_matches_reference) {
+TEST_IN(emu_ops_limits, an_emulated_h100_matches_reference, .runs = COUNT(HOPPER_KINDS)) {
     Rig rig = emu_rig((EmuOptions){.capability = HOPPER_CAPABILITY});
     on_every_rung(rig, HOPPER_KINDS[_i], seed_count(), check_result);
 }
-END_TEST
 
-START_TEST(a_linear_layer_is_staged_in_pieces) {
+TEST_IN(emu_ops_limits, a_linear_layer_is_staged_in_pieces) {
     Rig rig = emu_rig((EmuOptions){.scratch_bytes = 1 << 16});
     on_every_rung(rig, OP_LINEAR, LARGE_SEED + 1, check_result);
 }
-END_TEST
 
 // ---- NaNs
 
@@ -105,15 +100,13 @@ static OpKind kind_with_nans(int index) {
 
 enum { KINDS_WITH_NANS = OP_KINDS - 4 };
 
-START_TEST(a_nan_comes_through_emu) {
+TEST_IN(emu_ops_limits, a_nan_comes_through_emu, .runs = KINDS_WITH_NANS) {
     on_every_rung(emu_rig((EmuOptions){.capability = card_for(kind_with_nans(_i))}), kind_with_nans(_i), 4, check_nan);
 }
-END_TEST
 
-START_TEST(a_nan_comes_through_cuda) {
+TEST_IN(cuda_nans, a_nan_comes_through_cuda, .runs = KINDS_WITH_NANS, .unless = missing_gpu()) {
     on_every_rung(cuda_rig(), kind_with_nans(_i), 4, check_nan);
 }
-END_TEST
 
 // ---- Offsets past 32 bits
 
@@ -135,36 +128,10 @@ static void try_far_apart(Rig rig, OpKind kind) {
     on_every_rung(rig, kind, 2, check_far_apart);
 }
 
-START_TEST(offsets_pass_32_bits_on_emu) {
+TEST_IN(emu_ops_limits, offsets_pass_32_bits_on_emu, .runs = OP_KINDS) {
     try_far_apart(emu_rig((EmuOptions){.capability = card_for(_i)}), _i);
 }
-END_TEST
 
-START_TEST(offsets_pass_32_bits_on_cuda) {
+TEST_IN(cuda_offsets, offsets_pass_32_bits_on_cuda, .runs = OP_KINDS, .unless = missing_gpu()) {
     try_far_apart(cuda_rig(), _i);
-}
-END_TEST
-
-SUITE(emu_ops) {
-    add_test(suite, emu_matches_reference, OP_KINDS);
-}
-
-SUITE(emu_ops_limits) {
-    add_test(suite, an_emulated_t4_matches_reference, OP_KINDS);
-    add_test(suite, an_emulated_h100_matches_reference, COUNT(HOPPER_KINDS));
-    add_test(suite, a_linear_layer_is_staged_in_pieces, 1);
-    add_test(suite, a_nan_comes_through_emu, KINDS_WITH_NANS);
-    add_test(suite, offsets_pass_32_bits_on_emu, OP_KINDS);
-}
-
-SUITE(cuda_ops) {
-    add_test_unless(missing_gpu(), suite, cuda_matches_reference, OP_KINDS);
-}
-
-SUITE(cuda_nans) {
-    add_test_unless(missing_gpu(), suite, a_nan_comes_through_cuda, KINDS_WITH_NANS);
-}
-
-SUITE(cuda_offsets) {
-    add_test_unless(missing_gpu(), suite, offsets_pass_32_bits_on_cuda, OP_KINDS);
 }

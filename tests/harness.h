@@ -41,20 +41,6 @@ typedef struct {
 void register_test(const char *suite, void (*add)(Suite *suite));
 void add_to_suite(Suite *suite, const TTest *test, TestOptions options);
 
-// ---- The older form, in which a suite lists its tests
-#define SUITE(name)                                                                                                    \
-    static void fill_##name(Suite *suite);                                                                             \
-    __attribute__((constructor)) static void register_##name(void) {                                                   \
-        register_test(#name, fill_##name);                                                                             \
-    }                                                                                                                  \
-    static void fill_##name(Suite *suite)
-#define add_slow_test(missing, suite, test, quick, count)                                                              \
-    add_to_suite(suite, test, (TestOptions){count, quick, !(quick), missing, 0})
-#define add_test_unless(missing, suite, test, count)                                                                   \
-    add_to_suite(suite, test, (TestOptions){count, 0, false, missing, 0})
-#define add_test(suite, test, count) add_test_unless(NULL, suite, test, count)
-// ---- End of the older form
-
 // For .unless: NULL, or what is missing.
 const char *either(const char *missing, const char *also_missing);
 const char *missing_file(const char *path);

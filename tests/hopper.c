@@ -18,27 +18,15 @@ static void assert_chapters_agree(const char *device) {
     assert_ran(last, "convolution/warp-groups");
 }
 
-START_TEST(chapters_agree_on_an_emulated_hopper) {
+TEST(chapters_agree_on_an_emulated_hopper, .slow = true) {
     assert_chapters_agree("emu");
 }
-END_TEST
 
-START_TEST(chapters_agree_on_a_hopper) {
+TEST_IN(cuda_hopper, chapters_agree_on_a_hopper, .unless = missing_hopper()) {
     assert_chapters_agree("cuda");
 }
-END_TEST
 
-START_TEST(another_device_refuses_hoppers_kernels) {
+TEST(another_device_refuses_hoppers_kernels) {
     assert_outcome(run_generate(TINY_JOB " --device cpu --kernels sm_90a --wav '%s'", scratch_path("a.wav")), 2,
                    "sm_90a|H100");
-}
-END_TEST
-
-SUITE(hopper) {
-    add_test(suite, another_device_refuses_hoppers_kernels, 1);
-    add_slow_test(NULL, suite, chapters_agree_on_an_emulated_hopper, 0, 1);
-}
-
-SUITE(cuda_hopper) {
-    add_test_unless(missing_hopper(), suite, chapters_agree_on_a_hopper, 1);
 }

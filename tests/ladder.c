@@ -32,21 +32,6 @@ void gather_warning(const char *message, void *context) {
     *warnings = text("%s%s\n", *warnings, message);
 }
 
-const char *scratch_text(const char *name) {
-    char *contents = read_file(scratch_path(name), NULL);
-    const char *kept = text("%s", contents);
-    free(contents);
-    return kept;
-}
-
-const cJSON *scratch_json(const char *name) {
-    static cJSON *all; // holds them, so that none counts as leaked
-    cJSON *json = cJSON_ParseWithOpts(scratch_text(name), NULL, true);
-    all = all ? all : cJSON_CreateArray();
-    ck_assert_msg(cJSON_AddItemToArray(all, json), "%s is not JSON", name);
-    return json;
-}
-
 void assert_words(const char *whole, const char *words) {
     assert_outcome((Outcome){0, whole}, 0, words);
 }
@@ -112,7 +97,7 @@ static void plant_fault(Ladder *ladder, Fault fault) {
     ladder->plan.device->download = download_with_fault;
 }
 
-START_TEST(one_wrong_bit_breaks_the_gate_and_is_named) {
+TEST(one_wrong_bit_breaks_the_gate_and_is_named, .runs = COUNT(FAULTS)) {
     Ltx2Job job = tiny_ladder_job();
     job.report = scratch_path("a.json");
     job.wav = scratch_path("old.wav");
@@ -131,15 +116,14 @@ START_TEST(one_wrong_bit_breaks_the_gate_and_is_named) {
     assert_words(table, text("1 eager       identical|2 sigma-sync  differs|%s", breach));
     ck_assert_ptr_null(strstr(table, "gate holds"));
     free(table);
-    const cJSON *entry = entry_at(all_results(scratch_json("a.json")), 1);
+    const cJSON *entry = entry_at(all_results(read_json(scratch_path("a.json"))), 1);
     ck_assert_str_eq(string_at(entry, "gate"), "differs");
     ck_assert_str_eq(string_at(entry, "difference"), breach);
-    assert_words(scratch_text("a.svg"), "breaks the gate");
+    assert_words(read_text(scratch_path("a.svg")), "breaks the gate");
     assert_file_holds(job.wav, "old");
 }
-END_TEST
 
-START_TEST(the_gate_never_skips_the_frames) {
+TEST(the_gate_never_skips_the_frames) {
     Ltx2Job job = tiny_ladder_job();
     job.skip_frames_digest = true;
     Error error = {0};
@@ -150,9 +134,8 @@ START_TEST(the_gate_never_skips_the_frames) {
     ck_assert_int_eq(ladder.contenders[0].trail.count[DIGEST_FRAMES], job.num_frames);
     ladder_close(&ladder);
 }
-END_TEST
 
-START_TEST(a_missing_frame_is_a_difference) {
+TEST(a_missing_frame_is_a_difference) {
     Footprint frames[3] = {0};
     Trail whole = {.of[DIGEST_FRAMES] = frames, .count[DIGEST_FRAMES] = 3}, cut = whole;
     ck_assert_str_eq(first_difference(&whole, &cut).text, "");
@@ -160,7 +143,6 @@ START_TEST(a_missing_frame_is_a_difference) {
     ck_assert_str_eq(first_difference(&whole, &cut).text, "frame 2");
     ck_assert_str_eq(first_difference(&cut, &whole).text, "frame 2");
 }
-END_TEST
 
 // ---- Rounds
 
@@ -188,7 +170,7 @@ static bool follow_progress(const Ltx2Progress *progress, void *context) {
     return true;
 }
 
-START_TEST(rounds_are_interleaved_and_the_report_has_their_medians) {
+TEST(rounds_are_interleaved_and_the_report_has_their_medians) {
     double progress = 0;
     Ltx2Job job = tiny_ladder_job();
     job.report = scratch_path("a.json");
@@ -209,7 +191,7 @@ START_TEST(rounds_are_interleaved_and_the_report_has_their_medians) {
     ck_assert(progress == 1);
     ck_assert_int_eq(count_entries(scratch_path("")), 1);
 
-    const cJSON *entry = entry_at(all_results(scratch_json("a.json")), 1), *stage;
+    const cJSON *entry = entry_at(all_results(read_json(scratch_path("a.json"))), 1), *stage;
     ck_assert_str_eq(string_at(entry, "encoder"), HAVE_FFMPEG ? "libx264" : "");
     ck_assert_int_eq(cJSON_GetArraySize(json_at(entry, "timing")), TIMES);
     cJSON_ArrayForEach(stage, json_at(entry, "timing")) {
@@ -222,13 +204,12 @@ START_TEST(rounds_are_interleaved_and_the_report_has_their_medians) {
         ck_assert_str_eq(string_at(stage, "verdict"), "too few rounds");
     }
 }
-END_TEST
 
 static bool stop_at(const Ltx2Progress *progress, void *context) {
     return progress->fraction < *(double *)context;
 }
 
-START_TEST(a_cancelled_ladder_keeps_the_old_results) {
+TEST(a_cancelled_ladder_keeps_the_old_results) {
     double fraction = 0.6;
     Ltx2Job job = tiny_ladder_job();
     job.report = scratch_path("old.json");
@@ -242,15 +223,14 @@ START_TEST(a_cancelled_ladder_keeps_the_old_results) {
     assert_file_holds(job.report, "old");
     ck_assert_int_eq(count_entries(scratch_path("")), 1);
 }
-END_TEST
 
 // ---- The command
 
-START_TEST(the_outputs_and_the_entries_are_those_of_generate) {
+TEST(the_outputs_and_the_entries_are_those_of_generate) {
     Outcome outcome = run_ladder("--chapters sigma-sync-prompt-mask --gate-only --report a.json --wav a.wav");
     assert_outcome(outcome, 0, "2 sigma-sync   identical|3 prompt-mask  identical|loop_host_syncs|The gate holds");
     ck_assert(!strstr(outcome.output, "Time") && !strstr(outcome.output, "int8_products"));
-    const cJSON *entry = entry_at(all_results(scratch_json("a.json")), 1), *field;
+    const cJSON *entry = entry_at(all_results(read_json(scratch_path("a.json"))), 1), *field;
     const cJSON *alone =
         report_of_job(TINY_JOB " --decoder conv --frame-rate 240 --chapter 3 --wav '%s'", scratch_path("b.wav"));
     cJSON_ArrayForEach(field, alone) {
@@ -259,15 +239,14 @@ START_TEST(the_outputs_and_the_entries_are_those_of_generate) {
     }
     ck_assert_int_eq(run_shell(text("cmp '%s' '%s'", scratch_path("a.wav"), scratch_path("b.wav")), NULL), 0);
 }
-END_TEST
 
-START_TEST(dry_counts_once_and_has_no_gate) {
+TEST(dry_counts_once_and_has_no_gate) {
     Outcome outcome = run_ladder("--device dry --chapter 3 --without 2 --with no-copies --rounds 9 --report a.json");
     assert_outcome(
         outcome, 0,
         "--rounds is ignored|with chapter no-copies, without chapter 2.|Counted on the dry device|There is no gate");
     ck_assert(!strstr(outcome.output, "identical") && !strstr(outcome.output, "stage1 "));
-    Results results = all_results(scratch_json("a.json"));
+    Results results = all_results(read_json(scratch_path("a.json")));
     ck_assert(results.count == 3 && !is_timed(results));
     for (int i = 0; i < results.count; i++) {
         ck_assert(cJSON_IsNull(json_at(entry_at(results, i), "gate")));
@@ -275,7 +254,6 @@ START_TEST(dry_counts_once_and_has_no_gate) {
         ck_assert_int_eq(counter(entry_at(results, i), "modulation_copies_per_layer"), 0);
     }
 }
-END_TEST
 
 static const struct {
     const char *flags, *words;
@@ -295,21 +273,9 @@ static const struct {
     {"--trace a --wav a", "--trace a would overwrite the file of --wav"},
 };
 
-START_TEST(bad_input_is_refused) {
+TEST(bad_input_is_refused) {
     for (int i = 0; i < COUNT(BAD_FLAGS); i++)
         assert_outcome(run_ladder(BAD_FLAGS[i].flags), 2, BAD_FLAGS[i].words);
     assert_outcome(run_generate(TINY_JOB " --rounds 3"), 2, "--rounds is a flag of 'ltx2 ladder'");
     ck_assert_int_eq(count_entries(scratch_path("")), 1); // the log of what was printed
-}
-END_TEST
-
-SUITE(ladder) {
-    add_test(suite, one_wrong_bit_breaks_the_gate_and_is_named, COUNT(FAULTS));
-    add_test(suite, the_gate_never_skips_the_frames, 1);
-    add_test(suite, a_missing_frame_is_a_difference, 1);
-    add_test(suite, rounds_are_interleaved_and_the_report_has_their_medians, 1);
-    add_test(suite, a_cancelled_ladder_keeps_the_old_results, 1);
-    add_test(suite, the_outputs_and_the_entries_are_those_of_generate, 1);
-    add_test(suite, dry_counts_once_and_has_no_gate, 1);
-    add_test(suite, bad_input_is_refused, 1);
 }

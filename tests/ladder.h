@@ -11,8 +11,6 @@ Outcome run_in_scratch(const char *program, const char *flags); // one that was 
 Outcome run_ladder(const char *flags);
 
 // These live until the test ends.
-const char *scratch_text(const char *name);
-const cJSON *scratch_json(const char *name);
 
 // `words` are pieces of the text, with | between them.
 void assert_words(const char *whole, const char *words);

@@ -78,13 +78,13 @@ static const cJSON *run_trial(Trial *trial) {
     ladder_close(&trial->ladder);
     trial->table = text("%s", table ? table : "");
     free(table);
-    trial->results = all_results(file_exists(scratch_path("a.json")) ? scratch_json("a.json") : NULL);
+    trial->results = all_results(file_exists(scratch_path("a.json")) ? read_json(scratch_path("a.json")) : NULL);
     return entry_at(trial->results, trial->results.count - 1);
 }
 
 #define WIDE_JOB TINY_JOB " --decoder conv --frame-rate 240 --width 128 --chapter 1"
 
-START_TEST(the_figures_are_those_of_generate_and_compare) {
+TEST(the_figures_are_those_of_generate_and_compare) {
     Trial trial = {0};
     Ltx2Job job = wide_job(&trial);
     Ltx2Ladder options = {.chart = scratch_path("a.svg"), .comparisons = scratch_path("looks")};
@@ -93,8 +93,8 @@ START_TEST(the_figures_are_those_of_generate_and_compare) {
     ASSERT_OK(&trial.error);
     ck_assert_str_eq(string_at(entry, "gate"), "changes-look");
     assert_words(trial.table, "2 sigma-sync  changes-look|Worst frame|From f32|for you to judge");
-    assert_words(scratch_text("a.svg"), text(">reference_psnr<|>%s<", value_phrase(entry, "psnr").text));
-    assert_words(scratch_text("looks/02-sigma-sync.html"), "\"name\":\"1 eager\"|\"prompt\":\"A fox.\"");
+    assert_words(read_text(scratch_path("a.svg")), text(">reference_psnr<|>%s<", value_phrase(entry, "psnr").text));
+    assert_words(read_text(scratch_path("looks/02-sigma-sync.html")), "\"name\":\"1 eager\"|\"prompt\":\"A fox.\"");
     ck_assert(file_exists(scratch_path("looks/02-sigma-sync.png")) && count_entries(scratch_path("looks")) == 2);
 
     const cJSON *alone = report_of_job(WIDE_JOB " --dump '%s'", scratch_path("before"));
@@ -111,7 +111,6 @@ START_TEST(the_figures_are_those_of_generate_and_compare) {
     ck_assert(number_at(entry, "reference_psnr") == number_at(findings_for("exact after"), "psnr"));
     ck_assert(number_at(entry, "previous.reference_psnr") == number_at(findings_for("exact before"), "psnr"));
 }
-END_TEST
 
 static const struct {
     bool first_has_tiles;
@@ -124,7 +123,7 @@ static const struct {
     {false, "bf16", decode_in_tiles, "further", "gate is broken: chapter 2 (sigma-sync) is further than chapter 1"},
 };
 
-START_TEST(a_chapter_that_promises_to_be_closer_is_held_to_it) {
+TEST(a_chapter_that_promises_to_be_closer_is_held_to_it, .runs = COUNT(PROMISES)) {
     Trial trial = {0};
     Ltx2Job job = wide_job(&trial);
     job.precision = PROMISES[_i].precision;
@@ -143,9 +142,8 @@ START_TEST(a_chapter_that_promises_to_be_closer_is_held_to_it) {
         ck_assert(number_at(entry, "decoder_psnr") < 90 &&
                   number_at(entry, "decoder_psnr") > number_at(entry, "reference_psnr"));
 }
-END_TEST
 
-START_TEST(a_chapter_without_tiles_may_not_keep_their_harm) {
+TEST(a_chapter_without_tiles_may_not_keep_their_harm, .runs = 2, .quick = 1) {
     Trial trial = {0};
     Ltx2Job job = wide_job(&trial);
     job.decode_tile = (Ltx2Tile){64, 32, 16, 8};
@@ -156,9 +154,8 @@ START_TEST(a_chapter_without_tiles_may_not_keep_their_harm) {
     ck_assert_str_eq(string_at(entry, "closeness"), _i == 0 ? "further" : "as close");
     assert_words(trial.table, _i == 0 ? "is further than chapter 1, untiled, from" : "The gate holds");
 }
-END_TEST
 
-START_TEST(closeness_allows_for_luck_and_for_the_order_of_sums) {
+TEST(closeness_allows_for_luck_and_for_the_order_of_sums) {
     ck_assert_int_eq(judge_closeness(1e-4, 0.99e-4), CLOSER);
     ck_assert_int_eq(judge_closeness(1e-4, 1.1e-4), AS_CLOSE);
     ck_assert_int_eq(judge_closeness(1e-4, 1.2e-4), FURTHER);
@@ -166,9 +163,8 @@ START_TEST(closeness_allows_for_luck_and_for_the_order_of_sums) {
     ck_assert_int_eq(judge_closeness(0, 1e-8), FURTHER);
     ck_assert_int_eq(judge_closeness(1e-4, NAN), NOT_JUDGED);
 }
-END_TEST
 
-START_TEST(a_new_look_must_still_repeat_itself) {
+TEST(a_new_look_must_still_repeat_itself) {
     Trial trial = {0};
     Ltx2Job job = wide_job(&trial);
     open_trial(&trial, &job, (Ltx2Ladder){.rounds = 1, .no_reference = true}, ANOTHER_LOOK,
@@ -178,7 +174,6 @@ START_TEST(a_new_look_must_still_repeat_itself) {
     ck_assert_str_eq(string_at(entry, "gate"), "differs");
     ck_assert(cJSON_IsNull(json_at(entry, "reference_psnr")) && number_at(entry, "psnr") > 0);
 }
-END_TEST
 
 // ---- Too little memory
 
@@ -193,7 +188,7 @@ static int64_t no_room_at_first(Device *device) {
     return cramped->runs_done == 0 ? 0 : INT64_MAX / 4;
 }
 
-START_TEST(a_reference_that_does_not_fit_costs_only_its_figures) {
+TEST(a_reference_that_does_not_fit_costs_only_its_figures) {
     Trial trial = {0};
     Ltx2Job job = wide_job(&trial);
     open_trial(&trial, &job, (Ltx2Ladder){0}, CLOSER_TO_EXACT, decode_in_tiles);
@@ -206,9 +201,8 @@ START_TEST(a_reference_that_does_not_fit_costs_only_its_figures) {
     ck_assert(cJSON_IsNull(json_at(entry, "reference_psnr")) && number_at(entry, "psnr") > 0);
     ck_assert_str_eq(string_at(entry, "closeness"), "not judged");
 }
-END_TEST
 
-START_TEST(the_chapter_before_the_range_runs_unreported_if_it_fits) {
+TEST(the_chapter_before_the_range_runs_unreported_if_it_fits, .runs = 2, .quick = 1) {
     Trial trial = {0};
     Ltx2Job job = wide_job(&trial);
     open_trial(&trial, &job, (Ltx2Ladder){.no_reference = true}, ANOTHER_LOOK, decode_in_tiles);
@@ -223,18 +217,16 @@ START_TEST(the_chapter_before_the_range_runs_unreported_if_it_fits) {
     ck_assert(_i ? cJSON_IsNull(json_at(entry, "psnr")) : number_at(entry, "psnr") > 0);
     ck_assert((strstr(trial.warnings, "chapter 2 is not compared with chapter 1") != NULL) == _i);
 }
-END_TEST
 
-START_TEST(a_temporary_folder_without_room_is_refused) {
+TEST(a_temporary_folder_without_room_is_refused) {
     Error error = {0};
     check_room_for_clips(grid_of(4097, 8192, 8192), 1000, &error);
     assert_refused(&error, "Set TMPDIR to a folder with more room");
 }
-END_TEST
 
 // ---- Outputs
 
-START_TEST(a_full_device_does_not_stop_the_other_outputs) {
+TEST(a_full_device_does_not_stop_the_other_outputs, .runs = 2, .quick = 1) {
     Trial trial = {0};
     Ltx2Job job = wide_job(&trial);
     job.trace = _i ? scratch_path("trace.json") : "/dev/full";
@@ -248,42 +240,25 @@ START_TEST(a_full_device_does_not_stop_the_other_outputs) {
     ck_assert(file_exists(job.wav) && file_exists(_i ? job.trace : options.chart));
     ck_assert_int_gt(count_entries(options.comparisons), 0);
 }
-END_TEST
 
 // ---- The real chapters
 
-START_TEST(the_default_range_is_not_lossy_and_tiles_go_to_those_that_take_them) {
+TEST(the_default_range_is_not_lossy_and_tiles_go_to_those_that_take_them) {
     assert_outcome(run_ladder("--device dry --width 128 --decode-tile 64 32 16 8 --comparisons looks --report a.json"),
                    0, "--comparisons writes nothing");
-    Results tiled = all_results(scratch_json("a.json"));
+    Results tiled = all_results(read_json(scratch_path("a.json")));
     ck_assert_int_eq(tiled.count, 9);
     assert_outcome(run_ladder("--device dry --width 128 --chapters 8- --report a.json"), 0, "");
-    Results whole = all_results(scratch_json("a.json"));
+    Results whole = all_results(read_json(scratch_path("a.json")));
     ck_assert_int_eq(whole.count, CHAPTER_COUNT - 7);
     ck_assert_int_gt(counter(entry_at(tiled, 7), "decode_flops"), counter(entry_at(whole, 0), "decode_flops"));
     ck_assert_int_eq(counter(entry_at(tiled, 8), "decode_flops"), counter(entry_at(whole, 1), "decode_flops"));
     assert_outcome(run_ladder("--decode-tile 65 32 16 8"), 2, "multiples of 32");
     assert_outcome(run_ladder("--comparisons a.json"), 2, "it is a file");
 }
-END_TEST
 
-START_TEST(a_lossy_kernel_that_chapter_4_lets_in_is_named) {
+TEST(a_lossy_kernel_that_chapter_4_lets_in_is_named) {
     const char *flags = "--chapters 3-4 --with 11 --gate-only --width 512 --height 128 --guide-attention 0.7";
     assert_outcome(run_ladder(text("%s --image '%s' 8 1 0", flags, put_picture("a.png", 1))), 1,
                    "lets the lossy attention of --with run. Start --chapters at 4");
-}
-END_TEST
-
-SUITE(ladder_looks) {
-    add_test(suite, the_figures_are_those_of_generate_and_compare, 1);
-    add_test(suite, a_chapter_that_promises_to_be_closer_is_held_to_it, COUNT(PROMISES));
-    add_slow_test(NULL, suite, a_chapter_without_tiles_may_not_keep_their_harm, 1, 2);
-    add_test(suite, closeness_allows_for_luck_and_for_the_order_of_sums, 1);
-    add_test(suite, a_new_look_must_still_repeat_itself, 1);
-    add_test(suite, a_reference_that_does_not_fit_costs_only_its_figures, 1);
-    add_slow_test(NULL, suite, the_chapter_before_the_range_runs_unreported_if_it_fits, 1, 2);
-    add_test(suite, a_temporary_folder_without_room_is_refused, 1);
-    add_slow_test(NULL, suite, a_full_device_does_not_stop_the_other_outputs, 1, 2);
-    add_test(suite, a_lossy_kernel_that_chapter_4_lets_in_is_named, 1);
-    add_test(suite, the_default_range_is_not_lossy_and_tiles_go_to_those_that_take_them, 1);
 }

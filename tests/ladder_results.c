@@ -8,13 +8,12 @@
 
 // ---- Statistics
 
-START_TEST(the_median_ignores_an_outlier) {
+TEST(the_median_ignores_an_outlier) {
     const double times[] = {3, 100, 1, 2, 4};
     Spread odd = spread_of(times, 5), even = spread_of(times, 4), one = spread_of(times, 1);
     ck_assert(odd.median == 3 && odd.least == 1 && odd.most == 100);
     ck_assert(even.median == 2.5 && one.median == 3 && one.least == 3 && one.most == 3);
 }
-END_TEST
 
 // Deals the times 0 to 2 * count - 1 by the bits of `hand`. Returns how far the rank sum is from even, or -1.
 static int deal(unsigned hand, int count, double *before, double *after) {
@@ -28,7 +27,7 @@ static int deal(unsigned hand, int count, double *before, double *after) {
     return abs(lead);
 }
 
-START_TEST(the_chance_of_noise_is_what_counting_every_order_gives) {
+TEST(the_chance_of_noise_is_what_counting_every_order_gives, .runs = 7) {
     int count = _i + 1, at_least[64] = {0}, claims = 0;
     double before[8], after[8];
     for (unsigned hand = 0; hand < 1U << 2 * count; hand++)
@@ -44,9 +43,8 @@ START_TEST(the_chance_of_noise_is_what_counting_every_order_gives) {
     ck_assert_int_le(100 * claims, at_least[0]);
     ck_assert_int_eq(claims > 0, count >= 5);
 }
-END_TEST
 
-START_TEST(a_verdict_needs_more_than_a_lower_median) {
+TEST(a_verdict_needs_more_than_a_lower_median) {
     const double base[] = {10, 11, 12, 13, 14, 12, 11, 13, 12}, mixed[] = {9, 10.5, 11, 11.5, 15};
     const double quick[] = {8, 9, 7, 9, 8, 9, 8, 7, 50};
     ck_assert_int_eq(judge(base, mixed, 5), WITHIN_NOISE);
@@ -61,20 +59,20 @@ START_TEST(a_verdict_needs_more_than_a_lower_median) {
         odd[i] = 1 + (even[i] = 2 * i);
     ck_assert_double_eq_tol(chance_of_noise(even, odd, LTX2_MAX_ROUNDS), 0.866, 1e-3); // by the normal approximation
 }
-END_TEST
 
 // ---- Formats
 
-START_TEST(a_users_text_stays_text) {
+TEST(a_users_text_stays_text, .runs = 3) {
     static const char *const PROMPTS[] = {"</text><b>&amp; \"é\" ]]> \\", "a fox's den",
                                           "it's $HOME\n```\n# \x1b[2J \xef\xbf\xbf \xe2\x80\xa8 \\n"};
     write_file(scratch_path("prompt"), PROMPTS[_i], (int64_t)strlen(PROMPTS[_i]));
     assert_outcome(run_ladder("--device dry --chapters 1-2 --prompt \"$(cat prompt)\" --report a.json --markdown a.md "
                               "--chart a.svg --wav \"$(printf '\\377')\""),
                    0, "");
-    const char *command = string_at(scratch_json("a.json"), "command"), *chart = scratch_text("a.svg");
+    const char *command = string_at(read_json(scratch_path("a.json")), "command"),
+               *chart = read_text(scratch_path("a.svg"));
     ck_assert(!strpbrk(command, "\n\x1b\xff\xef\xe2") && !strpbrk(chart, "\x1b\xff\xef\xe2"));
-    ck_assert_ptr_nonnull(strstr(scratch_text("a.md"), text("\n```sh\n%s\n```\n", command)));
+    ck_assert_ptr_nonnull(strstr(read_text(scratch_path("a.md")), text("\n```sh\n%s\n```\n", command)));
     ck_assert(!strstr(chart, "<b>") && !strstr(chart, "]]>") && !strstr(chart, "&amp;"));
     assert_words(chart, _i == 0 ? "&#60;/text&#62;&#60;b&#62;&#38;amp; \"é\"" : "<desc>ltx2 ladder --model");
 
@@ -87,7 +85,6 @@ START_TEST(a_users_text_stays_text) {
     ck_assert_int_eq(run_shell(text("bash '%s'", scratch_path("again")), &prompt), 0);
     ck_assert_str_eq(prompt, PROMPTS[_i]);
 }
-END_TEST
 
 // ---- The lessons' tables, from a report with made-up figures
 
@@ -151,29 +148,28 @@ static const struct {
                                 "| 5 e | identical | 4.00 s ±25% | within noise | decode -25% |\n" MEASURED},
 };
 
-START_TEST(a_drifted_table_fails_the_check_until_it_is_rewritten) {
+TEST(a_drifted_table_fails_the_check_until_it_is_rewritten, .runs = COUNT(BLOCKS)) {
     const char *stale = page_with(BLOCKS[_i].marker, "| old |\n");
     put_page(stale);
     assert_tool("check", 1, "lesson/page.md has drifted|make tables");
     assert_file_holds(scratch_path("lesson/page.md"), stale);
     assert_tool("write", 0, "updated");
-    ck_assert_str_eq(scratch_text("lesson/page.md"), page_with(BLOCKS[_i].marker, BLOCKS[_i].block));
+    ck_assert_str_eq(read_text(scratch_path("lesson/page.md")), page_with(BLOCKS[_i].marker, BLOCKS[_i].block));
     assert_tool("check", 0, "");
 }
-END_TEST
 
-START_TEST(a_chart_is_to_scale_and_is_checked_too) {
+TEST(a_chart_is_to_scale_and_is_checked_too) {
     put_page(page_with("chart timed.json 5 a.svg mask_bytes decode total", ""));
     assert_tool("write", 0, "updated  lesson/a.svg");
-    assert_words(scratch_text("lesson/page.md"), "](a.svg)");
+    assert_words(read_text(scratch_path("lesson/page.md")), "](a.svg)");
     // The slowest round, of 2.05 s, has the whole 400 pixels.
-    assert_words(scratch_text("lesson/a.svg"), "&#60;i&#62;|width=\"390.2\"|width=\"292.7\"|1.50 s ±20% (-25%)|"
-                                               "4.00 s ±25% (within noise)|533 MB|Abacus|</svg>");
+    assert_words(read_text(scratch_path("lesson/a.svg")),
+                 "&#60;i&#62;|width=\"390.2\"|width=\"292.7\"|1.50 s ±20% (-25%)|"
+                 "4.00 s ±25% (within noise)|533 MB|Abacus|</svg>");
     assert_tool("check", 0, "");
     put_report("timed.json", 9);
     assert_tool("check", 1, "lesson/a.svg has drifted");
 }
-END_TEST
 
 // Chapter 9 was judged against chapter 8, and chapter 10 changed nothing.
 static const char LOOKS[] =
@@ -185,25 +181,24 @@ static const char LOOKS[] =
     "'previous': {'chapter': 8, 'decoder_psnr': 42, 'tiled': true}}, "
     "{'chapter': 10, 'name': 'j', 'psnr': 999, 'ssim': 1, 'audio_snr': null, 'reference_psnr': 50}]}";
 
-START_TEST(a_change_of_look_has_its_table_and_its_bars) {
+TEST(a_change_of_look_has_its_table_and_its_bars) {
     put_json("looks.json", LOOKS);
     put_page(page_with("look looks.json 8-10", ""));
     assert_tool("write", 0, "updated");
     ck_assert_ptr_nonnull(
-        strstr(scratch_text("lesson/page.md"),
+        strstr(read_text(scratch_path("lesson/page.md")),
                "| 8 h |  |  |  |  |  | 40.0 dB | 42.0 dB |\n"
                "| 9 i | 41.3 dB | 0.9900 | 3, at 39.0 dB | 38.0 dB | identical | 50.0 dB | 60.0 dB |\n"
                "| 10 j | identical | 1.0000 |  |  |  | 50.0 dB |  |\n"));
-    assert_words(scratch_text("lesson/page.md"),
+    assert_words(read_text(scratch_path("lesson/page.md")),
                  "chapter 9 is closer (60.0 dB; chapter 8: 42.0 dB)|Computed on the cpu");
 
     put_page(page_with("chart looks.json 8-10 a.svg psnr reference_psnr", ""));
     assert_tool("write", 0, "updated");
-    assert_words(scratch_text("lesson/a.svg"), ">identical<|width=\"0.0\"|width=\"320.0\"|width=\"400.0\"");
+    assert_words(read_text(scratch_path("lesson/a.svg")), ">identical<|width=\"0.0\"|width=\"320.0\"|width=\"400.0\"");
 }
-END_TEST
 
-START_TEST(a_bad_marker_is_named_and_changes_nothing) {
+TEST(a_bad_marker_is_named_and_changes_nothing) {
     static const char *const BAD[][2] = {
         {"table absent.json 5 total", "cannot read a ladder report from absent.json"},
         {"table timed.json 3 total", "does not hold chapters 3"},
@@ -221,16 +216,4 @@ START_TEST(a_bad_marker_is_named_and_changes_nothing) {
         assert_tool("write", 1, text("lesson/page.md:5: |%s", BAD[i][1]));
         assert_file_holds(scratch_path("lesson/page.md"), page_with(BAD[i][0], "old\n"));
     }
-}
-END_TEST
-
-SUITE(ladder_results) {
-    add_test(suite, the_median_ignores_an_outlier, 1);
-    add_test(suite, the_chance_of_noise_is_what_counting_every_order_gives, 7);
-    add_test(suite, a_verdict_needs_more_than_a_lower_median, 1);
-    add_test(suite, a_users_text_stays_text, 3);
-    add_test(suite, a_drifted_table_fails_the_check_until_it_is_rewritten, COUNT(BLOCKS));
-    add_test(suite, a_chart_is_to_scale_and_is_checked_too, 1);
-    add_test(suite, a_change_of_look_has_its_table_and_its_bars, 1);
-    add_test(suite, a_bad_marker_is_named_and_changes_nothing, 1);
 }

@@ -107,7 +107,7 @@ static Outcome shell(const char *command) {
 
 // ---- Finding a fault
 
-START_TEST(a_wrong_op_is_named_with_its_layer) {
+TEST(a_wrong_op_is_named_with_its_layer) {
     record("good", "step1/*/block1", NO_FAULT);
     int64_t op = first_op("good", LAYER "/map:gelu");
     record("bad", "step1/*/block1", (Fault){op, 7, 8});
@@ -115,7 +115,7 @@ START_TEST(a_wrong_op_is_named_with_its_layer) {
                    text("part at op %d, map:gelu |in " LAYER "|; 1 of its|row 0, column 7: ", (int)op));
     assert_outcome(shell("ltx2 compare good good"), 0, "identical: all");
 
-    const cJSON *report = scratch_json("report.json");
+    const cJSON *report = read_json(scratch_path("report.json"));
     ck_assert_str_eq(string_at(report, "verdict"), "differ");
     ck_assert_str_eq(string_at(report, "parting.place"), LAYER);
     ck_assert(number_at(report, "parting.op_b") == (double)op);
@@ -123,10 +123,9 @@ START_TEST(a_wrong_op_is_named_with_its_layer) {
                    cJSON_GetNumberValue(json_at(report, "parting.worst.a")) - 8) < 0.1);
     ck_assert(cJSON_GetNumberValue(json_at(report, "stages.text.parted")) == 0);
 }
-END_TEST
 
 // One run has no values, so this rests on the summaries.
-START_TEST(any_wrong_element_is_found) {
+TEST(any_wrong_element_is_found, .slow = true) {
     record("good", "none", NO_FAULT);
     OpLog log = opened("good");
     Random random = {9};
@@ -144,9 +143,8 @@ START_TEST(any_wrong_element_is_found) {
     }
     op_log_close(&log);
 }
-END_TEST
 
-START_TEST(a_tolerance_passes_rounding_and_not_a_fault) {
+TEST(a_tolerance_passes_rounding_and_not_a_fault) {
     Ltx2Job precise = tiny_job("f32", "none");
     precise.precision = "f32";
     ck_assert_int_eq(ltx2_generate(&precise, NULL, NULL), LTX2_OK);
@@ -157,9 +155,8 @@ START_TEST(a_tolerance_passes_rounding_and_not_a_fault) {
     assert_outcome(shell("ltx2 compare f32 bad --tolerance 0.2"), 0,
                    text("error of about|Before it|again with --dump-ops-values %d\n", (int)op));
 }
-END_TEST
 
-START_TEST(a_failed_run_keeps_its_ops_beside_the_old_file) {
+TEST(a_failed_run_keeps_its_ops_beside_the_old_file) {
     record("ops", "none", NO_FAULT);
     int64_t op = first_op("ops", LAYER "/linear");
     Error error = run_with_fault(tiny_job("ops", "none"), (Fault){op, 3, NAN});
@@ -174,7 +171,6 @@ START_TEST(a_failed_run_keeps_its_ops_beside_the_old_file) {
     assert_outcome((Outcome){error.status, error.message}, STATUS_FAILED, text("broke. That was in op %d", (int)op));
     assert_outcome(shell("ltx2 compare ops ops.failed"), 0, "B failed   the device broke|unfinished: ");
 }
-END_TEST
 
 // ---- Recording changes nothing, and equal runs agree
 
@@ -182,7 +178,7 @@ static const char *guide_flags(void) {
     return text("--num-frames 9 --image '%s' 8 1 0 --guide-attention 0.7", put_picture("guide.png", 1));
 }
 
-START_TEST(recording_changes_no_byte_and_no_counter) {
+TEST(recording_changes_no_byte_and_no_counter, .runs = 2, .quick = 1) {
     static const char *const JOBS[] = {"--device cpu --num-frames 1", "--device emu --num-frames 1 --decoder conv"};
     const cJSON *plain = report_of_job(TINY_JOB " %s", JOBS[_i]);
     const cJSON *recorded = report_of_job(TINY_JOB " %s --dump-ops '%s'", JOBS[_i], scratch_path("ops"));
@@ -194,10 +190,9 @@ START_TEST(recording_changes_no_byte_and_no_counter) {
     ck_assert_int_eq(log.count, counter(plain, "launches"));
     op_log_close(&log);
 }
-END_TEST
 
 // These chapters make the same bytes, so any pair that parts is a wrong pair, or has memory in it that is not its op's.
-START_TEST(chapters_with_the_same_bytes_never_part) {
+TEST(chapters_with_the_same_bytes_never_part, .runs = 2, .quick = 1) {
     int stride = full_run() ? 1 : 7;
     const char *job = text(
         "%s --decoder %s %s", guide_flags(), _i ? "diffusion" : "conv",
@@ -213,9 +208,8 @@ START_TEST(chapters_with_the_same_bytes_never_part) {
     }
     assert_outcome(shell("ltx2 compare 1 8"), 0, "Sequences  differ|pairs agree|no partner");
 }
-END_TEST
 
-START_TEST(other_chunks_agree_and_other_jobs_do_not) {
+TEST(other_chunks_agree_and_other_jobs_do_not, .slow = true) {
     assert_outcome(shell(GENERATE "--num-frames 9 --dump-ops a --decode-chunk 2 && " GENERATE
                                   "--num-frames 9 --dump-ops b --decode-chunk 3 && ltx2 compare a b"),
                    0, "pairs agree");
@@ -223,11 +217,10 @@ START_TEST(other_chunks_agree_and_other_jobs_do_not) {
     assert_outcome(shell(GENERATE "--dump-ops a --seed 3 --with int8-weights && ltx2 compare a b"), 0,
                    "Sequences  differ|part at|may be the cause");
 }
-END_TEST
 
 // ---- Patterns, listings and limits
 
-START_TEST(a_pattern_matches_whole_words_or_numbers) {
+TEST(a_pattern_matches_whole_words_or_numbers) {
     static const char *const YES[] = {"block1", "stage1/", "step1/*/block1", "video_*/linear", "*",
                                       "42",     "40-42",   "x, 7,42",        "block[01]",      "block1/*/linear"};
     static const char *const NO[] = {"block", "lock1", "block10", "stage1/block1", "4", "43-50", "42x", "", ",", "["};
@@ -236,9 +229,8 @@ START_TEST(a_pattern_matches_whole_words_or_numbers) {
     for (int i = 0; i < COUNT(NO); i++)
         ck_assert_msg(!op_matches(NO[i], 42, LAYER, "linear"), "%s", NO[i]);
 }
-END_TEST
 
-START_TEST(inspect_shows_a_row_of_each_op) {
+TEST(inspect_shows_a_row_of_each_op) {
     assert_outcome(run_generate("--prompt 'a red ball' --width 64 --height 64 --num-frames 1 --threads 1 "
                                 "--dump-ops '%s' --dump-ops-values 'stage1/step0' --dump-ops-megabytes 2",
                                 scratch_path("ops")),
@@ -257,9 +249,8 @@ START_TEST(inspect_shows_a_row_of_each_op) {
                    text(" %.4g | %.4g | %.4g\n", out->summary.least, out->summary.most, out->summary.rms));
     op_log_close(&log);
 }
-END_TEST
 
-START_TEST(senseless_requests_are_refused) {
+TEST(senseless_requests_are_refused) {
     static const char *const CASES[][2] = {
         {GENERATE "--dump-ops x --device dry", "--dump-ops|dry computes nothing"},
         {GENERATE "--dump-ops x --dump x", "--dump-ops x would overwrite"},
@@ -274,25 +265,23 @@ START_TEST(senseless_requests_are_refused) {
         assert_outcome(shell(CASES[i][0]), 2, CASES[i][1]);
     ck_assert_str_eq(shell("ls -A -I .output").output, "");
 }
-END_TEST
 
 static bool cancel_in_stage_1(const Ltx2Progress *progress, void *context) {
     ck_assert(progress->writing || !strstr(shell("ls -A").output, ".part"));
     return strcmp(progress->stage, "load") == 0;
 }
 
-START_TEST(a_full_disk_or_a_cancel_keeps_the_old_file) {
+TEST(a_full_disk_or_a_cancel_keeps_the_old_file) {
     assert_outcome(shell("echo old >ops; ulimit -f 200; " GENERATE "--dump-ops ops"), 1, "cannot write|ops: File too");
     Ltx2Job job = tiny_job("ops", NULL);
     job.on_progress = cancel_in_stage_1;
     ck_assert_int_eq(ltx2_generate(&job, NULL, NULL), LTX2_CANCELLED);
     ck_assert_str_eq(shell("ls -A -I .output; cat ops").output, "ops\nold\n");
 }
-END_TEST
 
 // ---- Bad files
 
-START_TEST(bad_files_are_refused) {
+TEST(bad_files_are_refused) {
     static const char *const CASES[][2] = {{"head -c 10000 ops", "cut short after"},
                                            {"head -c 40 ops", "cut short in its first line"},
                                            {"sed 1s/:1,/:2,/ ops", "not version 1"},
@@ -318,10 +307,9 @@ START_TEST(bad_files_are_refused) {
         LTX2_REFUSED);
     ck_assert(strstr(error.message, "holds no clip"));
 }
-END_TEST
 
 // Whatever is made of a damaged file, it is not a crash, and one that has lost its end never passes.
-START_TEST(damage_anywhere_is_survived) {
+TEST(damage_anywhere_is_survived) {
     record("ops", "0-20", NO_FAULT);
     assert_outcome(shell("head -n 50 ops >start"), 0, "");
     int64_t bytes;
@@ -342,21 +330,4 @@ START_TEST(damage_anywhere_is_survived) {
         free(table);
     }
     free(start);
-}
-END_TEST
-
-SUITE(op_dump) {
-    add_test(suite, a_wrong_op_is_named_with_its_layer, 1);
-    add_test(suite, a_tolerance_passes_rounding_and_not_a_fault, 1);
-    add_test(suite, a_failed_run_keeps_its_ops_beside_the_old_file, 1);
-    add_slow_test(NULL, suite, recording_changes_no_byte_and_no_counter, 1, 2);
-    add_slow_test(NULL, suite, chapters_with_the_same_bytes_never_part, 1, 2);
-    add_test(suite, a_pattern_matches_whole_words_or_numbers, 1);
-    add_test(suite, inspect_shows_a_row_of_each_op, 1);
-    add_test(suite, senseless_requests_are_refused, 1);
-    add_test(suite, a_full_disk_or_a_cancel_keeps_the_old_file, 1);
-    add_test(suite, bad_files_are_refused, 1);
-    add_test(suite, damage_anywhere_is_survived, 1);
-    add_slow_test(NULL, suite, any_wrong_element_is_found, 0, 1);
-    add_slow_test(NULL, suite, other_chunks_agree_and_other_jobs_do_not, 0, 1);
 }

@@ -48,7 +48,7 @@ static void assert_written_is_exact(const Trial *trial, char *result) {
     ck_assert_msg(memcmp(result, trial->image, (size_t)trial->bytes) == 0, "%s writes more", trial->name);
 }
 
-START_TEST(an_op_writes_what_it_is_said_to) {
+TEST(an_op_writes_what_it_is_said_to) {
     Error error = {0};
     Rig rig = open_rig(cpu_open(1, NULL, &error), &error);
     for (int i = 0; i < OP_CASE_COUNT; i++)
@@ -62,7 +62,6 @@ START_TEST(an_op_writes_what_it_is_said_to) {
         }
     close_rig(rig);
 }
-END_TEST
 
 static Summary summary_of(Tensor tensor) {
     Error error = {0};
@@ -78,16 +77,15 @@ static Summary summary_of(Tensor tensor) {
     return summary;
 }
 
-START_TEST(a_summary_has_the_known_answers) {
+TEST(a_summary_has_the_known_answers) {
     Summary summary = summary_of(tensor_at((float[]){1, -3, 2, 4}, F32, 2, 2));
     ck_assert_str_eq(summary.digest, "a0a5a9a4705cec1c"); // from Python's hashlib
     ck_assert(summary.least == -3 && summary.most == 4 && summary.mean == 1 && summary.rms == sqrt(7.5));
     ck_assert_int_eq(summary_of(tensor_at((float[]){NAN, 0, -INFINITY}, F32, 1, 3)).not_finite, 2);
 }
-END_TEST
 
 // The tensor with gaps is several windows long.
-START_TEST(a_summary_heeds_neither_gaps_nor_type) {
+TEST(a_summary_heeds_neither_gaps_nor_type) {
     enum { ROWS = 9001, COLUMNS = 13, STRIDE = 301 };
     Tensor spread = tensor_at(malloc(sizeof(float[ROWS][STRIDE])), F32, ROWS, STRIDE);
     Tensor dense = tensor_at(malloc(sizeof(uint16_t[ROWS][COLUMNS])), BF16, ROWS, COLUMNS);
@@ -103,10 +101,9 @@ START_TEST(a_summary_heeds_neither_gaps_nor_type) {
     free(spread.data);
     free(dense.data);
 }
-END_TEST
 
 // Whether one value is off, or one column, or all of them, by noise or by the same amount.
-START_TEST(sketches_are_as_far_apart_as_their_tensors) {
+TEST(sketches_are_as_far_apart_as_their_tensors) {
     enum { ROWS = 64, COLUMNS = 32, SIZE = ROWS * COLUMNS };
     for (uint64_t seed = 0; seed < 40; seed++) {
         Random random = {seed};
@@ -125,12 +122,4 @@ START_TEST(sketches_are_as_far_apart_as_their_tensors) {
         double ratio = sqrt(sketched / squares);
         ck_assert_msg(ratio > 0.5 && ratio < 2, "seed %d: the estimate is %g of the truth", (int)seed, ratio);
     }
-}
-END_TEST
-
-SUITE(op_fetch) {
-    add_test(suite, an_op_writes_what_it_is_said_to, 1);
-    add_test(suite, a_summary_has_the_known_answers, 1);
-    add_test(suite, a_summary_heeds_neither_gaps_nor_type, 1);
-    add_test(suite, sketches_are_as_far_apart_as_their_tensors, 1);
 }

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-START_TEST(the_table_covers_every_op) {
+TEST(the_table_covers_every_op) {
     bool covered[OP_KINDS] = {false};
     Error error = {0};
     for (int i = 0; i < OP_CASE_COUNT; i++)
@@ -14,7 +14,6 @@ START_TEST(the_table_covers_every_op) {
     for (OpKind kind = 0; kind < OP_KINDS; kind++)
         ck_assert_msg(covered[kind], "no case for %s", op_name(kind));
 }
-END_TEST
 
 // The compiler knows which bytes are padding, so this notices a field that same_op has not been told of. It is
 // asked about a union of one member, because in a plain struct GCC 12 misplaces the padding that follows an array.
@@ -26,7 +25,7 @@ END_TEST
 #define CLEAR_PADDING (void)
 #endif
 
-START_TEST(same_op_sees_every_field_and_no_padding) {
+TEST(same_op_sees_every_field_and_no_padding, .runs = OP_KINDS, .unless = NO_CLEAR_PADDING) {
     Op op = {.kind = (OpKind)_i}, fields;
     memset(&fields, 0, sizeof fields);
 #define MARK_FIELDS(KIND, name, Arguments, tensors)                                                                    \
@@ -48,9 +47,8 @@ START_TEST(same_op_sees_every_field_and_no_padding) {
     }
     ck_assert(!same_op(&op, &(Op){.kind = (OpKind)((_i + 1) % OP_KINDS)}));
 }
-END_TEST
 
-START_TEST(reference_matches_float64) {
+TEST(reference_matches_float64, .runs = OP_CASE_COUNT) {
     Rig reference = cpu_rig(1, "reference");
     for (int seed = 0; seed < trial_count(); seed++) {
         Trial trial = start_trial(&OP_CASES[_i], seed);
@@ -61,7 +59,6 @@ START_TEST(reference_matches_float64) {
     }
     close_rig(reference);
 }
-END_TEST
 
 static void assert_matches_reference(const OpCase *op_case, const char *kernels) {
     static const int THREADS[] = {1, 2, 7};
@@ -84,28 +81,33 @@ static void assert_matches_reference(const OpCase *op_case, const char *kernels)
     close_rig(reference);
 }
 
-START_TEST(portable_matches_reference) {
+TEST_IN(ops_tuned, portable_matches_reference, .runs = OP_CASE_COUNT) {
     assert_matches_reference(&OP_CASES[_i], "portable");
 }
-END_TEST
 
-START_TEST(avx2_matches_reference) {
+static const char *missing_kernels(const char *kernels) {
+    Error error = {0};
+    Device *device = cpu_open(1, kernels, &error);
+    if (!device)
+        return text("a CPU with %s", kernels);
+    device->close(device);
+    return NULL;
+}
+
+TEST_IN(ops_tuned, avx2_matches_reference, .runs = OP_CASE_COUNT, .unless = missing_kernels("avx2")) {
     assert_matches_reference(&OP_CASES[_i], "avx2");
 }
-END_TEST
 
-START_TEST(avx512_matches_reference) {
+TEST_IN(ops_tuned, avx512_matches_reference, .runs = OP_CASE_COUNT, .unless = missing_kernels("avx512")) {
     assert_matches_reference(&OP_CASES[_i], "avx512");
 }
-END_TEST
 
-START_TEST(neon_matches_reference) {
+TEST_IN(ops_tuned, neon_matches_reference, .runs = OP_CASE_COUNT, .unless = missing_kernels("neon")) {
     assert_matches_reference(&OP_CASES[_i], "neon");
 }
-END_TEST
 
 // A run looks for NaNs only at the end of a stage, so no kernel may swallow one.
-START_TEST(a_nan_comes_through) {
+TEST(a_nan_comes_through) {
     Rig tuned = cpu_rig(1, "auto");
     for (int i = 0; i < OP_CASE_COUNT; i++)
         for (int seed = 0; seed < 12; seed++) {
@@ -120,10 +122,9 @@ START_TEST(a_nan_comes_through) {
         }
     close_rig(tuned);
 }
-END_TEST
 
 // Chapters rely on this when they drop a mask that blocks nothing.
-START_TEST(a_mask_of_zeros_changes_no_byte) {
+TEST(a_mask_of_zeros_changes_no_byte, .runs = 2) {
     Rig rig = cpu_rig(2, _i ? "auto" : "reference");
     int compared = 0;
     for (int i = 0; i < OP_CASE_COUNT; i++)
@@ -138,7 +139,6 @@ START_TEST(a_mask_of_zeros_changes_no_byte) {
     ck_assert_int_ge(compared, 12);
     close_rig(rig);
 }
-END_TEST
 
 static Op three_tiles_of_keys(Trial *trial) {
     AttentionOp op = {.out = any_output(trial, 2 * KEY_TILE + 2, 3), .heads = 1, .key_heads = 1, .scale = 1};
@@ -148,7 +148,7 @@ static Op three_tiles_of_keys(Trial *trial) {
 }
 
 // A tile is skipped, or taken without a bias, only when the window allows it to the very key. Chance seldom tries that.
-START_TEST(every_causal_window_matches_reference) {
+TEST(every_causal_window_matches_reference, .runs = 2) {
     Rig reference = cpu_rig(1, "reference"), tuned = cpu_rig(1, _i ? "auto" : "portable");
     Trial trial = start_trial(&(OpCase){"three tiles of keys", three_tiles_of_keys}, 0);
     for (int window = 1; window <= trial.op.attention.k.rows; window++) {
@@ -159,10 +159,9 @@ START_TEST(every_causal_window_matches_reference) {
     close_rig(reference);
     close_rig(tuned);
 }
-END_TEST
 
 // A weight may end where its mapped file does. Each operand in turn is made the last thing before a forbidden page.
-START_TEST(nothing_is_read_past_an_operand) {
+TEST(nothing_is_read_past_an_operand, .runs = OP_CASE_COUNT) {
     Rig rig = cpu_rig(1, "auto");
     int64_t page = sysconf(_SC_PAGESIZE);
     char *room = mmap(NULL, (size_t)(IMAGE_BYTES + page), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -190,7 +189,6 @@ START_TEST(nothing_is_read_past_an_operand) {
     munmap(room, (size_t)(IMAGE_BYTES + page));
     close_rig(rig);
 }
-END_TEST
 
 static void copy_rows(Tensor to, Tensor from) {
     for (int64_t m = 0; m < from.rows; m++)
@@ -199,7 +197,7 @@ static void copy_rows(Tensor to, Tensor from) {
 
 // A decoder's tensor at 1080p has more than 2^32 elements. Here each operand's few rows are spread over as many, which
 // takes addresses but next to no memory.
-START_TEST(indices_pass_32_bits) {
+TEST(indices_pass_32_bits, .runs = OP_CASE_COUNT) {
     const int64_t elements = (int64_t)1 << 33, share = elements * (int64_t)sizeof(float) + IMAGE_BYTES;
     char *room = mmap(NULL, (size_t)(MAX_OP_TENSORS * share), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -231,39 +229,9 @@ START_TEST(indices_pass_32_bits) {
     munmap(room, (size_t)(MAX_OP_TENSORS * share));
     close_rig(rig);
 }
-END_TEST
 
-START_TEST(unknown_kernels_are_refused) {
+TEST(unknown_kernels_are_refused) {
     Error error = {0};
     ck_assert_ptr_null(cpu_open(1, "sse9", &error));
     assert_refused(&error, "no kernels called \"sse9\"");
-}
-END_TEST
-
-static const char *missing_kernels(const char *kernels) {
-    Error error = {0};
-    Device *device = cpu_open(1, kernels, &error);
-    if (!device)
-        return text("a CPU with %s", kernels);
-    device->close(device);
-    return NULL;
-}
-
-SUITE(ops) {
-    add_test(suite, the_table_covers_every_op, 1);
-    add_test_unless(NO_CLEAR_PADDING, suite, same_op_sees_every_field_and_no_padding, OP_KINDS);
-    add_test(suite, reference_matches_float64, OP_CASE_COUNT);
-    add_test(suite, a_nan_comes_through, 1);
-    add_test(suite, a_mask_of_zeros_changes_no_byte, 2);
-    add_test(suite, every_causal_window_matches_reference, 2);
-    add_test(suite, nothing_is_read_past_an_operand, OP_CASE_COUNT);
-    add_test(suite, indices_pass_32_bits, OP_CASE_COUNT);
-    add_test(suite, unknown_kernels_are_refused, 1);
-}
-
-SUITE(ops_tuned) {
-    add_test(suite, portable_matches_reference, OP_CASE_COUNT);
-    add_test_unless(missing_kernels("avx2"), suite, avx2_matches_reference, OP_CASE_COUNT);
-    add_test_unless(missing_kernels("avx512"), suite, avx512_matches_reference, OP_CASE_COUNT);
-    add_test_unless(missing_kernels("neon"), suite, neon_matches_reference, OP_CASE_COUNT);
 }

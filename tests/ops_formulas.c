@@ -13,7 +13,7 @@ static void assert_near(const char *function, float x, float got, double want, d
         ck_abort_msg("%s(%.9g) is %.9g, not %.9g", function, x, got, want);
 }
 
-START_TEST(exponential_is_accurate) {
+TEST(exponential_is_accurate) {
     FOR_MANY_FLOATS(bits) {
         float x = float_of((uint32_t)bits);
         if (x >= -87 && x <= 88.72f)
@@ -24,9 +24,8 @@ START_TEST(exponential_is_accurate) {
     ck_assert(exponential(88.73f) == INFINITY && exponential(3e38f) == INFINITY && exponential(INFINITY) == INFINITY);
     ck_assert(isnan(exponential(NAN)));
 }
-END_TEST
 
-START_TEST(logarithm_is_accurate) {
+TEST(logarithm_is_accurate) {
     FOR_MANY_FLOATS(bits) {
         float x = float_of((uint32_t)bits);
         if (x > 0 && x < INFINITY)
@@ -35,9 +34,8 @@ START_TEST(logarithm_is_accurate) {
     ck_assert(logarithm(1) == 0 && logarithm(0) == -INFINITY && logarithm(INFINITY) == INFINITY);
     ck_assert(isnan(logarithm(-1)) && isnan(logarithm(NAN)));
 }
-END_TEST
 
-START_TEST(sine_and_cosine_are_accurate) {
+TEST(sine_and_cosine_are_accurate) {
     FOR_MANY_FLOATS(bits) {
         float x = float_of((uint32_t)bits);
         if (fabsf(x) <= 1e6f) {
@@ -47,10 +45,9 @@ START_TEST(sine_and_cosine_are_accurate) {
     }
     ck_assert(isnan(sine(NAN)) && isnan(cosine(NAN)) && isnan(sine(INFINITY)));
 }
-END_TEST
 
 // The known answers that Philox's authors publish with Random123.
-START_TEST(philox_gives_its_known_answers) {
+TEST(philox_gives_its_known_answers) {
     static const struct {
         PhiloxWords counter;
         uint64_t key;
@@ -66,12 +63,4 @@ START_TEST(philox_gives_its_known_answers) {
         PhiloxWords got = philox(KNOWN[i].counter, KNOWN[i].key);
         ck_assert_mem_eq(&got, &KNOWN[i].answer, sizeof got);
     }
-}
-END_TEST
-
-SUITE(ops_formulas) {
-    add_test(suite, exponential_is_accurate, 1);
-    add_test(suite, logarithm_is_accurate, 1);
-    add_test(suite, sine_and_cosine_are_accurate, 1);
-    add_test(suite, philox_gives_its_known_answers, 1);
 }

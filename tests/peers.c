@@ -35,7 +35,7 @@ static void write_inputs(const char *path, Error *error) {
     safetensors_write(path, tensors, COUNT(tensors), NULL, error);
 }
 
-START_TEST(each_line_gets_a_timed_run_and_the_results_are_saved) {
+TEST(each_line_gets_a_timed_run_and_the_results_are_saved, .runs = COUNT(WORKS)) {
     Error error = {0};
     const char *inputs = scratch_path("in.safetensors"), *results = scratch_path("out.safetensors"), *output;
     write_inputs(inputs, &error);
@@ -61,9 +61,4 @@ START_TEST(each_line_gets_a_timed_run_and_the_results_are_saved) {
         squares += pow(((const float *)result->data)[i], 2);
     ck_assert(isfinite(squares) && squares > 0);
     safetensors_close(&file);
-}
-END_TEST
-
-SUITE(peers) {
-    add_test(suite, each_line_gets_a_timed_run_and_the_results_are_saved, COUNT(WORKS));
 }

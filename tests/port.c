@@ -61,7 +61,7 @@ static Ltx2Outcome decline_all(Card *card, const Op *op) {
 // ---- The reference in the port's place
 
 // The table has every view, ring and overlap that an op allows, so this is the whole of what the mirror must handle.
-START_TEST(the_reference_stands_in_for_any_op) {
+TEST(the_reference_stands_in_for_any_op) {
     Error error = {0};
     Card card = {.judge = decline_all};
     Ltx2Port port = port_on(&card);
@@ -82,9 +82,8 @@ START_TEST(the_reference_stands_in_for_any_op) {
     close_rig(rig);
     close_rig(cpu);
 }
-END_TEST
 
-START_TEST(a_full_mirror_gives_its_pages_back) {
+TEST(a_full_mirror_gives_its_pages_back) {
     Error error = {0};
     Card card = {.judge = decline_all};
     Ltx2Port port = port_on(&card);
@@ -100,7 +99,6 @@ START_TEST(a_full_mirror_gives_its_pages_back) {
     device->close(device);
     host->close(host);
 }
-END_TEST
 
 // So that results pass both ways all the time, attention's state among them.
 static Ltx2Outcome take_by_chance(Card *card, const Op *op) {
@@ -115,7 +113,7 @@ static const struct {
             {ONE_BLOCK, "13", "conv", "bf16"},          {ONE_BLOCK, "1", "diffusion", "f32"},
             {ONE_BLOCK, "5", "diffusion", "bf16"},      {ON_HOST, "13", "diffusion", "bf16"}};
 
-START_TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call) {
+TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call, .runs = COUNT(JOBS), .quick = 3) {
     Card card = {.judge = take_by_chance};
     Ltx2Port port = port_with(JOBS[_i].memory, &card);
     port.rope = NULL;
@@ -149,7 +147,6 @@ START_TEST(a_shared_job_has_the_cpus_bytes_and_counts_every_call) {
     assert_every_call_is_counted(&shared);
     ck_assert_int_eq(shared.port.moved_bytes == 0, JOBS[_i].memory == ON_HOST);
 }
-END_TEST
 
 // By one part in a hundred, which is less than the rounding errors of a whole run add up to.
 static void swell_gelu(Card *card, Op *op) {
@@ -160,7 +157,7 @@ static void swell_gelu(Card *card, Op *op) {
             set_element(out, m, n, 1.01f * element(out, m, n));
 }
 
-START_TEST(a_tolerance_holds_each_call_to_the_reference) {
+TEST(a_tolerance_holds_each_call_to_the_reference, .runs = COUNT(JOBS), .quick = 2) {
     static Ltx2Report cpu, held;
     Card card = {.judge = take_by_chance, .kernel = swell_gelu};
     Ltx2Port port = port_with(JOBS[_i].memory, &card);
@@ -181,19 +178,17 @@ START_TEST(a_tolerance_holds_each_call_to_the_reference) {
     job.dump_ops = scratch_path("ops.jsonl");
     assert_ends(&job, LTX2_FAILED, "the port card has a relative error of 0.0|function gelu|map:gelu in text/");
 }
-END_TEST
 
-START_TEST(many_reasons_are_cut_short) {
+TEST(many_reasons_are_cut_short) {
     char reasons[LTX2_REASON_SIZE] = "";
     for (int i = 0; i < 1000; i++)
         add_reason(reasons, text("%d rows", i));
     ck_assert(strncmp(reasons, "0 rows; 1 rows; ", 16) == 0 && strcmp(reasons + strlen(reasons) - 9, "rows; ...") == 0);
 }
-END_TEST
 
 // ---- Several blocks, constant weights and engines. The card itself checks that marks and blocks are given back.
 
-START_TEST(an_engine_keeps_what_the_port_has_room_for) {
+TEST(an_engine_keeps_what_the_port_has_room_for, .runs = 3) {
     static Ltx2Report report;
     Card card = {.repacks = true};
     Ltx2Port port = port_with((Memory)_i, &card);
@@ -214,10 +209,9 @@ START_TEST(an_engine_keeps_what_the_port_has_room_for) {
     ltx2_engine_close(job.engine);
     ck_assert_int_eq(card.closes, 2);
 }
-END_TEST
 
 // Both stages merge a LoRA into the weights. With little room, the engine keeps only some files.
-START_TEST(a_changed_lora_is_repacked) {
+TEST(a_changed_lora_is_repacked, .runs = 2, .quick = 1) {
     static Ltx2Report report;
     Card plain = {0}, card = {.repacks = true, .capacity = _i ? 4 * SMALL_BLOCK : 0};
     Ltx2Port plain_port = port_on(&plain), port = port_with(SEVERAL_BLOCKS, &card);
@@ -245,7 +239,6 @@ START_TEST(a_changed_lora_is_repacked) {
     }
     ltx2_engine_close(engine);
 }
-END_TEST
 
 enum { LAST_OFFER = 500 };
 
@@ -260,7 +253,7 @@ static bool stop_at_the_pause(const Ltx2Progress *progress, void *card) {
     return ((Card *)card)->offers < LAST_OFFER;
 }
 
-START_TEST(a_cancelled_job_leaves_no_counts) {
+TEST(a_cancelled_job_leaves_no_counts, .runs = 3) {
     static Ltx2Report report, cpu;
     Card card = {.judge = pause_once, .repacks = true};
     Ltx2Port port = port_with((Memory)_i, &card);
@@ -277,9 +270,8 @@ START_TEST(a_cancelled_job_leaves_no_counts) {
     ltx2_engine_close(job.engine);
     ck_assert(card.opens == 1 && card.closes == 1);
 }
-END_TEST
 
-START_TEST(a_tensor_larger_than_a_block_is_refused_before_the_work) {
+TEST(a_tensor_larger_than_a_block_is_refused_before_the_work) {
     Error error = {0};
     Card card = {.largest_block = SMALL_BLOCK};
     Ltx2Port port = port_on(&card);
@@ -294,9 +286,8 @@ START_TEST(a_tensor_larger_than_a_block_is_refused_before_the_work) {
     device->close(device);
     host->close(host);
 }
-END_TEST
 
-START_TEST(conformance_stays_within_a_block) {
+TEST(conformance_stays_within_a_block) {
     Card card = {.capacity = (int64_t)1 << 34, .largest_block = IMAGE_BYTES};
     Ltx2Port port = port_on(&card);
     Ltx2Conformance options = {.port = &port, .op = "norm", .trials = 4, .threads = 1};
@@ -308,7 +299,6 @@ START_TEST(conformance_stays_within_a_block) {
     card.largest_block = SMALL_BLOCK;
     assert_outcome((Outcome){ltx2_conformance(&options, NULL, NULL, &error), error.message}, LTX2_REFUSED, "32 MiB");
 }
-END_TEST
 
 // ---- Ports that go wrong
 
@@ -321,14 +311,13 @@ static void assert_job_ends(const Ltx2Port *port, Ltx2Status status, const char 
     free(kept);
 }
 
-START_TEST(a_failed_call_ends_the_job) {
+TEST(a_failed_call_ends_the_job, .runs = 7) {
     static const char *const CALLS[] = {"open", "reserve", "upload", "download", "wait", "mark_constant", "allocate"};
     Card card = {.failing_call = CALLS[_i], .repacks = true};
     Ltx2Port port = port_with(_i % 2 ? ONE_BLOCK : SEVERAL_BLOCKS, &card);
     assert_job_ends(&port, LTX2_FAILED, text("the port card failed in %s: the bus is down", CALLS[_i]));
     ck_assert_int_eq(card.closes, _i > 0);
 }
-END_TEST
 
 static Ltx2Outcome fail_in_rope(Card *card, const Op *op) {
     return op->kind == OP_ROPE ? ltx2_fail("out of scratch") : ltx2_done();
@@ -344,7 +333,7 @@ static Ltx2Outcome reserve_nothing(void *state, int64_t bytes, void **block) {
     return ltx2_done();
 }
 
-START_TEST(a_broken_port_is_named) {
+TEST(a_broken_port_is_named) {
     Card failing = {.judge = fail_in_rope}, spoiling = {.kernel = spoil_rope}, small = {.capacity = 1000}, plain = {0};
     Ltx2Port ports[] = {port_on(&failing), port_on(&spoiling), port_on(&small), port_on(&plain)};
     ports[3].reserve = reserve_nothing;
@@ -358,9 +347,8 @@ START_TEST(a_broken_port_is_named) {
     Ltx2Port cramped = port_on(&(Card){.largest_block = -1});
     assert_job_ends(&cramped, LTX2_FAILED, "its largest block is -1 bytes");
 }
-END_TEST
 
-START_TEST(an_ill_made_port_is_refused) {
+TEST(an_ill_made_port_is_refused) {
     Card card = {.largest_block = SMALL_BLOCK, .repacks = true};
     Ltx2Port port = port_on(&card), ports[] = {port, port, port, port, port_on_host(&card), port, port};
     ports[0].version = 0;
@@ -378,12 +366,11 @@ START_TEST(an_ill_made_port_is_refused) {
     job.device = "cpu";
     ck_assert(ltx2_generate(&job, NULL, NULL) == LTX2_REFUSED && card.opens == 0);
 }
-END_TEST
 
 // ---- Ports of other ages
 
 // One that was built when the list ended before `yuv` is shorter, and one from the future is longer.
-START_TEST(a_port_may_know_fewer_ops_or_more) {
+TEST(a_port_may_know_fewer_ops_or_more, .runs = 2) {
     Error error = {0};
     Card card = {0};
     Ltx2Port today = port_on(&card);
@@ -397,20 +384,18 @@ START_TEST(a_port_may_know_fewer_ops_or_more) {
     host->close(host);
     free(port);
 }
-END_TEST
 
-START_TEST(the_guide_lists_every_op) {
+TEST(the_guide_lists_every_op) {
     char *guide = read_file("docs/porting.md", NULL);
     for (OpKind kind = 0; kind < OP_KINDS; kind++)
         ck_assert_msg(strstr(strstr(guide, "## From one op to all"), text(" `%s`", op_name(kind))),
                       "docs/porting.md lacks %s", op_name(kind));
     free(guide);
 }
-END_TEST
 
 // ---- From a file, through the program
 
-START_TEST(the_example_runs_from_its_file) {
+TEST(the_example_runs_from_its_file) {
     const char *job = TINY_JOB " --decoder conv --chapter 8";
     const cJSON *report = report_of_job("%s --device '%s'", job, built_port("mine"));
     ck_assert_str_eq(digests_of(report), digests_of(report_of_job("%s --device cpu", job)));
@@ -426,9 +411,8 @@ START_TEST(the_example_runs_from_its_file) {
                                &outcome.output);
     assert_outcome(outcome, 0, "multiply_add|not implemented|The port mine ran |crossed between them");
 }
-END_TEST
 
-START_TEST(the_ladder_and_the_calibration_count_too) {
+TEST(the_ladder_and_the_calibration_count_too, .runs = 2, .quick = 1) {
     const char *command = _i ? "calibrate" : "ladder --chapters 7-8 --gate-only";
     Outcome outcome;
     outcome.status = run_shell(
@@ -448,9 +432,8 @@ START_TEST(the_ladder_and_the_calibration_count_too) {
     cJSON_Delete(report);
     free(json);
 }
-END_TEST
 
-START_TEST(a_file_that_is_no_port_is_refused) {
+TEST(a_file_that_is_no_port_is_refused) {
     int64_t bytes;
     char *whole = read_file(built_port("mine"), &bytes);
     write_file(scratch_path("cut.so"), whole, bytes / 2);
@@ -473,7 +456,6 @@ START_TEST(a_file_that_is_no_port_is_refused) {
         run_generate(TINY_JOB " --report '%s' --device '%s'", scratch_path("whole.so"), scratch_path("whole.so")), 2,
         "would overwrite the file of --device");
 }
-END_TEST
 
 // ---- The conformance command. tests/conformance.c has its checks.
 
@@ -483,7 +465,7 @@ static Outcome run_conformance(const char *flags) {
     return outcome;
 }
 
-START_TEST(the_command_tests_a_file) {
+TEST(the_command_tests_a_file) {
     const char *mine = text("--device '%s'", built_port("mine")), *path = scratch_path("r.json");
     assert_outcome(run_conformance(text("%s --trials 8 --report '%s'", mine, path)), 0,
                    "rows chosen by an index|Not implemented: linear|1 passed, 0 failed|was skipped");
@@ -498,9 +480,8 @@ START_TEST(the_command_tests_a_file) {
     assert_outcome(run_conformance(text("--device '%s'", built_port("crashing"))), 1,
                    "crashed|libcrashing.so --op fill --trial 1");
 }
-END_TEST
 
-START_TEST(the_command_refuses_bad_input) {
+TEST(the_command_refuses_bad_input) {
     const char *cases[][2] = {{"", "--device"},
                               {"--device dry", "computes nothing"},
                               {"--device ./absent.so", "No such file"},
@@ -512,28 +493,4 @@ START_TEST(the_command_refuses_bad_input) {
     for (int i = 0; i < COUNT(cases); i++)
         assert_outcome(run_conformance(cases[i][0]), 2, cases[i][1]);
     assert_outcome(run_conformance("--help"), 0, "Examples|--trials");
-}
-END_TEST
-
-SUITE(port) {
-    add_test(suite, the_reference_stands_in_for_any_op, 1);
-    add_slow_test(NULL, suite, a_shared_job_has_the_cpus_bytes_and_counts_every_call, 3, COUNT(JOBS));
-    add_slow_test(NULL, suite, a_tolerance_holds_each_call_to_the_reference, 2, COUNT(JOBS));
-    add_test(suite, a_full_mirror_gives_its_pages_back, 1);
-    add_test(suite, an_engine_keeps_what_the_port_has_room_for, 3);
-    add_slow_test(NULL, suite, a_changed_lora_is_repacked, 1, 2);
-    add_test(suite, a_cancelled_job_leaves_no_counts, 3);
-    add_test(suite, a_tensor_larger_than_a_block_is_refused_before_the_work, 1);
-    add_test(suite, conformance_stays_within_a_block, 1);
-    add_test(suite, many_reasons_are_cut_short, 1);
-    add_test(suite, a_failed_call_ends_the_job, 7);
-    add_test(suite, a_broken_port_is_named, 1);
-    add_test(suite, an_ill_made_port_is_refused, 1);
-    add_test(suite, a_port_may_know_fewer_ops_or_more, 2);
-    add_test(suite, the_guide_lists_every_op, 1);
-    add_test(suite, the_example_runs_from_its_file, 1);
-    add_slow_test(NULL, suite, the_ladder_and_the_calibration_count_too, 1, 2);
-    add_test(suite, a_file_that_is_no_port_is_refused, 1);
-    add_test(suite, the_command_tests_a_file, 1);
-    add_test(suite, the_command_refuses_bad_input, 1);
 }

@@ -184,17 +184,16 @@ static const struct {
 };
 // clang-format on
 
-START_TEST(offsets_sizes_and_values_are_as_released) {
+TEST(offsets_sizes_and_values_are_as_released) {
     for (int i = 0; i < COUNT(NUMBERS); i++)
         ck_assert_msg(NUMBERS[i].today == NUMBERS[i].released,
                       "%s was %jd and is now %jd. Ports that are already built rely on it, so add a new op instead",
                       NUMBERS[i].what, NUMBERS[i].released, NUMBERS[i].today);
     ck_assert(BF16_MAX == 0x1.fep127f && POOLED_BIAS == 4.15888308f);
 }
-END_TEST
 
 // A port has its own copy of this inline function.
-START_TEST(tiles_are_laid_out_as_released) {
+TEST(tiles_are_laid_out_as_released, .runs = FP4_VALUES + 1) {
     static const TileLayout FOR_HEADS_OF_100[] = {
         [INT8_QUERIES] = {112, 64, 0, 64, 0, 0, 7168, 7424, 7552},
         [INT8_KEYS] = {112, 64, 0, 0, 0, 0, 7168, 7168, 7296},
@@ -204,10 +203,4 @@ START_TEST(tiles_are_laid_out_as_released) {
     };
     TileLayout layout = tile_layout((TileFormat)_i, 100);
     ck_assert_mem_eq(&layout, &FOR_HEADS_OF_100[_i], sizeof layout);
-}
-END_TEST
-
-SUITE(port_abi) {
-    add_test(suite, offsets_sizes_and_values_are_as_released, 1);
-    add_test(suite, tiles_are_laid_out_as_released, FP4_VALUES + 1);
 }

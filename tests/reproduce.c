@@ -19,7 +19,7 @@ static Outcome run_reproduce(const char *flags) {
 
 // ---- The program
 
-START_TEST(the_page_holds_what_is_counted_and_modelled) {
+TEST(the_page_holds_what_is_counted_and_modelled) {
     Outcome outcome = run_reproduce("--device dry --no-pocket");
     assert_outcome(outcome, 0,
                    "counted, agrees|counted, differs|2.93x|counted, our choice|modelled, a floor|not reproduced");
@@ -39,7 +39,7 @@ START_TEST(the_page_holds_what_is_counted_and_modelled) {
     free(table);
 
     const cJSON *claim;
-    cJSON_ArrayForEach(claim, json_at(scratch_json("out.json"), "claims")) {
+    cJSON_ArrayForEach(claim, json_at(read_json(scratch_path("out.json")), "claims")) {
         bool is_missing = strcmp(string_at(claim, "mark"), "not reproduced") == 0;
         ck_assert(is_missing != cJSON_IsNumber(json_at(claim, "ours.value")));
         ck_assert(is_missing != (*string_at(claim, "ours.source") != '\0'));
@@ -47,23 +47,20 @@ START_TEST(the_page_holds_what_is_counted_and_modelled) {
             ck_assert_str_ne(string_at(claim, "why"), "");
     }
 }
-END_TEST
 
-START_TEST(the_page_holds_all_that_the_program_finds) {
+TEST(the_page_holds_all_that_the_program_finds, .slow = true) {
     const char *copy = scratch_path("page.md"), *difference;
     ck_assert_int_eq(run_shell(text("sed '/^| B[0-9]/d' docs/reproduce.md >'%s'", copy), NULL), 0);
     assert_outcome(run_reproduce(text("--device dry --page '%s'", copy)), 0, "measured (CPU)");
     int status = run_shell(text("diff docs/reproduce.md '%s'", copy), &difference);
     ck_assert_msg(status == 0, "docs/reproduce.md is out of date. Run `make reproduce-page`: %.1500s", difference);
 }
-END_TEST
 
-START_TEST(a_whole_rehearsal_is_called_that) {
+TEST(a_whole_rehearsal_is_called_that, .slow = true) {
     const char *flags = text("--device cpu --no-pocket --rounds 1 --mock-driver '%s'", built_path("tests/mock"));
     assert_outcome(run_reproduce(flags), 0, "not the write-ups' jobs|invention| Wh|floor: |0 are measured");
     assert_outcome(run_reproduce(flags), 0, "A has 5 saved runs|B has 9 saved runs|Nothing is left to time");
 }
-END_TEST
 
 static const struct {
     const char *flags, *words;
@@ -81,12 +78,11 @@ static const struct {
     {"--rounds", "needs a value"},
 };
 
-START_TEST(bad_input_is_refused_and_leaves_the_last_results) {
+TEST(bad_input_is_refused_and_leaves_the_last_results, .runs = COUNT(BAD_FLAGS)) {
     write_file(scratch_path("out.md"), "old", 3);
     assert_outcome(run_reproduce(BAD_FLAGS[_i].flags), 2, BAD_FLAGS[_i].words);
-    ck_assert_str_eq(scratch_text("out.md"), "old");
+    ck_assert_str_eq(read_text(scratch_path("out.md")), "old");
 }
-END_TEST
 
 // ---- Weights
 
@@ -104,15 +100,14 @@ static const char *weights_from(Folders folders, WriteUp write_up, const char **
     return chosen;
 }
 
-START_TEST(a_folder_of_one_version_leaves_the_other_job_synthetic) {
+TEST(a_folder_of_one_version_leaves_the_other_job_synthetic) {
     const char *warning = "";
     assert_words(weights_from((Folders){.either = "pocket/weights"}, WRITE_UP_B, &warning), "pocket/weights/");
     ck_assert_str_eq(weights_from((Folders){.either = "pocket/weights"}, WRITE_UP_A, &warning), "synthetic:19b");
     assert_words(warning, "job A has synthetic weights|MODEL_A");
 }
-END_TEST
 
-START_TEST(each_job_finds_its_own_version_among_all) {
+TEST(each_job_finds_its_own_version_among_all, .unless = missing_reference()) {
     const char *oldest = put_hollow("ltx-2-19b-dev", false), *warning = "";
     put_hollow("ltx-2.3-22b-dev", false);
     put_hollow("ltx-2.5-22b-distilled-transformer-bf16", false);
@@ -130,7 +125,6 @@ START_TEST(each_job_finds_its_own_version_among_all) {
     assert_refused(&error, "is truncated");
     free(paths[WRITE_UP_A]);
 }
-END_TEST
 
 // ---- The runs
 
@@ -163,7 +157,7 @@ static bool stop_within_round_2(const Ltx2Progress *progress, void *context) {
     return evidence.timings.of[A_BASE].count < 2;
 }
 
-START_TEST(an_interrupted_session_goes_on_from_its_last_whole_round) {
+TEST(an_interrupted_session_goes_on_from_its_last_whole_round) {
     ck_assert(dlopen(built_path("tests/mock/libnvidia-ml.so.1"), RTLD_NOW));
     ck_assert(dlopen(built_path("tests/mock/libcuda.so.1"), RTLD_NOW));
     const unsigned both = 1 << A_BASE | 1 << A_SIGMA;
@@ -179,20 +173,19 @@ START_TEST(an_interrupted_session_goes_on_from_its_last_whole_round) {
     ck_assert_double_eq_tol(base->rounds[0].of[WARM_SECONDS], first.of[WARM_SECONDS], 1e-12);
     ck_assert(base->rounds[1].of[WARM_SECONDS] != unsaved.of[WARM_SECONDS]);
     ck_assert(first.of[WATT_HOURS] > 0 && evidence.timings.board.power_cap_watts == 450);
-    assert_words(scratch_text("log"), "with 6 small runs|A has 2 saved runs|with 4 small runs");
+    assert_words(read_text(scratch_path("log")), "with 6 small runs|A has 2 saved runs|with 4 small runs");
 
     session = rehearsal_of(0, 2);
     session.jobs.of[WRITE_UP_A].width = 128;
     error = rehearse_with(session);
-    ck_assert(!failed(&error) && base->count == 0 && strstr(scratch_text("log"), "A starts afresh"));
+    ck_assert(!failed(&error) && base->count == 0 && strstr(read_text(scratch_path("log")), "A starts afresh"));
 
     write_file(session.progress, "{\"A\": ", 6);
     error = rehearse_with(rehearsal_of(0, 2));
     assert_refused(&error, "FRESH=1");
 }
-END_TEST
 
-START_TEST(a_job_that_does_not_fit_is_left_out_before_any_run) {
+TEST(a_job_that_does_not_fit_is_left_out_before_any_run) {
     Session session = rehearsal_of(1 << A_BASE | 1 << B_STOCK_TRACED, 1);
     session.jobs.of[WRITE_UP_A].width = session.jobs.of[WRITE_UP_A].height = 8192;
     session.jobs.of[WRITE_UP_A].num_frames = 121;
@@ -200,7 +193,7 @@ START_TEST(a_job_that_does_not_fit_is_left_out_before_any_run) {
     session.jobs.of[WRITE_UP_A].model = "synthetic:19b";
     Error error = rehearse_with(session);
     ASSERT_OK(&error);
-    assert_words(scratch_text("log"), "A, base: cannot run here|GiB of memory|with 1 small runs");
+    assert_words(read_text(scratch_path("log")), "A, base: cannot run here|GiB of memory|with 1 small runs");
     ck_assert(!evidence.timings.has_failure && evidence.timings.of[A_BASE].count == 0);
 
     const Runs *traced = &evidence.timings.of[B_STOCK_TRACED];
@@ -209,9 +202,8 @@ START_TEST(a_job_that_does_not_fit_is_left_out_before_any_run) {
     ck_assert(times[SMALL_KERNEL_SHARE] > 0 && times[SMALL_KERNEL_SHARE] < 1);
     ck_assert(times[FIRST_ATTENTION_SECONDS] > 0 && times[FIRST_ATTENTION_SECONDS] < times[TRANSFORMER_SECONDS]);
 }
-END_TEST
 
-START_TEST(a_version_that_loses_the_device_is_left_out_the_next_time) {
+TEST(a_version_that_loses_the_device_is_left_out_the_next_time) {
     static const char *const ENDINGS[] = {"'base' made the device unusable", "'+ sigma' made the device unusable", ""};
     for (int i = 0; i < COUNT(ENDINGS); i++) {
         Session session = rehearsal_of(1 << A_BASE | 1 << A_SIGMA, 1);
@@ -222,9 +214,8 @@ START_TEST(a_version_that_loses_the_device_is_left_out_the_next_time) {
     }
     ck_assert(evidence.timings.has_failure);
     assert_words(evidence.timings.of[A_BASE].why_not.text, "an illegal address");
-    assert_words(scratch_text("log"), "A, base: left out|FRESH=1");
+    assert_words(read_text(scratch_path("log")), "A, base: left out|FRESH=1");
 }
-END_TEST
 
 // ---- The claims
 
@@ -265,7 +256,7 @@ static const char *claims_now(void) {
     write_results((ResultPaths){(char *)scratch_path("a.md"), (char *)scratch_path("a.json"), NULL}, &claims, &evidence,
                   &error);
     ASSERT_OK(&error);
-    return scratch_text("a.md");
+    return read_text(scratch_path("a.md"));
 }
 
 // `cells` are the ends of rows: theirs, ours and the mark, with ; between rows.
@@ -275,7 +266,7 @@ static void assert_rows(const char *markdown, const char *cells) {
         ck_assert_msg(strstr(markdown, text("| %s |\n", row)), "there is no row that ends in '%s'", row);
 }
 
-START_TEST(their_own_rounds_agree_with_their_claims) {
+TEST(their_own_rounds_agree_with_their_claims) {
     make_up_a_card();
     const char *markdown = claims_now();
     assert_rows(markdown, "in the noise | -0.8%, in the noise | measured (GPU), agrees;"
@@ -297,9 +288,8 @@ START_TEST(their_own_rounds_agree_with_their_claims) {
     evidence.timings.is_rehearsal = true;
     ck_assert_ptr_null(strstr(claims_now(), "(GPU)"));
 }
-END_TEST
 
-START_TEST(what_a_card_lacks_is_not_reproduced_and_says_why) {
+TEST(what_a_card_lacks_is_not_reproduced_and_says_why) {
     make_up_a_card();
     Runs *runs = evidence.timings.of;
     runs[B_REBUILT].no_fp4 = phrase("not Blackwell");
@@ -315,9 +305,8 @@ START_TEST(what_a_card_lacks_is_not_reproduced_and_says_why) {
     assert_words(markdown, "not Blackwell|no encoder here|'+ mask' cannot run here: too little memory|NVML|"
                            "a fault in ltx2.c");
 }
-END_TEST
 
-START_TEST(agreement_follows_from_the_figures) {
+TEST(agreement_follows_from_the_figures) {
     static const struct {
         Quote theirs;
         Finding ours;
@@ -340,20 +329,4 @@ START_TEST(agreement_follows_from_the_figures) {
     };
     for (int i = 0; i < COUNT(CASES); i++)
         ck_assert_msg(agreement_of(CASES[i].theirs, &CASES[i].ours) == CASES[i].agreement, "case %d", i);
-}
-END_TEST
-
-SUITE(reproduce) {
-    add_test(suite, the_page_holds_what_is_counted_and_modelled, 1);
-    add_slow_test(NULL, suite, the_page_holds_all_that_the_program_finds, 0, 1);
-    add_slow_test(NULL, suite, a_whole_rehearsal_is_called_that, 0, 1);
-    add_test(suite, bad_input_is_refused_and_leaves_the_last_results, COUNT(BAD_FLAGS));
-    add_test(suite, a_folder_of_one_version_leaves_the_other_job_synthetic, 1);
-    add_test_unless(missing_reference(), suite, each_job_finds_its_own_version_among_all, 1);
-    add_test(suite, an_interrupted_session_goes_on_from_its_last_whole_round, 1);
-    add_test(suite, a_job_that_does_not_fit_is_left_out_before_any_run, 1);
-    add_test(suite, a_version_that_loses_the_device_is_left_out_the_next_time, 1);
-    add_test(suite, their_own_rounds_agree_with_their_claims, 1);
-    add_test(suite, what_a_card_lacks_is_not_reproduced_and_says_why, 1);
-    add_test(suite, agreement_follows_from_the_figures, 1);
 }

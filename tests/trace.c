@@ -59,7 +59,7 @@ static void close_both(Trace *trace, const Error *error) {
     queue.device->close(queue.device);
 }
 
-START_TEST(the_stream_has_the_queues_times) {
+TEST(the_stream_has_the_queues_times, .runs = 2) {
     int launches = _i ? 2 * MARK_PAIRS + 5 : MARK_PAIRS, seen = 0;
     Error error = {0};
     Trace *trace = trace_queue(TIMELINE_CALLS, &error);
@@ -79,9 +79,8 @@ START_TEST(the_stream_has_the_queues_times) {
     ck_assert_str_eq(trace->spans[trace->count - 1].name, "wait");
     close_both(trace, &error);
 }
-END_TEST
 
-START_TEST(a_graph_is_one_span_and_a_download_sets_the_clock) {
+TEST(a_graph_is_one_span_and_a_download_sets_the_clock) {
     Error error = {0};
     Trace *trace = trace_queue(TIMELINE_CALLS, &error);
     Device *device = &trace->device;
@@ -99,10 +98,9 @@ START_TEST(a_graph_is_one_span_and_a_download_sets_the_clock) {
     ck_assert_double_eq_tol(replayed.end - replayed.begin, 0.5, 1e-9);
     close_both(trace, &error);
 }
-END_TEST
 
 // One that was copied would be given the trace in place of its own device.
-START_TEST(every_call_of_a_device_is_wrapped) {
+TEST(every_call_of_a_device_is_wrapped) {
     Error error = {0};
     Device *dry = dry_open(&error), inner;
     memset(&inner, 0x5a, sizeof inner);
@@ -116,9 +114,8 @@ START_TEST(every_call_of_a_device_is_wrapped) {
     trace->device.close(&trace->device);
     dry->close(dry);
 }
-END_TEST
 
-START_TEST(past_the_limit_only_stages_are_kept) {
+TEST(past_the_limit_only_stages_are_kept) {
     Error error = {0};
     Trace *trace = trace_queue(3, &error);
     for (int i = 0; i < 10; i++)
@@ -133,10 +130,9 @@ START_TEST(past_the_limit_only_stages_are_kept) {
     OutputFile file = write_timeline(&job, &trace, 1, &error);
     output_end(&file, &error);
     assert_words(warning, "the first 3 of its 11 calls");
-    assert_words(scratch_text("a.json"), "\"late\"|\"dur\":3000000}");
+    assert_words(read_text(scratch_path("a.json")), "\"late\"|\"dur\":3000000}");
     close_both(trace, &error);
 }
-END_TEST
 
 // ---- Real jobs
 
@@ -171,24 +167,15 @@ static void check_timeline(const cJSON *timeline, int process, const cJSON *repo
     ck_assert_int_gt(downloads, counter(report, "loop_host_syncs"));
 }
 
-START_TEST(a_timeline_holds_every_launch_and_changes_no_byte) {
+TEST(a_timeline_holds_every_launch_and_changes_no_byte) {
     assert_outcome(run_ladder("--chapters 1-2 --gate-only --report a.json --trace ladder.json"), 0, "The gate holds");
-    Results results = all_results(scratch_json("a.json"));
-    const cJSON *timeline = scratch_json("ladder.json");
+    Results results = all_results(read_json(scratch_path("a.json")));
+    const cJSON *timeline = read_json(scratch_path("ladder.json"));
     for (int i = 0; i < 2; i++)
         check_timeline(timeline, 10 * (i + 1), entry_at(results, i));
 
     const cJSON *report = report_of_job(TINY_JOB " --chapter 8 --decoder conv --frame-rate 240 --trace '%s'",
                                         scratch_path("generate.json"));
-    check_timeline(scratch_json("generate.json"), 10, report);
+    check_timeline(read_json(scratch_path("generate.json")), 10, report);
     ck_assert_str_eq(digests_of(report), digests_of(entry_at(results, 0)));
-}
-END_TEST
-
-SUITE(trace) {
-    add_test(suite, the_stream_has_the_queues_times, 2);
-    add_test(suite, a_graph_is_one_span_and_a_download_sets_the_clock, 1);
-    add_test(suite, every_call_of_a_device_is_wrapped, 1);
-    add_test(suite, past_the_limit_only_stages_are_kept, 1);
-    add_test(suite, a_timeline_holds_every_launch_and_changes_no_byte, 1);
 }

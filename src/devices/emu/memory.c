@@ -7,7 +7,7 @@
 #include "devices/emu/card.h"
 #include "runtime/numbers.h"
 
-enum { ALIGNMENT = 256, GUARD_BYTES = 1 << 20, POISON_BYTES = 4 << 20, MAX_BUFFERS = 64 };
+enum { ALIGNMENT = 256, GUARD_BYTES = 1 << 20, POISON_BYTES = 4 << 20, MAX_BUFFERS = 1024 };
 
 // A buffer ends as near to the guard above it as its alignment allows. The slack on both sides keeps its poison.
 typedef struct {
