@@ -306,9 +306,7 @@ static void assert_job_ends(const Ltx2Port *port, Ltx2Status status, const char 
     Ltx2Job job = tiny_job(port);
     write_file(job.wav, "old", 3);
     assert_ends(&job, status, words);
-    char *kept = read_file(job.wav, NULL);
-    ck_assert_str_eq(kept, "old");
-    free(kept);
+    ck_assert_str_eq(read_text(job.wav), "old");
 }
 
 TEST(a_failed_call_ends_the_job, .runs = 7) {
@@ -386,11 +384,9 @@ TEST(a_port_may_know_fewer_ops_or_more, .runs = 2) {
 }
 
 TEST(the_guide_lists_every_op) {
-    char *guide = read_file("docs/porting.md", NULL);
+    const char *table = strstr(read_text("docs/porting.md"), "## From one op to all");
     for (OpKind kind = 0; kind < OP_KINDS; kind++)
-        ck_assert_msg(strstr(strstr(guide, "## From one op to all"), text(" `%s`", op_name(kind))),
-                      "docs/porting.md lacks %s", op_name(kind));
-    free(guide);
+        ck_assert_msg(strstr(table, text(" `%s`", op_name(kind))), "docs/porting.md lacks %s", op_name(kind));
 }
 
 // ---- From a file, through the program
@@ -404,42 +400,34 @@ TEST(the_example_runs_from_its_file) {
     ck_assert_str_eq(json_at(report, "port.ops.linear.why")->valuestring, "not implemented");
 
     // A bare name is a file in this folder, and not one for the loader to search for.
-    Outcome outcome;
-    outcome.status = run_shell(text("program=$(realpath '%s') && cp '%s' '%s' && cd '%s' && \"$program\" generate %s "
-                                    "--device Mine.SO --wav a.wav",
-                                    program_path(), built_port("mine"), scratch_path("Mine.SO"), scratch_path(""), job),
-                               &outcome.output);
+    Outcome outcome = run_command("program=$(realpath '%s') && cp '%s' '%s' && cd '%s' && \"$program\" generate %s "
+                                  "--device Mine.SO --wav a.wav",
+                                  program_path(), built_port("mine"), scratch_path("Mine.SO"), scratch_path(""), job);
     assert_outcome(outcome, 0, "multiply_add|not implemented|The port mine ran |crossed between them");
 }
 
 TEST(the_ladder_and_the_calibration_count_too, .runs = 2, .quick = 1) {
     const char *command = _i ? "calibrate" : "ladder --chapters 7-8 --gate-only";
-    Outcome outcome;
-    outcome.status = run_shell(
-        text("'%s' %s " TINY_JOB " --decoder conv %s --device '%s' --report '%s'", program_path(), command,
-             _i ? "--width 384 --height 384 --num-frames 81 --pipeline one-stage --num-inference-steps 2" : "",
-             built_port("mine"), scratch_path("r.json")),
-        &outcome.output);
+    Outcome outcome =
+        run_command("'%s' %s " TINY_JOB " --decoder conv %s --device '%s' --report '%s'", program_path(), command,
+                    _i ? "--width 384 --height 384 --num-frames 81 --pipeline one-stage --num-inference-steps 2" : "",
+                    built_port("mine"), scratch_path("r.json"));
     assert_outcome(outcome, 0, _i ? "The port mine ran" : "In chapter 8 the reference ran|The gate holds");
-    char *json = read_file(scratch_path("r.json"), NULL);
-    cJSON *report = cJSON_Parse(json);
+    const cJSON *report = read_json(scratch_path("r.json"));
     const cJSON *run = _i ? report : cJSON_GetArrayItem(json_at(report, "chapters"), 1), *op;
     double calls = 0;
     cJSON_ArrayForEach(op, json_at(run, "port.ops")) {
         calls += json_at(op, "on_port")->valuedouble + json_at(op, "on_reference")->valuedouble;
     }
     ck_assert(_i ? calls > 0 : calls == (double)counter(run, "launches")); // of that run alone
-    cJSON_Delete(report);
-    free(json);
 }
 
 TEST(a_file_that_is_no_port_is_refused) {
     int64_t bytes;
-    char *whole = read_file(built_port("mine"), &bytes);
+    char *whole = lasting(read_file(built_port("mine"), &bytes));
     write_file(scratch_path("cut.so"), whole, bytes / 2);
     write_file(scratch_path("whole.so"), whole, bytes);
     write_file(scratch_path("empty.so"), "", 0);
-    free(whole);
     const char *files[][2] = {{scratch_path("absent.so"), "No such file"},
                               {scratch_path(""), "is not a file"},
                               {scratch_path("empty.so"), "not a shared object|-shared"},
@@ -460,22 +448,17 @@ TEST(a_file_that_is_no_port_is_refused) {
 // ---- The conformance command. tests/conformance.c has its checks.
 
 static Outcome run_conformance(const char *flags) {
-    Outcome outcome;
-    outcome.status = run_shell(text("'%s' conformance %s", program_path(), flags), &outcome.output);
-    return outcome;
+    return run_command("'%s' conformance %s", program_path(), flags);
 }
 
 TEST(the_command_tests_a_file) {
     const char *mine = text("--device '%s'", built_port("mine")), *path = scratch_path("r.json");
     assert_outcome(run_conformance(text("%s --trials 8 --report '%s'", mine, path)), 0,
                    "rows chosen by an index|Not implemented: linear|1 passed, 0 failed|was skipped");
-    char *json = read_file(path, NULL);
-    cJSON *report = cJSON_Parse(json);
+    const cJSON *report = read_json(path);
     ck_assert_str_eq(json_at(report, "ops.multiply_add.verdict")->valuestring, "passed");
     ck_assert_str_eq(json_at(report, "ops.yuv.verdict")->valuestring, "unimplemented");
     ck_assert(json_at(report, "ops.multiply_add.declined")->valuedouble > 0);
-    cJSON_Delete(report);
-    free(json);
     assert_outcome(run_conformance(text("%s --op rope", mine)), 1, "nothing was tested");
     assert_outcome(run_conformance(text("--device '%s'", built_port("crashing"))), 1,
                    "crashed|libcrashing.so --op fill --trial 1");

@@ -3,13 +3,10 @@
 TEST_PORTS = $(addprefix $(BUILD)/ports/lib,$(addsuffix .so,mine nameless unlinked newer crashing lost queued))
 $(BUILD)/run-tests: | $(TEST_PORTS)
 
-$(BUILD)/ports/libmine.so $(BUILD)/ports/libnameless.so: examples/device/mine.c
-$(BUILD)/ports/libunlinked.so $(BUILD)/ports/libnewer.so $(BUILD)/ports/libcrashing.so: tests/port/faulty.c
-$(BUILD)/ports/liblost.so: tests/port/lost.c
-$(BUILD)/ports/libqueued.so: tests/port/queued.c
-$(BUILD)/ports/libnameless.so: FAULT = -Dltx2_port=misspelt
-$(BUILD)/ports/libunlinked.so: FAULT = -DUNLINKED
-$(BUILD)/ports/libnewer.so: FAULT = -DNEWER
+$(BUILD)/ports/libmine.so: examples/device/mine.c
+$(filter-out %/libmine.so,$(TEST_PORTS)): tests/port/faulty.c
+$(TEST_PORTS): FAULT = -D$(@F:lib%.so=%)_port=ltx2_port
+$(BUILD)/ports/libunlinked.so: FAULT = -Dcrashing_port=ltx2_port -Dabort=missing_driver_call
 
 $(TEST_PORTS): $(PORT_HEADERS) $(BUILD)/flags
 	mkdir -p $(@D)

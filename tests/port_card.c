@@ -32,24 +32,12 @@ static void *behind(const Card *card, const void *address, int64_t bytes) {
     return card->blocks[block].memory + offset;
 }
 
-// ---- Repacked weights
+// ---- Repacked weights. A plain copy serves: in any layout, it goes stale if the weight changes under its mark
 
 struct Repacked {
     Tensor weight;
-    char *transposed;
+    char *copy;
 };
-
-static char *transposed(const char *matrix, int64_t rows, int64_t columns, int64_t size) {
-    char *turned = malloc((size_t)(rows * columns * size));
-    for (int64_t i = 0; i < rows * columns; i++)
-        memcpy(turned + (i % columns * rows + i / columns) * size, matrix + i * size, (size_t)size);
-    return turned;
-}
-
-// The weight as its repacked copy has it, for free().
-static char *unpacked(const Repacked *mark) {
-    return transposed(mark->transposed, mark->weight.columns, mark->weight.rows, dtype_bytes(mark->weight.dtype));
-}
 
 static Repacked *find_mark(const Card *card, Tensor weight) {
     for (int64_t i = 0; i < card->marked_count; i++) {
@@ -63,34 +51,29 @@ static Repacked *find_mark(const Card *card, Tensor weight) {
 static void repack(Card *card, Tensor weight) {
     REQUIRE(!find_mark(card, weight) &&
             MAKE_ROOM(&(Error){0}, card->marked, card->marked_count, card->marked_capacity));
-    card->marked[card->marked_count++] =
-        (Repacked){weight, transposed(weight.data, weight.rows, weight.columns, dtype_bytes(weight.dtype))};
+    size_t bytes = (size_t)tensor_bytes(weight);
+    card->marked[card->marked_count++] = (Repacked){weight, memcpy(malloc(bytes), weight.data, bytes)};
     card->repackings++;
 }
 
 static void drop_repacked(Card *card, Tensor weight) {
     Repacked *mark = find_mark(card, weight);
-    REQUIRE(mark);
-    char *as_marked = unpacked(mark);
-    REQUIRE(memcmp(as_marked, weight.data, (size_t)tensor_bytes(weight)) == 0);
-    free(as_marked);
-    free(mark->transposed);
+    REQUIRE(mark && memcmp(mark->copy, weight.data, (size_t)tensor_bytes(weight)) == 0);
+    free(mark->copy);
     memmove(mark, &card->marked[--card->marked_count], sizeof *mark);
 }
 
-// If the operand is a view of a marked weight, points it into the unpacked copy, which is returned for free().
-static char *read_repacked(Card *card, Tensor *view) {
+// If the operand is a view of a marked weight, points it into the copy.
+static void read_repacked(Card *card, Tensor *view) {
     int64_t bytes = ((view->rows - 1) * view->stride + view->columns) * dtype_bytes(view->dtype);
     for (int64_t i = 0; i < card->marked_count; i++) {
         int64_t offset = (intptr_t)view->data - (intptr_t)card->marked[i].weight.data;
-        if (offset < 0 || offset + bytes > tensor_bytes(card->marked[i].weight))
-            continue;
-        char *copy = unpacked(&card->marked[i]);
-        view->data = copy + offset;
-        card->runs_on_repacked++;
-        return copy;
+        if (offset >= 0 && offset + bytes <= tensor_bytes(card->marked[i].weight)) {
+            view->data = card->marked[i].copy + offset;
+            card->runs_on_repacked++;
+            return;
+        }
     }
-    return NULL;
 }
 
 // ---- The queue
@@ -109,10 +92,10 @@ static void run(Card *card, Op op) {
         int64_t bytes = (reach.first + reach.count) * dtype_bytes(tensor->dtype);
         tensor->data = present(*tensor) ? behind(card, tensor->data, bytes) : NULL;
     }
-    char *weight = op.kind == OP_LINEAR ? read_repacked(card, &op.linear.weight) : NULL;
+    if (op.kind == OP_LINEAR)
+        read_repacked(card, &op.linear.weight);
     card->runs++;
     (card->kernel ? card->kernel : run_rightly)(card, &op);
-    free(weight);
 }
 
 static void drain(Card *card) {

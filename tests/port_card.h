@@ -25,7 +25,7 @@ struct Card {
     const char *failing_call; // such as "open" or "upload"
     int64_t capacity;         // its available bytes, if not 0
     int64_t largest_block;    // if not 0, it gives several blocks
-    bool repacks;             // it transposes each marked weight, and `linear` then reads only that copy
+    bool repacks;             // it copies each marked weight, and `linear` then reads only that copy
     Flaw flaw;
 
     int64_t offers, runs, opens, closes, most_blocks, repackings, runs_on_repacked;

@@ -89,7 +89,7 @@ static FrameSink *stream_to_encoder(Run *run) {
     streamer->alarm = filled(stream, F32, 1, 1, 0);
     streamer->host_planes = host_ring(stream, host_reads_planes(run) ? QUEUE_FRAMES : 0, plane_bytes);
     streamer->host_rgb = host_ring(stream, most_rgb_frames(run, QUEUE_FRAMES), pixels * 3 * (int64_t)sizeof(float));
-    return queue_start(&streamer->queue, write_frame, run, run->error) ? &streamer->sink : NULL;
+    return queue_start(&streamer->queue, run, run->error) ? &streamer->sink : NULL;
 }
 
 static void nvenc(Recipe *recipe) {

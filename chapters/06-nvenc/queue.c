@@ -19,7 +19,7 @@ static void *consume_frames(void *context) {
         }
         Frame frame = queue->frames[queue->consumed % QUEUE_FRAMES];
         pthread_mutex_unlock(&queue->lock);
-        queue->consume(queue->run, frame, &error);
+        write_frame(queue->run, frame, &error);
         pthread_mutex_lock(&queue->lock);
         queue->consumed++;
         queue->failure = error;
@@ -29,8 +29,8 @@ static void *consume_frames(void *context) {
     return NULL;
 }
 
-bool queue_start(FrameQueue *queue, FrameConsumer *consume, Run *run, Error *error) {
-    *queue = (FrameQueue){consume, run, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+bool queue_start(FrameQueue *queue, Run *run, Error *error) {
+    *queue = (FrameQueue){run, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     int result = pthread_create(&queue->thread, NULL, consume_frames, queue);
     return result == 0 || fail(error,
                                "out of memory or threads: cannot start the encoder's thread (%s). Close other "

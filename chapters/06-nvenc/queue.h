@@ -1,5 +1,5 @@
-// A bounded queue of frames, and the thread that empties it. The sticky error is not made for two threads, so this one
-// has its own, which queue_wait() passes on.
+// A bounded queue of frames, and the thread that empties it into write_frame(). The sticky error is not made for two
+// threads, so this one has its own, which queue_wait() passes on.
 #pragma once
 
 #include <pthread.h>
@@ -9,10 +9,7 @@
 // The decoders finish 40 or 56 frames at once with their default tiles, and should not have to wait for any of them.
 enum { QUEUE_FRAMES = 56 };
 
-typedef void FrameConsumer(Run *run, Frame frame, Error *error);
-
 typedef struct {
-    FrameConsumer *consume;
     Run *run;
     pthread_t thread;
 
@@ -25,7 +22,7 @@ typedef struct {
 } FrameQueue;
 
 // If this succeeds, the queue must stay where it is until queue_stop().
-bool queue_start(FrameQueue *queue, FrameConsumer *consume, Run *run, Error *error);
+bool queue_start(FrameQueue *queue, Run *run, Error *error);
 
 // Waits until `count` frames have been consumed in all, but only for a moment. Returns how many have been.
 int64_t queue_wait(FrameQueue *queue, int64_t count, Error *error);

@@ -7,20 +7,15 @@
 
 #include "bench/instruments/report.h"
 #include "chapters/13-sparse-attention/settings.h"
-#include "runtime/counters.h"
 #include "runtime/json.h"
 #include "runtime/text.h"
 #include "setup/job.h"
 
 typedef struct {
+    Plan plan;                              // first, so that the seams below can find the rest from their run
+    SigmaSeam sigmas;                       // the recipe's own
     int steps;                              // in which blocks could be skipped
     double squares[MAX_TRANSFORMER_LAYERS]; // of each layer's relative error, summed over those steps
-} Harms;
-
-typedef struct {
-    Plan plan;        // first, so that the seams below can find the rest from their run
-    SigmaSeam sigmas; // the recipe's own
-    Harms *harms;
 } Calibration;
 
 // ---- Measuring
@@ -51,7 +46,7 @@ static double squared_relative_error(const float *got, const float *want, int64_
 static Sigmas measure_before_step(const Sampler *sampler, Tensor schedule, int index) {
     Stream *stream = sampler->stream;
     Run *run = stream->context;
-    const Calibration *calibration = (const Calibration *)run->plan;
+    Calibration *calibration = (Calibration *)run->plan;
     Tensor latent = sampler->tokens[VIDEO].latent, sigmas = sigmas_of_step(schedule, index);
 
     Scope scope = begin_scope(stream);
@@ -62,10 +57,10 @@ static Sigmas measure_before_step(const Sampler *sampler, Tensor schedule, int i
         const float *sparse = video_velocity(run, *sampler, sigmas, layer);
         skips = named_count(stream->counters, "sparse_attention_calls").value > 0; // in this stage
         if (dense && sparse)
-            calibration->harms->squares[layer] += squared_relative_error(sparse, dense, latent.rows * latent.columns);
+            calibration->squares[layer] += squared_relative_error(sparse, dense, latent.rows * latent.columns);
         end_scope(stream, one_layer);
     }
-    calibration->harms->steps += dense && skips;
+    calibration->steps += dense && skips;
     end_scope(stream, scope);
     return calibration->sigmas.of_step(sampler, schedule, index);
 }
@@ -132,9 +127,9 @@ static int by_falling_harm(const void *first, const void *second) {
     return a->harm != b->harm ? (a->harm < b->harm) - (a->harm > b->harm) : a->layer - b->layer;
 }
 
-static void rank_layers(Ltx2Calibration *result, const Harms *harms) {
+static void rank_layers(Ltx2Calibration *result, const Calibration *calibration) {
     for (int layer = 0; layer < result->layers; layer++)
-        result->ranking[layer] = (Ltx2Harm){layer, sqrt(harms->squares[layer] / harms->steps)};
+        result->ranking[layer] = (Ltx2Harm){layer, sqrt(calibration->squares[layer] / calibration->steps)};
     qsort(result->ranking, (size_t)result->layers, sizeof *result->ranking, by_falling_harm);
     Sparsity chosen = {.layers = result->layers};
     for (int i = 0; i < result->dense_count; i++)
@@ -162,7 +157,7 @@ static cJSON *calibration_as_json(const Ltx2Calibration *result, const Plan *pla
     return json;
 }
 
-static void calibrate(const Calibration *calibration, int dense_count, Ltx2Calibration *result, Error *error) {
+static void calibrate(Calibration *calibration, int dense_count, Ltx2Calibration *result, Error *error) {
     const Plan *plan = &calibration->plan;
     const Ltx2Job *job = &plan->job;
     const Sparsity *sparsity = sparsity_of(&plan->recipe.seams);
@@ -179,7 +174,7 @@ static void calibrate(const Calibration *calibration, int dense_count, Ltx2Calib
     if (!failed(error)) {
         *result = (Ltx2Calibration){layers, dense_count ? dense_count : default_dense_count(layers),
                                     .sparse_keep = sparsity->keep, .port = report.port};
-        rank_layers(result, calibration->harms);
+        rank_layers(result, calibration);
     }
     if (!failed(error) && job->report)
         drafts.report = write_json(calibration_as_json(result, plan, &report), job->report, error);
@@ -189,8 +184,7 @@ static void calibrate(const Calibration *calibration, int dense_count, Ltx2Calib
 Ltx2Status ltx2_calibrate(const Ltx2Job *job, int dense_count, Ltx2Calibration *result, Ltx2Error *public_error) {
     IN_C_LOCALE;
     Error error = {0};
-    Harms harms = {0};
-    Calibration calibration = {.harms = &harms};
+    Calibration calibration = {0};
     Ltx2Calibration found = {0};
     check_job(job, &error);
     if (!failed(&error) && calibration_open(&calibration, job, &error))

@@ -6,7 +6,6 @@
 
 #include "model/rope.h"
 #include "model/sublayers.h"
-#include "model/tokenizer.h"
 #include "runtime/numbers.h"
 
 // The audio's connector is as large as the video's unless it has a setting of its own.

@@ -169,25 +169,17 @@ static bool read_tables(Loader *loader, const cJSON *root) {
            read_added_tokens(loader, member(root, "added_tokens")) && find_bos(loader, root);
 }
 
-static cJSON *parse(Loader *loader, const char *json, int64_t bytes) {
-    int64_t stop = 0;
-    cJSON *root = json_parse(json, bytes, &stop, loader->error);
-    if (!root) {
-        char place[64];
-        snprintf(place, sizeof place, "%lld of %lld", (long long)stop, (long long)bytes);
-        broken(loader, "it stops being JSON at byte", place);
-    }
-    return root;
-}
-
 Tokenizer *tokenizer_load(const char *json, int64_t bytes, const char *source, Error *error) {
     Tokenizer *tokenizer = allocate(error, sizeof *tokenizer);
     if (!tokenizer)
         return NULL;
     tokenizer->spellings = allocate(error, bytes); // they cannot outgrow the text that spells them
     Loader loader = {tokenizer, tokenizer->spellings, source, error};
-    cJSON *root = tokenizer->spellings ? parse(&loader, json, bytes) : NULL;
-    bool loaded = root && read_tables(&loader, root);
+    int64_t stop = 0;
+    cJSON *root = tokenizer->spellings ? json_parse(json, bytes, &stop, error) : NULL;
+    char place[64];
+    snprintf(place, sizeof place, "%lld of %lld", (long long)stop, (long long)bytes);
+    bool loaded = root ? read_tables(&loader, root) : broken(&loader, "it stops being JSON at byte", place);
     cJSON_Delete(root);
     if (loaded)
         return tokenizer;

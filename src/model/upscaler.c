@@ -1,7 +1,5 @@
 #include "model/video_vae.h"
 
-#include "model/video_vae.h"
-
 static Tensor run_convolution(Weights weights, const char *name, int64_t outputs, Tensor x) {
     return convolve(weights.stream, load_convolution(weights, name, SHAPE(outputs, x.columns, 3, 3, 3), WITH_BIAS), x);
 }

@@ -41,6 +41,7 @@ bool check_vae_scale(Config config, const char *key, Grid strides) {
     return config_check(config, key, matches, "steps that together scale by 8 frames and 32 pixels");
 }
 
+// `suffix` ends the names of the levels that change the resolution.
 static Level read_level(Config entry, const char *suffix) {
     static const struct {
         const char *name;
@@ -63,7 +64,12 @@ static Level read_level(Config entry, const char *suffix) {
     return (Level){config_size_up_to(settings, "num_layers", MAX_DEPTH_SETTING), grid_of(1, 1, 1), .multiplier = 1};
 }
 
-Levels read_levels(Config config, const char *key, const char *suffix) {
+typedef struct {
+    int count;
+    Level each[MAX_LEVELS]; // from the pixels to the latent
+} Levels;
+
+static Levels read_levels(Config config, const char *key, const char *suffix) {
     config_require(config, "patch_size", "4");
     config_assume(config, "norm_layer", "\"pixel_norm\"");
     Levels levels = {.count = config_length(config, key, MAX_LEVELS)};
@@ -75,14 +81,21 @@ Levels read_levels(Config config, const char *key, const char *suffix) {
     return check_vae_scale(config, key, strides) ? levels : (Levels){0};
 }
 
-Padding read_padding(Config config, Padding otherwise) {
+// What a network's kernels see beyond the clip. Time is always padded with the edge frame.
+typedef struct {
+    bool causal; // they see no later frame
+    Padding space;
+} Edges;
+
+static Padding read_padding(Config config, Padding otherwise) {
     const char *key = "spatial_padding_mode";
     bool zeros = config_is(config, key, "\"zeros\""), reflect = config_is(config, key, "\"reflect\"");
     config_check(config, key, zeros || reflect || !json_at(config.node, key), "\"zeros\" or \"reflect\"");
     return zeros ? PAD_ZEROS : reflect ? PAD_REFLECT : otherwise;
 }
 
-Convolution load_vae_convolution(Weights weights, const char *name, int64_t outputs, int64_t inputs, Edges edges) {
+static Convolution load_vae_convolution(Weights weights, const char *name, int64_t outputs, int64_t inputs,
+                                        Edges edges) {
     Convolution layer =
         load_convolution(within(weights, "%s", name), "conv", SHAPE(outputs, inputs, 3, 3, 3), WITH_BIAS);
     layer.time_padding = PAD_REPEAT;
@@ -91,13 +104,13 @@ Convolution load_vae_convolution(Weights weights, const char *name, int64_t outp
     return layer;
 }
 
-Residual load_residual(Weights level, int index, int64_t width, Edges edges) {
+static Residual load_residual(Weights level, int index, int64_t width, Edges edges) {
     Weights block = within(level, "res_blocks.%d", index);
     Convolution first = load_vae_convolution(block, "conv1", width, width, edges);
     return (Residual){first, load_vae_convolution(block, "conv2", width, width, edges)};
 }
 
-void add_residual(Stream *stream, const Seams *seams, Residual block, Sum *sum) {
+static void add_residual(Stream *stream, const Seams *seams, Residual block, Sum *sum) {
     Tensor h = seams->decoder.normalise(stream, sum, NORM_SILU);
     h = replacing(stream, h, convolve(stream, block.first, h));
     h = replacing(stream, h, seams->decoder.normalise(stream, &(Sum){.x = h}, NORM_SILU));

@@ -2,7 +2,6 @@
 // in the first latent frame, which stands for the first frame alone.
 #pragma once
 
-#include "model/layers.h"
 #include "model/seams.h"
 
 enum { LATENT_FRAMES = 8, LATENT_PIXELS = 32, COLOURS = 3, PATCH_CHANNELS = COLOURS * PATCH_SIDE * PATCH_SIDE };
@@ -36,28 +35,8 @@ typedef struct {
 } Level;
 
 typedef struct {
-    int count;
-    Level each[MAX_LEVELS]; // from the pixels to the latent
-} Levels;
-
-// `suffix` ends the names of the levels that change the resolution.
-Levels read_levels(Config config, const char *key, const char *suffix);
-
-// What a network's kernels see beyond the clip. Time is always padded with the edge frame.
-typedef struct {
-    bool causal; // they see no later frame
-    Padding space;
-} Edges;
-
-Padding read_padding(Config config, Padding otherwise);
-Convolution load_vae_convolution(Weights weights, const char *name, int64_t outputs, int64_t inputs, Edges edges);
-
-typedef struct {
     Convolution first, second;
 } Residual;
-
-Residual load_residual(Weights level, int index, int64_t width, Edges edges);
-void add_residual(Stream *stream, const Seams *seams, Residual block, Sum *sum);
 
 // Adds whatever is pending, for a reader that is not a norm.
 Tensor settle(Stream *stream, Sum *sum);

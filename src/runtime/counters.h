@@ -7,13 +7,7 @@
 
 // Which kernel an attention op goes to. An exact pass finishes what the fast kernel began, and each value after
 // that is a reason for taking the general kernel.
-typedef enum {
-    ATTENTION_FAST,
-    ATTENTION_EXACT_PASS,
-    ATTENTION_DENSE_MASK,
-    ATTENTION_CAUSAL,
-    ATTENTION_PATHS
-} AttentionPath;
+typedef enum { ATTENTION_FAST, ATTENTION_EXACT_PASS, ATTENTION_DENSE_MASK, ATTENTION_CAUSAL } AttentionPath;
 
 // A count that only its own chapter knows of. Both strings are constants.
 typedef struct {

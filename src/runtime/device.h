@@ -81,14 +81,10 @@ Device *dry_open(Error *error);
 // A dry device that takes the place of `real` in a rehearsal, and has it check each op.
 Device *dry_open_for(Device *real, Error *error);
 
-// The memory that this process may use: the machine's, or its container's or batch job's limit where that is lower.
-int64_t host_available_bytes(void);
-
 // ---- The process's own memory: what the system's files say of it, and giving pages back. See host_memory.c.
 
-// The lowest memory limit, in version 1 or 2, on the control groups that the file `membership` lists and on their
-// ancestors. `mount` is the folder that holds the groups. INT64_MAX if there is none.
-int64_t control_group_limit(const char *membership, const char *mount);
+// The memory that this process may use: the machine's, or its container's or batch job's limit where that is lower.
+int64_t host_available_bytes(void);
 
 // What could be allocated now without swapping, by the file `meminfo`: the free memory, and the caches that the system
 // would give up. 0 if the file does not say.

@@ -9,13 +9,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "runtime/device.h"
 #include "runtime/numbers.h"
 
 // No limit if the file is missing or says "max".
-static int64_t read_limit(const char *mount, const char *hierarchy, const char *group, const char *name) {
+static int64_t read_limit(const char *hierarchy, const char *group, const char *name) {
     char path[2 * PATH_MAX], line[32];
-    snprintf(path, sizeof path, "%s%s%s/%s", mount, hierarchy, group, name);
+    snprintf(path, sizeof path, "/sys/fs/cgroup%s%s/%s", hierarchy, group, name);
     FILE *file = fopen(path, "r");
     if (!file)
         return INT64_MAX;
@@ -25,17 +24,18 @@ static int64_t read_limit(const char *mount, const char *hierarchy, const char *
 }
 
 // Every ancestor's limit binds too. Walking up also finds a container's group where that is mounted as the root.
-static int64_t lowest_limit(const char *mount, const char *hierarchy, char *group, const char *name) {
-    int64_t limit = read_limit(mount, hierarchy, group, name);
+static int64_t lowest_limit(const char *hierarchy, char *group, const char *name) {
+    int64_t limit = read_limit(hierarchy, group, name);
     for (char *slash = strrchr(group, '/'); slash; slash = strrchr(group, '/')) {
         *slash = '\0';
-        limit = smaller(limit, read_limit(mount, hierarchy, group, name));
+        limit = smaller(limit, read_limit(hierarchy, group, name));
     }
     return limit;
 }
 
-int64_t control_group_limit(const char *membership, const char *mount) {
-    FILE *file = fopen(membership, "r");
+// The lowest limit on the groups that this process is in, or INT64_MAX.
+static int64_t control_group_limit(void) {
+    FILE *file = fopen("/proc/self/cgroup", "r");
     if (!file)
         return INT64_MAX;
     int64_t limit = INT64_MAX;
@@ -46,9 +46,9 @@ int64_t control_group_limit(const char *membership, const char *mount) {
         strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":");
         if (rest && !*controllers)
-            limit = smaller(limit, lowest_limit(mount, "", rest, "memory.max"));
+            limit = smaller(limit, lowest_limit("", rest, "memory.max"));
         else if (rest && strstr(controllers, "memory"))
-            limit = smaller(limit, lowest_limit(mount, "/memory", rest, "memory.limit_in_bytes"));
+            limit = smaller(limit, lowest_limit("/memory", rest, "memory.limit_in_bytes"));
     }
     fclose(file);
     return limit;
@@ -63,7 +63,7 @@ static int64_t process_limit(int resource) {
 int64_t host_available_bytes(void) {
     int64_t machine = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     machine = smaller(machine, smaller(process_limit(RLIMIT_AS), process_limit(RLIMIT_DATA)));
-    return smaller(machine, control_group_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+    return smaller(machine, control_group_limit());
 }
 
 int64_t obtainable_bytes(const char *meminfo) {

@@ -1,12 +1,9 @@
 #include "runtime/json.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "runtime/text.h"
-
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 // From a terminated copy: given only a length, cJSON ignores what follows the first value, and before 1.7.18 it can
 // read past the end of a text that was cut short.

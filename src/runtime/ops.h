@@ -23,7 +23,7 @@
 typedef struct {
     Tensor out, x, weight;
     Tensor bias; // [1, n], or absent
-    bool pinned; // even cuBLAS must add in one order, whatever the number of rows
+    bool pinned; // to one algorithm: even cuBLAS must add in one order, whatever the number of rows
 } LinearOp;
 
 // Lets an op work on part of a clip. `out` holds the clip's frames from `first` on. An input that is read across time
@@ -328,7 +328,8 @@ typedef struct {
     Tensor out, gates, values;
 } SwigluOp;
 
-// Two linear layers and SwigluOp, always rounded once: out = round(silu(x gate^T) * (x up^T)). It is always pinned.
+// Two linear layers and SwigluOp, always rounded once: out = round(silu(x gate^T) * (x up^T)). It is always pinned
+// to one order of adding, as a LinearOp may be.
 typedef struct {
     Tensor out, x;
     Tensor gate, up; // [n, k]

@@ -41,7 +41,7 @@ struct Stream {
 
     void (*after_launch)(void *context); // optional; may cancel through the error
     void *context;
-    bool pins_products;  // see LinearOp
+    bool pins_products;  // fixes cuBLAS's algorithm (nothing to do with pinned memory): see LinearOp
     Graph *capture;      // if set, it gets the launches in the device's place: see graph.h
     double load_seconds; // spent making weights ready
     OpWatcher *watcher;  // or NULL

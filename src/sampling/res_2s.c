@@ -1,10 +1,12 @@
+// The res_2s sampler. It predicts twice for each step, at its start and at its midpoint, and adds noise after each.
+// To the loop those are two steps of the schedule. Both are weighted sums of the same four latents, so they launch the
+// same ops, and differ only in weights that are on the device.
+//
 // With x0 held fixed, a latent's distance from it shrinks in step with sigma: by e^-h over a step of h = ln(sigma /
 // next). res_2s takes that part exactly, and lets x0 change linearly between its two predictions.
-#include "sampling/res_2s.h"
+#include "sampling/sampler.h"
 
 #include <math.h>
-
-#include "runtime/compute.h"
 
 typedef struct {
     float anchor, earlier_x0, x0, noise;
@@ -43,7 +45,9 @@ static StepWeights from_midpoint(double sigma, double next) {
     return (StepWeights){noisy_move(sigma, next, whole - late, late), {.moved = 1}};
 }
 
-Tensor upload_res_2s_weights(Stream *stream, const Schedule *schedule) {
+void res_2s_begin(Sampler *sampler) {
+    Stream *stream = sampler->stream;
+    const Schedule *schedule = &sampler->schedule;
     StepWeights table[MAX_PREDICTIONS];
     int last = schedule->steps - 1;
     for (int i = 0; i < last; i += 2) {
@@ -51,20 +55,12 @@ Tensor upload_res_2s_weights(Stream *stream, const Schedule *schedule) {
         table[i + 1] = from_midpoint(schedule->sigmas[i], schedule->sigmas[i + 2]);
     }
     table[last] = (StepWeights){.move = {.x0 = 1}};
-    return upload(stream, (const float *)table, schedule->steps, sizeof *table / sizeof(float));
-}
-
-Res2s res_2s_begin(Stream *stream, Tensor latent) {
-    Tensor anchor = copy_as(stream, F32, latent);
-    return (Res2s){anchor, fill(stream, new_like(stream, anchor), 0)};
-}
-
-void standardise_noise(Stream *stream, Tensor noise) {
-    Tensor moments = new_tensor(stream, F32, 1, MOMENTS);
-    LAUNCH(stream, MOMENTS, moments, {moments, noise});
-    combine(stream, noise, COMBINE_SUBTRACT, columns_of(moments, MEAN, 1));
-    combine(stream, noise, COMBINE_DIVIDE, columns_of(moments, DEVIATION, 1));
-    discard(stream, moments);
+    sampler->res_2s_table = upload(stream, (const float *)table, schedule->steps, sizeof *table / sizeof(float));
+    sampler->res_2s_weights = new_tensor(stream, F32, 1, sampler->res_2s_table.columns);
+    for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
+        Tensor anchor = copy_as(stream, F32, sampler->tokens[modality].latent);
+        sampler->res_2s[modality] = (Res2s){anchor, fill(stream, new_like(stream, anchor), 0)};
+    }
 }
 
 Tensor res_2s_move(Stream *stream, const Res2s *state, Tensor weights, Tensor x0, Tensor noise) {

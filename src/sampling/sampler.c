@@ -37,13 +37,6 @@ static bool adds_noise(const Schedule *schedule) {
     return schedule->ancestral || schedule->second_order;
 }
 
-static void begin_res_2s(Sampler *sampler) {
-    sampler->res_2s_table = upload_res_2s_weights(sampler->stream, &sampler->schedule);
-    sampler->res_2s_weights = new_tensor(sampler->stream, F32, 1, sampler->res_2s_table.columns);
-    for (Modality modality = VIDEO; modality < MODALITIES; modality++)
-        sampler->res_2s[modality] = res_2s_begin(sampler->stream, sampler->tokens[modality].latent);
-}
-
 void sampler_begin(Sampler *sampler) {
     Stream *stream = sampler->stream;
     for (Modality modality = VIDEO; modality < MODALITIES; modality++) {
@@ -63,13 +56,21 @@ void sampler_begin(Sampler *sampler) {
         remember(sampler, modality, SLOT_START, latent);
     }
     if (sampler->schedule.second_order)
-        begin_res_2s(sampler);
+        res_2s_begin(sampler);
 }
 
+// For res_2s the noise gets a mean of exactly 0 and a deviation of exactly 1.
 static void draw_fresh_noise(const Sampler *sampler, Modality modality, int index) {
-    draw_token_noise(sampler->stream, sampler->noise, sampler->stage, index, modality, sampler->fresh_noise[modality]);
-    if (sampler->schedule.second_order)
-        standardise_noise(sampler->stream, sampler->fresh_noise[modality]);
+    Stream *stream = sampler->stream;
+    Tensor noise = sampler->fresh_noise[modality];
+    draw_token_noise(stream, sampler->noise, sampler->stage, index, modality, noise);
+    if (!sampler->schedule.second_order)
+        return;
+    Tensor moments = new_tensor(stream, F32, 1, MOMENTS);
+    LAUNCH(stream, MOMENTS, moments, {moments, noise});
+    combine(stream, noise, COMBINE_SUBTRACT, columns_of(moments, MEAN, 1));
+    combine(stream, noise, COMBINE_DIVIDE, columns_of(moments, DEVIATION, 1));
+    discard(stream, moments);
 }
 
 // The last step ends on its prediction. It adds no noise, since its next sigma is 0, so nothing is to be pulled back.

@@ -7,7 +7,6 @@
 
 #include "sampling/guidance.h"
 #include "sampling/noise.h"
-#include "sampling/res_2s.h"
 #include "sampling/schedule.h"
 #include "sampling/tokens.h"
 
@@ -16,6 +15,12 @@ typedef enum { POSITIVE, NEGATIVE, PROMPT_KINDS } PromptKind;
 typedef struct {
     Context of[PROMPT_KINDS][MODALITIES]; // the negative prompt's are absent unless a pass reads them
 } Contexts;
+
+// What res_2s carries from one step to the next, for one modality. Both are F32.
+typedef struct {
+    Tensor anchor;     // the latent from which both halves set out
+    Tensor earlier_x0; // the last step's prediction
+} Res2s;
 
 typedef struct {
     Stream *stream;
@@ -35,7 +40,7 @@ typedef struct {
     Tensor fresh_noise[MODALITIES], hold_mask[MODALITIES]; // what a step adds, if any, and where it may stay
     Tensor batch_contexts[MODALITIES][PASSES];             // of the batch that starts with each pass
     Res2s res_2s[MODALITIES];
-    Tensor res_2s_table, res_2s_weights; // every step's, and this step's
+    Tensor res_2s_table, res_2s_weights; // F32 [steps, 2 * MAX_TERMS], and this step's row of it
 } Sampler;
 
 // Noises the latents to the schedule's first level.
@@ -67,6 +72,11 @@ void end_step(const Sampler *sampler, int index);
 // From passes.c: the passes in a full batch, and what fills in `batch_contexts`.
 int batch_size(const Guidance *guidance);
 void prepare_contexts(Sampler *sampler, Modality modality);
+
+// From res_2s.c. A move gives the next latent, as a new F32 tensor, which is kept once images have been put back.
+void res_2s_begin(Sampler *sampler);
+Tensor res_2s_move(Stream *stream, const Res2s *state, Tensor weights, Tensor x0, Tensor noise);
+void res_2s_keep(Stream *stream, const Res2s *state, Tensor weights, Tensor x0, Tensor moved);
 
 // The schedule on the device, F32 [1, steps + 1], and one step's part of it.
 Tensor upload_schedule(const Sampler *sampler);

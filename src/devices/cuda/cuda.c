@@ -24,7 +24,7 @@ typedef struct {
     void *memory;
     int64_t memory_bytes;
 
-    // The card can fetch only from pinned memory. It empties one slot while the host fills the next.
+    // The card can fetch only from pinned (page-locked) memory. It empties one slot while the host fills the next.
     char *pinned;
     cudaEvent_t emptied[SLOTS];
     int slot;

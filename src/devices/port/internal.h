@@ -31,9 +31,8 @@ typedef struct {
     char reason[LTX2_REASON_SIZE];
 } Port;
 
-// Fills in `calls` from `given` or, if that is NULL, from the file at `path`. Unload the port even if this fails.
+// Fills in `calls` from `given` or, if that is NULL, from the file at `path`. It may open `library` even if it fails.
 bool load_port(Port *port, const Ltx2Port *given, const char *path, Error *error);
-void unload_port(Port *port);
 
 bool port_succeeded(const Port *port, Ltx2Outcome outcome, const char *call, Error *error);
 #define CALL(port, error, call, ...)                                                                                   \

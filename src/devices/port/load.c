@@ -15,8 +15,13 @@ bool names_a_port(const char *device) {
     return strchr(device, '/') || strcasestr(device, ".so");
 }
 
-// The loader would take a file that was cut short, and crash in its missing pages.
-static bool is_whole(const char *path, int64_t file_bytes, Error *error) {
+static bool is_loadable(const char *path, Error *error) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return refuse(error, "--device %s cannot be opened: %s. Give the path of a port's shared object", path,
+                      strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        return refuse(error, "--device %s is not a file. Give the path of a port's shared object", path);
     Elf64_Ehdr header = {0};
     FILE *file = fopen(path, "rb");
     if (!file)
@@ -25,20 +30,11 @@ static bool is_whole(const char *path, int64_t file_bytes, Error *error) {
     fclose(file);
     if (!has_header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_type != ET_DYN)
         return refuse(error, "--device %s is not a shared object. Build the port with -shared -fPIC", path);
+    // The loader would take a file that was cut short, and crash in its missing pages.
     if (header.e_ident[EI_CLASS] == ELFCLASS64 &&
-        header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize > (uint64_t)file_bytes)
+        header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize > (uint64_t)status.st_size)
         return refuse(error, "--device %s is cut short. Build or copy it again", path);
     return true;
-}
-
-static bool is_loadable(const char *path, Error *error) {
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return refuse(error, "--device %s cannot be opened: %s. Give the path of a port's shared object", path,
-                      strerror(errno));
-    if (!S_ISREG(status.st_mode))
-        return refuse(error, "--device %s is not a file. Give the path of a port's shared object", path);
-    return is_whole(path, status.st_size, error);
 }
 
 static const Ltx2Port *port_in_file(const char *path, void **library, Error *error) {
@@ -105,9 +101,4 @@ bool load_port(Port *port, const Ltx2Port *given, const char *path, Error *error
     memcpy(&port->calls, given, (size_t)smaller(given->bytes, sizeof port->calls)); // drops ops that we do not know
     check_calls(&port->calls, source, error);
     return !failed(error);
-}
-
-void unload_port(Port *port) {
-    if (port->library)
-        dlclose(port->library);
 }

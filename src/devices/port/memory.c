@@ -11,7 +11,6 @@
 
 #include "devices/port/internal.h"
 #include "runtime/arena.h"
-#include "runtime/device.h"
 
 // The port may have more memory than the host, so the mirror's pages are given back whenever it holds this much.
 #define MOST_RESIDENT ((int64_t)GIB)

@@ -1,4 +1,5 @@
 // A port's ops: offering each to it, counting where it ran, and holding it to the reference.
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "devices/port/internal.h"
@@ -192,7 +193,8 @@ static void close_device(Device *device) {
     close_port_memory(port);
     if (port->is_open && port->calls.close)
         port->calls.close(port->calls.state);
-    unload_port(port);
+    if (port->library)
+        dlclose(port->library);
     free(port);
 }
 
