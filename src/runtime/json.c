@@ -74,8 +74,8 @@ char *json_print(const cJSON *tree, bool indented, Error *error) {
     return text;
 }
 
-void add_legibly(cJSON *json, const char *name, const char *text, Error *error) {
+void add_legibly(cJSON *parent, const char *name, const char *text, Error *error) {
     char *copy = legible(text, error);
-    json_add_string(json, name, copy);
+    json_add_string(parent, name, copy);
     free(copy);
 }
