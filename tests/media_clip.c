@@ -38,7 +38,7 @@ TEST(png_frames_hold_the_nearest_codes) {
     Error error = {0};
     ClipPaths paths = {.frames_folder = scratch_path("frames/")};
     ClipWriter *writer = clip_begin(&paths, &(ClipFormat){2, 1, 2, 24, .prompt = ""}, &SILENCE, &error);
-    ck_assert_ptr_null(clip_encoder(writer));
+    ck_assert_ptr_null(clip_encoder(writer).name);
     clip_add_frame(writer, frames[0], NULL, &error);
     clip_add_frame(writer, frames[1], NULL, &error);
     clip_end(writer, &error);

@@ -28,7 +28,7 @@ static void write_scene(const char *path, Scene scene) {
         clip_begin(&(ClipPaths){.mp4 = path}, &format, &(Sound){samples, count, scene.sample_rate}, &error);
     free(samples);
     ASSERT_OK(&error);
-    ck_assert_str_eq(clip_encoder(writer), "libx264");
+    ck_assert_str_eq(clip_encoder(writer).name, "libx264");
     uint8_t planes[AREA * 3 / 2];
     memset(planes + AREA, BLUE_CHROMA, AREA / 4);
     memset(planes + AREA * 5 / 4, RED_CHROMA, AREA / 4);

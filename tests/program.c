@@ -82,7 +82,7 @@ const char *put_image(const char *name, const uint8_t *rgb, int64_t height, int6
     Error error = {0};
     OutputFile file;
     output_begin(&file, scratch_path(name), &error);
-    write_png(&file, &(Image){(uint8_t *)rgb, height, width}, &error);
+    write_image(&file, &(Image){(uint8_t *)rgb, height, width}, QUALITY_PNG, &error);
     output_end(&file, &error);
     ASSERT_OK(&error);
     return scratch_path(name);

@@ -59,7 +59,7 @@ void free_comparison(Comparison *comparison) {
 OutputFile write_side_by_side(const Comparison *comparison, const char *path, Error *error) {
     OutputFile output = {0};
     if (path && output_begin(&output, path, error))
-        write_flat_png(&output, &comparison->side_by_side, error);
+        write_image(&output, &comparison->side_by_side, QUALITY_FLAT_PNG, error);
     return output;
 }
 

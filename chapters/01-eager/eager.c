@@ -21,7 +21,7 @@ static void eager(Recipe *recipe) {
 // ---- The flags for its tiles
 
 static const Flag FLAGS[] = {
-    {"--decode-tile", "PIXELS OVERLAP FRAMES OVERLAP", AS_TILE, 0, "decode the video in tiles of this size"},
+    {"--decode-tile", "PIXELS OVERLAP FRAMES OVERLAP", AS_TILE, .help = "decode the video in tiles of this size"},
     {"--no-decode-tiles", "", AS_SWITCH, JOB(no_decode_tiles), "decode in one piece, up to chapter 8"},
     {0}};
 

@@ -147,7 +147,7 @@ static cJSON *calibration_as_json(const Ltx2Calibration *result, const Plan *pla
     json_add_string(json, "dense_layers", result->dense_layers);
     json_add_number(json, "sparse_keep", result->sparse_keep);
     json_add_number(json, "layers", result->layers);
-    json_add_string(json, "transformer", file_name(plan->parts.of[PART_TRANSFORMER]->path));
+    json_add_string(json, "transformer", basename(plan->parts.of[PART_TRANSFORMER]->path));
     json_add_string(json, "prompt", plan->job.prompt);
     json_add_number(json, "width", (double)report->width);
     json_add_number(json, "height", (double)report->height);

@@ -93,9 +93,9 @@ static void read_calibration(Sparsity *sparsity, const Ltx2Job *job, const Check
                path, layers, sparsity->layers);
     else
         read_dense_layers(sparsity, list, path, error);
-    if (!failed(error) && name && strcmp(name, file_name(transformer->path)) != 0)
+    if (!failed(error) && name && strcmp(name, basename(transformer->path)) != 0)
         warn(job, "--calibration %s was measured on %.200s, and this is %s. Other weights may rank otherwise", path,
-             name, file_name(transformer->path));
+             name, basename(transformer->path));
     sparsity->keep = job->sparse_keep != 0 ? job->sparse_keep : keep;
     cJSON_Delete(json);
 }

@@ -9,12 +9,7 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
 
 // ---- commands.c
 
-int generate_command(Ltx2Command *command);
-int ladder_command(Ltx2Command *command);
-int compare_command(Ltx2Command *command);
-int calibrate_command(Ltx2Command *command);
-int conformance_command(Ltx2Command *command);
-int inspect_command(Ltx2Command *command);
+int run_subcommand(Ltx2CommandKind kind, Ltx2Command *command); // returns the exit status
 
 // ---- main.c
 

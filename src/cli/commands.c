@@ -7,18 +7,6 @@
 
 #include "cli/cli.h"
 
-// The table goes to standard output unless a file is sent there.
-static int end_with_table(char *table, const Ltx2Command *command, Ltx2Status status, const Ltx2Error *error) {
-    FILE *file = stdout;
-    for (const char *const *argument = command->ladder.arguments; *argument; argument++)
-        file = strstr(*argument, "/dev/stdout") ? stderr : file;
-    if (table && !command->quiet)
-        fputs(table, file);
-    fflush(file); // before any message
-    free(table);
-    return exit_status(status, error);
-}
-
 // ---- generate
 
 // Standard output is left for --report /dev/stdout and the like.
@@ -26,44 +14,6 @@ static void print_clip(int line, const Ltx2Report *report, void *context) {
     monitor_next_clip();
     fprintf(stderr, "\nLine %d: ", line);
     print_summary(stderr, report);
-}
-
-int generate_command(Ltx2Command *command) {
-    Ltx2Report report;
-    Ltx2Error error;
-    command->job.skip_frames_digest = true; // the closing table has no digests
-    monitor_begin(&command->job, command->quiet);
-    Ltx2Status status = command->prompts ? ltx2_generate_each(&command->job, command->prompts,
-                                                              command->quiet ? NULL : print_clip, &error)
-                                         : ltx2_generate(&command->job, &report, &error);
-    monitor_end();
-    if (status == LTX2_OK && !command->quiet && !command->prompts)
-        print_summary(stderr, &report);
-    return exit_status(status, &error);
-}
-
-// ---- ladder and compare
-
-int ladder_command(Ltx2Command *command) {
-    char *table;
-    Ltx2Error error;
-    monitor_begin(&command->job, command->quiet);
-    Ltx2Status status = ltx2_ladder(&command->job, &command->ladder, &table, &error);
-    monitor_end();
-    return end_with_table(table, command, status, &error);
-}
-
-int compare_command(Ltx2Command *command) {
-    char *table;
-    Ltx2Error error;
-    Ltx2Compare *runs = &command->compare;
-    monitor_begin(&command->job, command->quiet);
-    runs->on_progress = command->job.on_progress;
-    Ltx2Status status = ltx2_is_op_dump(runs->a) || ltx2_is_op_dump(runs->b)
-                            ? ltx2_compare_ops(runs, NULL, &table, &error)
-                            : ltx2_compare(runs, NULL, &table, &error);
-    monitor_end();
-    return end_with_table(table, command, status, &error);
 }
 
 // ---- calibrate
@@ -77,19 +27,6 @@ static void print_ranking(FILE *file, const Ltx2Calibration *result) {
     fprintf(file, "\nTo use this: --with sparse-attention --sparse-keep %g --dense-layers %s\n", result->sparse_keep,
             result->dense_layers);
     print_port_use(file, &result->port);
-}
-
-int calibrate_command(Ltx2Command *command) {
-    Ltx2Calibration result;
-    Ltx2Error error;
-    monitor_begin(&command->job, command->quiet);
-    Ltx2Status status = ltx2_calibrate(&command->job, command->dense_count, &result, &error);
-    monitor_end();
-    const char *report = command->job.report;
-    FILE *file = report && strcmp(report, "/dev/stdout") == 0 ? stderr : stdout;
-    if (status == LTX2_OK && !(command->quiet && report)) // without a report, the table is all that there is
-        print_ranking(file, &result);
-    return exit_status(status, &error);
 }
 
 // ---- conformance
@@ -116,18 +53,6 @@ static void watch_for_crashes(void) {
         if (before.sa_handler == SIG_DFL) // a sanitizer says more
             sigaction(numbers[i], &(struct sigaction){.sa_handler = on_crash, .sa_flags = (int)SA_RESETHAND}, NULL);
     }
-}
-
-int conformance_command(Ltx2Command *command) {
-    char *table;
-    Ltx2Error error;
-    monitor_begin(&command->job, command->quiet);
-    watch_for_crashes();
-    command->conformance.on_progress = command->job.on_progress;
-    command->conformance.on_trial = on_trial;
-    Ltx2Status status = ltx2_conformance(&command->conformance, NULL, &table, &error);
-    monitor_end();
-    return end_with_table(table, command, status, &error);
 }
 
 // ---- inspect
@@ -168,7 +93,7 @@ static int list_ops(const char *path, Ltx2OpListing listing) {
     return exit_status(status, &error);
 }
 
-int inspect_command(Ltx2Command *command) {
+static int inspect_command(Ltx2Command *command) {
     if (command->file_count == 0)
         return complain("inspect needs a file. Name a .safetensors checkpoint, a Gemma folder or a file of --dump-ops");
     bool wants_ops = command->listing.ops || command->listing.row.given || command->listing.columns;
@@ -178,4 +103,66 @@ int inspect_command(Ltx2Command *command) {
         worst = status > worst ? status : worst;
     }
     return worst;
+}
+
+// ---- Running one
+
+// A command fills in one of the first three.
+typedef struct {
+    Ltx2Report report;
+    Ltx2Calibration calibration;
+    char *table;
+    Ltx2Error error;
+} Result;
+
+static Ltx2Status call_library(Ltx2CommandKind kind, Ltx2Command *command, Result *result) {
+    Ltx2Job *job = &command->job;
+    Ltx2Compare *runs = &command->compare;
+    Ltx2Error *error = &result->error;
+    switch (kind) {
+    case LTX2_LADDER: return ltx2_ladder(job, &command->ladder, &result->table, error);
+    case LTX2_CALIBRATE: return ltx2_calibrate(job, command->dense_count, &result->calibration, error);
+    case LTX2_COMPARE:
+        runs->on_progress = job->on_progress;
+        return ltx2_is_op_dump(runs->a) || ltx2_is_op_dump(runs->b)
+                   ? ltx2_compare_ops(runs, NULL, &result->table, error)
+                   : ltx2_compare(runs, NULL, &result->table, error);
+    case LTX2_CONFORMANCE:
+        watch_for_crashes();
+        command->conformance.on_progress = job->on_progress;
+        command->conformance.on_trial = on_trial;
+        return ltx2_conformance(&command->conformance, NULL, &result->table, error);
+    default:
+        job->skip_frames_digest = true; // the closing table has no digests
+        return command->prompts ? ltx2_generate_each(job, command->prompts, command->quiet ? NULL : print_clip, error)
+                                : ltx2_generate(job, &result->report, error);
+    }
+}
+
+// A table goes to standard output unless a file is sent there.
+static FILE *file_for_table(const Ltx2Command *command) {
+    for (const char *const *argument = command->ladder.arguments; *argument; argument++)
+        if (strstr(*argument, "/dev/stdout"))
+            return stderr;
+    return stdout;
+}
+
+int run_subcommand(Ltx2CommandKind kind, Ltx2Command *command) {
+    if (kind == LTX2_INSPECT) // which is too quick to need a monitor
+        return inspect_command(command);
+    Result result = {0};
+    monitor_begin(&command->job, command->quiet);
+    Ltx2Status status = call_library(kind, command, &result);
+    monitor_end();
+
+    FILE *file = file_for_table(command);
+    if (kind == LTX2_GENERATE && status == LTX2_OK && !command->quiet && !command->prompts)
+        print_summary(stderr, &result.report);
+    if (kind == LTX2_CALIBRATE && status == LTX2_OK && !(command->quiet && command->job.report))
+        print_ranking(file, &result.calibration); // without a report, this is all that there is
+    if (result.table && !command->quiet)
+        fputs(result.table, file);
+    free(result.table);
+    fflush(file); // before any message
+    return exit_status(status, &result.error);
 }

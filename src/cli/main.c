@@ -9,11 +9,7 @@
 #include "cli/cli.h"
 
 // In the order of Ltx2CommandKind.
-static const struct {
-    const char *name;
-    int (*run)(Ltx2Command *command);
-} COMMANDS[] = {{"generate", generate_command},   {"ladder", ladder_command},           {"compare", compare_command},
-                {"calibrate", calibrate_command}, {"conformance", conformance_command}, {"inspect", inspect_command}};
+static const char *const COMMANDS[] = {"generate", "ladder", "compare", "calibrate", "conformance", "inspect"};
 
 void print_safely(FILE *file, const char *text) {
     for (; *text; text++)
@@ -52,7 +48,7 @@ static int parse_and_run(Ltx2CommandKind kind, const char *const *arguments) {
     Ltx2Status parsed = ltx2_parse_command(kind, arguments, &command, &error);
     int status = !command        ? exit_status(parsed, &error)
                  : command->help ? print_help(kind)
-                                 : COMMANDS[kind].run(command);
+                                 : run_subcommand(kind, command);
     free(command);
     return status;
 }
@@ -76,7 +72,7 @@ static int run_command(int count, char **arguments) {
     if (strcmp(name, "conformance") != 0) // which maps no file, and has its own words for a crash
         catch_bus_errors();
     for (size_t i = 0; i < sizeof COMMANDS / sizeof *COMMANDS; i++)
-        if (strcmp(name, COMMANDS[i].name) == 0)
+        if (strcmp(name, COMMANDS[i]) == 0)
             return helps ? print_help((Ltx2CommandKind)i)
                          : parse_and_run((Ltx2CommandKind)i, (const char *const *)arguments + 2);
     return complain("there is no command '%s'. Start with 'generate', 'ladder', 'compare', 'calibrate', "

@@ -109,12 +109,8 @@ void clip_add_frame(ClipWriter *writer, const float *rgb, const uint8_t *planes,
         contact_sheet_add(&writer->sheet, index, rgb);
 }
 
-const char *clip_encoder(const ClipWriter *writer) {
-    return writer && writer->mp4 ? mp4_encoder(writer->mp4) : NULL;
-}
-
-const char *clip_why_not_nvenc(const ClipWriter *writer) {
-    return writer && writer->mp4 ? mp4_why_not_nvenc(writer->mp4) : NULL;
+ClipEncoder clip_encoder(const ClipWriter *writer) {
+    return writer && writer->mp4 ? mp4_encoder(writer->mp4) : (ClipEncoder){0};
 }
 
 void clip_finish(ClipWriter *writer, Error *error) {
@@ -127,7 +123,7 @@ void clip_finish(ClipWriter *writer, Error *error) {
     mp4_end(writer->mp4, error);
     frames_folder_finish(writer->folder, error);
     if (writer->sheet.image.rgb)
-        write_png(&writer->sheet_file, &writer->sheet.image, error);
+        write_image(&writer->sheet_file, &writer->sheet.image, QUALITY_PNG, error);
 }
 
 void clip_end(ClipWriter *writer, Error *error) {

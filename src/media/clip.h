@@ -52,11 +52,11 @@ ClipWriter *clip_begin(const ClipPaths *paths, const ClipFormat *format, const S
 // Only the PNG outputs read `rgb`, and only the MP4 reads `planes`; one that nothing reads may be NULL.
 void clip_add_frame(ClipWriter *writer, const float *rgb, const uint8_t *planes, Error *error);
 
-// The video encoder's name, or NULL if no MP4 is written.
-const char *clip_encoder(const ClipWriter *writer);
-
-// Why libx264 took over on the route NVENC_OR_X264, or NULL if it did not.
-const char *clip_why_not_nvenc(const ClipWriter *writer);
+typedef struct {
+    const char *name;          // of the video's, or NULL if no MP4 is written
+    const char *why_not_nvenc; // NULL unless libx264 took over on the route NVENC_OR_X264
+} ClipEncoder;
+ClipEncoder clip_encoder(const ClipWriter *writer);
 
 // Completes every file, but leaves it under its temporary name. Takes NULL.
 void clip_finish(ClipWriter *writer, Error *error);

@@ -135,7 +135,7 @@ void frames_folder_add(FramesFolder *folder, int64_t index, const float *rgb, Er
     for (int64_t i = 0; i < picture->height * picture->width * 3; i++)
         picture->rgb[i] = colour_code(rgb[i]);
     Path target = path_of(folder->draft.path, index), temporary = path_of(folder->draft.temporary, index);
-    write_png(&(OutputFile){.path = target.text, .temporary = temporary.text}, picture, error);
+    write_image(&(OutputFile){.path = target.text, .temporary = temporary.text}, picture, QUALITY_PNG, error);
 }
 
 void frames_folder_finish(FramesFolder *folder, Error *error) {

@@ -35,11 +35,8 @@ static inline uint8_t colour_code(float value) {
     return (uint8_t)lrintf(fminf(fmaxf(value, 0), 1) * 255);
 }
 
-void write_png(const OutputFile *file, const Image *image, Error *error);
-
-// For a picture that is mostly flat colour with faint noise, which this makes about half the size.
-void write_flat_png(const OutputFile *file, const Image *image, Error *error);
-
-// A quality below these is a JPEG's. False if memory failed; the stream remembers a write that did.
+// A quality below these is a JPEG's. The second halves the size of a picture that is flat colour with faint noise.
 enum { QUALITY_PNG = 100, QUALITY_FLAT_PNG };
+void write_image(const OutputFile *file, const Image *image, int quality, Error *error);
+// False if memory failed; the stream remembers a write that did.
 bool print_image(FILE *stream, const Image *image, int quality);

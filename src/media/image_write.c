@@ -51,17 +51,9 @@ bool print_image(FILE *stream, const Image *image, int quality) {
     return printed;
 }
 
-static void write_image(const OutputFile *file, const Image *image, int quality, Error *error) {
+void write_image(const OutputFile *file, const Image *image, int quality, Error *error) {
     FILE *stream = output_open(file, error);
     if (stream && !print_image(stream, image, quality))
         out_of_memory(error);
     output_close(file, stream, error);
-}
-
-void write_png(const OutputFile *file, const Image *image, Error *error) {
-    write_image(file, image, QUALITY_PNG, error);
-}
-
-void write_flat_png(const OutputFile *file, const Image *image, Error *error) {
-    write_image(file, image, QUALITY_FLAT_PNG, error);
 }

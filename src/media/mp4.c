@@ -150,12 +150,9 @@ Mp4 *mp4_begin(const OutputFile *file, const ClipFormat *format, const Sound *so
     return mp4;
 }
 
-const char *mp4_encoder(const Mp4 *mp4) {
-    return mp4->video.encoder->codec->name;
-}
-
-const char *mp4_why_not_nvenc(const Mp4 *mp4) {
-    return failed(&mp4->h264.why_not_nvenc) ? mp4->h264.why_not_nvenc.message : NULL;
+ClipEncoder mp4_encoder(const Mp4 *mp4) {
+    const Error *why_not = &mp4->h264.why_not_nvenc;
+    return (ClipEncoder){mp4->video.encoder->codec->name, failed(why_not) ? why_not->message : NULL};
 }
 
 // ---- Encoding
@@ -264,12 +261,8 @@ Mp4 *mp4_begin(const OutputFile *file, const ClipFormat *format, const Sound *so
 void mp4_add_frame(Mp4 *mp4, int64_t index, const uint8_t *planes, Error *error) {
 }
 
-const char *mp4_encoder(const Mp4 *mp4) {
-    return NULL;
-}
-
-const char *mp4_why_not_nvenc(const Mp4 *mp4) {
-    return NULL;
+ClipEncoder mp4_encoder(const Mp4 *mp4) {
+    return (ClipEncoder){0};
 }
 
 void mp4_end(Mp4 *mp4, Error *error) {

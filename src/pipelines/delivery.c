@@ -43,8 +43,8 @@ int64_t most_rgb_frames(const Run *run, int64_t in_a_row) {
 // NVENC opened when the plan was made, but another program may have taken it since.
 static void note_encoder(Run *run) {
     EncoderChoice choice = encoder_for(&run->plan->recipe, &run->plan->encoder);
-    const char *late_reason = clip_why_not_nvenc(run->writer);
-    run->encoder = clip_encoder(run->writer);
+    const char *late_reason = clip_encoder(run->writer).why_not_nvenc;
+    run->encoder = clip_encoder(run->writer).name;
     if (run->encoder)
         snprintf(run->encoder_reason, sizeof run->encoder_reason, "%s", late_reason ? late_reason : choice.reason);
 }

@@ -111,7 +111,7 @@ static void add_image(Given *given, Options *options) {
 
 static void store_lora(Given *given, Options *options) {
     Ltx2Lora lora = {given->values[0], {given->count > 1, given->count > 1 ? number(given, 1) : 0}};
-    bool distils = given->flag->offset == JOB(distilled_lora);
+    bool distils = given->flag->offset == offsetof(Ltx2Command, job.distilled_lora);
     if (distils && options->command.job.distilled_lora.path) // officially they add up, so the last must not just win
         refuse(given->error, "there are two distilled LoRAs. Give --distilled-lora once; --lora adds others");
     else if (distils)

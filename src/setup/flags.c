@@ -1,16 +1,27 @@
 // The table of flags, and the help that is made from it.
 #include "setup/flags.h"
 
-#include "pipelines/chapter.h"
 #include "runtime/text.h"
+#include "setup/job.h"
 
-#define LADDER(field) offsetof(Ltx2Command, ladder.field)
-#define COMPARE(field) offsetof(Ltx2Command, compare.field)
-#define CONFORMANCE(field) offsetof(Ltx2Command, conformance.field)
 #define SECTION(title)                                                                                                 \
     { .kind = AS_HEADING, .help = (title) }
 
+_Static_assert(MAX_STEPS == 200 && MAX_THREADS == 1024, "the advice below quotes these");
+
 // clang-format off
+#define RANGE(least, most, words) &(const Limits){least, most, .advice = (words)}
+
+static const Limits
+    GUIDED = {.pipelines = FOR_GUIDED},
+    STEPS = {2, MAX_STEPS, "2 to 200", .pipelines = FOR_GUIDED},
+    SKIPS = {0, MAX_STEPS, "0 (skip none) to 200", .pipelines = FOR_GUIDED},
+    CFG = {-100, 100, "-100 to 100", .pipelines = FOR_GUIDED},
+    STG = {-100, 100, "-100 to 100", FOR_GUIDED, .off = {true, 0}},
+    MODALITY = {-100, 100, "-100 to 100", FOR_GUIDED, .off = {true, 1}},
+    RESCALE = {0, 1, "0 to 1", FOR_GUIDED, .off = {true, 0}},
+    STRENGTH = {-100, 100, "-100 to 100", .pipelines = FOR_HQ};
+
 static const Flag JOB_FLAGS[] = {
     SECTION("The model"),
     {"--model", "M", AS_TEXT, JOB(model), "a folder of released files, pocket (default), synthetic:22b, :19b or :narrow"},
@@ -26,38 +37,38 @@ static const Flag JOB_FLAGS[] = {
     {"--gemma-root", "FOLDER", AS_TEXT, JOB(gemma_root), "their text encoder, Gemma 3"},
     {"--lora", "FILE [STRENGTH]", AS_LORA, JOB(loras), "changes the transformer in every stage; repeatable"},
     {"--distilled-lora", "FILE [STRENGTH]", AS_LORA, JOB(distilled_lora), "for two-stage and two-stage-hq"},
-    {"--distilled-lora-strength-stage-1", "S", AS_SCALE, JOB(distilled_lora_strength_stage_1), "for two-stage-hq; default 0.25"},
-    {"--distilled-lora-strength-stage-2", "S", AS_SCALE, JOB(distilled_lora_strength_stage_2), "for two-stage-hq; default 0.5"},
+    {"--distilled-lora-strength-stage-1", "S", AS_SCALE, JOB(distilled_lora_strength_stage_1), "for two-stage-hq; default 0.25", &STRENGTH},
+    {"--distilled-lora-strength-stage-2", "S", AS_SCALE, JOB(distilled_lora_strength_stage_2), "for two-stage-hq; default 0.5", &STRENGTH},
     SECTION("The clip"),
     {"--prompt", "TEXT", AS_TEXT, JOB(prompt), "what is seen and heard"},
-    {"--prompts", "FILE", AS_TEXT, offsetof(Ltx2Command, prompts), "a clip for each line; {n} in an output's name is its number"},
+    {"--prompts", "FILE", AS_TEXT, COMMAND(prompts), "a clip for each line; {n} in an output's name is its number"},
     {"--seed", "N", AS_SEED, JOB(seed), "default 10"},
     {"--width", "PIXELS", AS_SIZE, JOB(width), "a multiple of 64 (one-stage: 32); default 1536, or the pipeline's or model's own"},
     {"--height", "PIXELS", AS_SIZE, JOB(height), "the same; default 1024"},
     {"--num-frames", "N", AS_SIZE, JOB(num_frames), "a multiple of 8, plus 1; default predicted, or else 121"},
-    {"--auto-duration", "MIN MAX", AS_DURATION, 0, "the range of a predicted length, in seconds; default 1 20"},
-    {"--frame-rate", "FPS", AS_RATE, JOB(frame_rate), "default 24"},
-    {"--image", "FILE FRAME STRENGTH [CRF]", AS_IMAGE, 0, "the first frame (0) or a guide; repeatable"},
-    {"--guide-attention", "W", AS_NUMBER, JOB(guide_attention), "the weight of attention to and from guides; default 1"},
+    {"--auto-duration", "MIN MAX", AS_DURATION, .help = "the range of a predicted length, in seconds; default 1 20"},
+    {"--frame-rate", "FPS", AS_RATE, JOB(frame_rate), "default 24", RANGE(1, 240, "1 to 240; the model knows 24 to 50 best")},
+    {"--image", "FILE FRAME STRENGTH [CRF]", AS_IMAGE, .help = "the first frame (0) or a guide; repeatable"},
+    {"--guide-attention", "W", AS_NUMBER, JOB(guide_attention), "the weight of attention to and from guides; default 1", RANGE(0, 100, "0 to 100; 1 is no change")},
     {"--guide-stages", "S", AS_TEXT, JOB(guide_stages), "where guides apply: both (default) or 1"},
     SECTION("The pipeline and its guidance (chapters/guidance.md has the defaults of two-stage-hq)"),
     {"--pipeline", "P", AS_TEXT, JOB(pipeline), "distilled (default), or a guided one: one-stage, two-stage or two-stage-hq"},
-    {"--negative-prompt", "TEXT", AS_TEXT, JOB(negative_prompt), "what to steer away from; default the official list"},
-    {"--num-inference-steps", "N", AS_COUNT, JOB(num_inference_steps), "of the guided stage; default 30, or 40 for LTX-2.0"},
-    {"--video-cfg-guidance-scale", "S", AS_SCALE, JOB(video_guidance.cfg), "default 3; 1 is off"},
-    {"--audio-cfg-guidance-scale", "S", AS_SCALE, JOB(audio_guidance.cfg), "default 7"},
-    {"--video-stg-guidance-scale", "S", AS_SCALE, JOB(video_guidance.stg), "default 1; 0 is off"},
-    {"--audio-stg-guidance-scale", "S", AS_SCALE, JOB(audio_guidance.stg), ""},
-    {"--video-stg-blocks", "[BLOCK...]", AS_BLOCKS, JOB(video_guidance), "default 28, or 29 for LTX-2.0"},
-    {"--audio-stg-blocks", "[BLOCK...]", AS_BLOCKS, JOB(audio_guidance), ""},
-    {"--a2v-guidance-scale", "S", AS_SCALE, JOB(video_guidance.modality), "how much the picture heeds the sound; default 3; 1 is off"},
-    {"--v2a-guidance-scale", "S", AS_SCALE, JOB(audio_guidance.modality), "and the sound the picture"},
-    {"--video-rescale-scale", "S", AS_SCALE, JOB(video_guidance.rescale), "default 0.7; 0 is off"},
-    {"--audio-rescale-scale", "S", AS_SCALE, JOB(audio_guidance.rescale), ""},
-    {"--video-skip-step", "N", AS_WHOLE, JOB(video_guidance.skip_step), "reuse each prediction for N more steps; default 0"},
-    {"--audio-skip-step", "N", AS_WHOLE, JOB(audio_guidance.skip_step), ""},
-    {"--cfg-form", "F", AS_TEXT, JOB(cfg_form), "x0 (default), or velocity, which is CFG alone"},
-    {"--max-batch-size", "N", AS_COUNT, JOB(max_batch_size), "how many of a step's passes run together; default 1"},
+    {"--negative-prompt", "TEXT", AS_TEXT, JOB(negative_prompt), "what to steer away from; default the official list", &GUIDED},
+    {"--num-inference-steps", "N", AS_COUNT, JOB(num_inference_steps), "of the guided stage; default 30, or 40 for LTX-2.0", &STEPS},
+    {"--video-cfg-guidance-scale", "S", AS_SCALE, JOB(video_guidance.cfg), "default 3; 1 is off", &CFG},
+    {"--audio-cfg-guidance-scale", "S", AS_SCALE, JOB(audio_guidance.cfg), "default 7", &CFG},
+    {"--video-stg-guidance-scale", "S", AS_SCALE, JOB(video_guidance.stg), "default 1; 0 is off", &STG},
+    {"--audio-stg-guidance-scale", "S", AS_SCALE, JOB(audio_guidance.stg), "", &STG},
+    {"--video-stg-blocks", "[BLOCK...]", AS_BLOCKS, JOB(video_guidance), "default 28, or 29 for LTX-2.0", &GUIDED},
+    {"--audio-stg-blocks", "[BLOCK...]", AS_BLOCKS, JOB(audio_guidance), "", &GUIDED},
+    {"--a2v-guidance-scale", "S", AS_SCALE, JOB(video_guidance.modality), "how much the picture heeds the sound; default 3; 1 is off", &MODALITY},
+    {"--v2a-guidance-scale", "S", AS_SCALE, JOB(audio_guidance.modality), "and the sound the picture", &MODALITY},
+    {"--video-rescale-scale", "S", AS_SCALE, JOB(video_guidance.rescale), "default 0.7; 0 is off", &RESCALE},
+    {"--audio-rescale-scale", "S", AS_SCALE, JOB(audio_guidance.rescale), "", &RESCALE},
+    {"--video-skip-step", "N", AS_WHOLE, JOB(video_guidance.skip_step), "reuse each prediction for N more steps; default 0", &SKIPS},
+    {"--audio-skip-step", "N", AS_WHOLE, JOB(audio_guidance.skip_step), "", &SKIPS},
+    {"--cfg-form", "F", AS_TEXT, JOB(cfg_form), "x0 (default), or velocity, which is CFG alone", &GUIDED},
+    {"--max-batch-size", "N", AS_COUNT, JOB(max_batch_size), "how many of a step's passes run together; default 1", RANGE(1, INT32_MAX, "1 or more")},
     SECTION("Outputs"),
     {"--output-path", "FILE", AS_OUTPUT, JOB(output_path), "an MP4 with sound"},
     {"--encoder", "E", AS_TEXT, JOB(encoder), "the MP4's: auto (default), h264_nvenc or libx264"},
@@ -69,9 +80,9 @@ static const Flag JOB_FLAGS[] = {
     {"--dump", "FILE", AS_OUTPUT, JOB(dump), "the latents of every step and the results, as safetensors"},
     {"--dump-ops", "FILE", AS_OUTPUT, JOB(dump_ops), "what each op wrote, for 'ltx2 compare' and 'ltx2 inspect'"},
     {"--dump-ops-values", "PATTERN", AS_TEXT, JOB(dump_ops_values), "the ops whose values it keeps too; default stage1/step0"},
-    {"--dump-ops-megabytes", "N", AS_SIZE, JOB(dump_ops_megabytes), "the most that those values may take; default 100"},
+    {"--dump-ops-megabytes", "N", AS_SIZE, JOB(dump_ops_megabytes), "the most that those values may take; default 100", RANGE(1, INT32_MAX, "1 or more")},
     {"--trace", "FILE", AS_OUTPUT, JOB(trace), "a timeline of the host and the stream, for Perfetto"},
-    {"--quiet", "", AS_SWITCH, offsetof(Ltx2Command, quiet), "no progress and no closing table"},
+    {"--quiet", "", AS_SWITCH, COMMAND(quiet), "no progress and no closing table"},
     SECTION("How it runs"),
     {"--chapter", "C", AS_TEXT, JOB(chapter), "a number or a name; default the last that keeps the picture"},
     {"--with", "C", AS_CHAPTER_LIST, JOB(with), "add one chapter's change; repeatable"},
@@ -79,7 +90,7 @@ static const Flag JOB_FLAGS[] = {
     {"--device", "D", AS_TEXT, JOB(device), "cuda (default, given a GPU), cpu, emu, dry, which only counts, or a port: FILE.so"},
     {"--precision", "P", AS_TEXT, JOB(precision), "of activations: bf16 (default) or f32"},
     {"--port-tolerance", "ERROR", AS_SHARE, JOB(port_tolerance), "holds each of a port's calls to the reference's result: 0.005"},
-    {"--threads", "N", AS_COUNT, JOB(threads), "default every core"},
+    {"--threads", "N", AS_COUNT, JOB(threads), "default every core", RANGE(1, MAX_THREADS, "1 to 1024, or leave it out for every core")},
     {"--kernels", "K", AS_TEXT, JOB(kernels), "auto (default), avx512, avx2, neon, portable, reference; or a card: sm_90a"},
     {"--noise", "FILE", AS_INPUT, JOB(noise), "take the random draws from a safetensors file"},
     SECTION("The chapters' own"),
@@ -87,53 +98,53 @@ static const Flag JOB_FLAGS[] = {
 
 static const Flag LADDER_FLAGS[] = {
     SECTION("The ladder"),
-    {"--chapters", "A-B", AS_TEXT, LADDER(chapters), "numbers or names; 1- is all of them; default 1 to --chapter"},
-    {"--rounds", "N", AS_COUNT, LADDER(rounds), "timed runs of each chapter, after one to warm up; default 5"},
-    {"--gate-only", "", AS_SWITCH, LADDER(gate_only), "run each chapter once, and time nothing"},
-    {"--markdown", "FILE", AS_TEXT, LADDER(markdown), "the tables, as Markdown"},
-    {"--chart", "FILE", AS_TEXT, LADDER(chart), "a chart, as SVG"},
-    {"--comparisons", "FOLDER", AS_TEXT, LADDER(comparisons), "a page and a side-by-side for each chapter that changes the look"},
-    {"--no-reference", "", AS_SWITCH, LADDER(no_reference), "skip the f32 runs that those chapters are measured against"},
+    {"--chapters", "A-B", AS_TEXT, COMMAND(ladder.chapters), "numbers or names; 1- is all of them; default 1 to --chapter"},
+    {"--rounds", "N", AS_COUNT, COMMAND(ladder.rounds), "timed runs of each chapter, after one to warm up; default 5"},
+    {"--gate-only", "", AS_SWITCH, COMMAND(ladder.gate_only), "run each chapter once, and time nothing"},
+    {"--markdown", "FILE", AS_TEXT, COMMAND(ladder.markdown), "the tables, as Markdown"},
+    {"--chart", "FILE", AS_TEXT, COMMAND(ladder.chart), "a chart, as SVG"},
+    {"--comparisons", "FOLDER", AS_TEXT, COMMAND(ladder.comparisons), "a page and a side-by-side for each chapter that changes the look"},
+    {"--no-reference", "", AS_SWITCH, COMMAND(ladder.no_reference), "skip the f32 runs that those chapters are measured against"},
     {0}};
 
 static const Flag CALIBRATE_FLAGS[] = {
     SECTION("The calibration"),
-    {"--dense-count", "N", AS_COUNT, offsetof(Ltx2Command, dense_count), "how many layers to keep dense; default 7 in 48"},
+    {"--dense-count", "N", AS_COUNT, COMMAND(dense_count), "how many layers to keep dense; default 7 in 48"},
     {0}};
 
 static const Flag COMPARE_FLAGS[] = {
     SECTION("Inputs"),
-    {"--wav-a", "FILE", AS_TEXT, COMPARE(wav_a), "A's sound, if it is a folder of frames"},
-    {"--wav-b", "FILE", AS_TEXT, COMPARE(wav_b), "B's"},
-    {"--tolerance", "ERROR", AS_NUMBER, COMPARE(tolerance), "for files of --dump-ops: the relative error that passes; default 0"},
+    {"--wav-a", "FILE", AS_TEXT, COMMAND(compare.wav_a), "A's sound, if it is a folder of frames"},
+    {"--wav-b", "FILE", AS_TEXT, COMMAND(compare.wav_b), "B's"},
+    {"--tolerance", "ERROR", AS_NUMBER, COMMAND(compare.tolerance), "for files of --dump-ops: the relative error that passes; default 0"},
     SECTION("Outputs"),
-    {"--report", "FILE", AS_TEXT, COMPARE(report), "the figures, as JSON"},
-    {"--side-by-side", "FILE", AS_TEXT, COMPARE(side_by_side), "a PNG of the worst frame: A, B and their difference"},
-    {"--page", "FILE", AS_TEXT, COMPARE(page), "an HTML page with both clips in sync, a wipe and the difference"},
-    {"--frame-rate", "FPS", AS_RATE, COMPARE(frame_rate), "at which the page plays; default the runs' own, or else 24"},
-    {"--quiet", "", AS_SWITCH, offsetof(Ltx2Command, quiet), "no progress and no table"},
+    {"--report", "FILE", AS_TEXT, COMMAND(compare.report), "the figures, as JSON"},
+    {"--side-by-side", "FILE", AS_TEXT, COMMAND(compare.side_by_side), "a PNG of the worst frame: A, B and their difference"},
+    {"--page", "FILE", AS_TEXT, COMMAND(compare.page), "an HTML page with both clips in sync, a wipe and the difference"},
+    {"--frame-rate", "FPS", AS_RATE, COMMAND(compare.frame_rate), "at which the page plays; default the runs' own, or else 24"},
+    {"--quiet", "", AS_SWITCH, COMMAND(quiet), "no progress and no table"},
     SECTION("How it runs"),
-    {"--threads", "N", AS_COUNT, COMPARE(threads), "default every core"},
+    {"--threads", "N", AS_COUNT, COMMAND(compare.threads), "default every core"},
     {0}};
 
 static const Flag INSPECT_FLAGS[] = {
     SECTION("For a file of --dump-ops"),
-    {"--ops", "PATTERN", AS_TEXT, offsetof(Ltx2Command, listing.ops), "list these ops, as stage1/step0/*/block1 or 120-150"},
-    {"--row", "N", AS_SCALE, offsetof(Ltx2Command, listing.row), "with this row of what each wrote: one token's values"},
-    {"--columns", "N", AS_COUNT, offsetof(Ltx2Command, listing.columns), "how many of them; default 4"},
+    {"--ops", "PATTERN", AS_TEXT, COMMAND(listing.ops), "list these ops, as stage1/step0/*/block1 or 120-150"},
+    {"--row", "N", AS_SCALE, COMMAND(listing.row), "with this row of what each wrote: one token's values"},
+    {"--columns", "N", AS_COUNT, COMMAND(listing.columns), "how many of them; default 4"},
     {0}};
 
 static const Flag CONFORMANCE_FLAGS[] = {
     SECTION("What is tested"),
-    {"--device", "D", AS_TEXT, CONFORMANCE(device), "a port's FILE.so, cpu, cuda or emu"},
-    {"--kernels", "K", AS_TEXT, CONFORMANCE(kernels), "the CPU's, such as avx2, or the emulated card, such as sm_75"},
-    {"--op", "NAME", AS_TEXT, CONFORMANCE(op), "only this op; default all"},
-    {"--trials", "N", AS_COUNT, CONFORMANCE(trials), "for each of an op's cases; default 64"},
-    {"--trial", "N", AS_COUNT, CONFORMANCE(trial), "only this one"},
-    {"--threads", "N", AS_COUNT, CONFORMANCE(threads), "the CPU's; default every core"},
+    {"--device", "D", AS_TEXT, COMMAND(conformance.device), "a port's FILE.so, cpu, cuda or emu"},
+    {"--kernels", "K", AS_TEXT, COMMAND(conformance.kernels), "the CPU's, such as avx2, or the emulated card, such as sm_75"},
+    {"--op", "NAME", AS_TEXT, COMMAND(conformance.op), "only this op; default all"},
+    {"--trials", "N", AS_COUNT, COMMAND(conformance.trials), "for each of an op's cases; default 64"},
+    {"--trial", "N", AS_COUNT, COMMAND(conformance.trial), "only this one"},
+    {"--threads", "N", AS_COUNT, COMMAND(conformance.threads), "the CPU's; default every core"},
     SECTION("Outputs"),
-    {"--report", "FILE", AS_TEXT, CONFORMANCE(report), "the results, as JSON"},
-    {"--quiet", "", AS_SWITCH, offsetof(Ltx2Command, quiet), "no progress and no table"},
+    {"--report", "FILE", AS_TEXT, COMMAND(conformance.report), "the results, as JSON"},
+    {"--quiet", "", AS_SWITCH, COMMAND(quiet), "no progress and no table"},
     {0}};
 
 // Flags of the official pipelines, which a command copied from there may hold.

@@ -1,5 +1,5 @@
-// A flag is one row of a table: the engine's in flags.c, or a chapter's own. The parser, --help and the checks on paths
-// are made from the rows.
+// A flag is one row of a table: the engine's in flags.c, or a chapter's own. The parser, --help and the checks on
+// values and paths are made from the rows.
 #pragma once
 
 #include <stddef.h>
@@ -30,14 +30,24 @@ typedef enum {
     AS_BLOCKS
 } FlagKind;
 
+// What job.c holds a value to, whether it came from a flag or from a caller of the library.
+typedef struct {
+    double least, most;
+    const char *advice; // follows "Use" in the refusal; NULL if there is no range
+    enum { FOR_ALL, FOR_GUIDED, FOR_HQ } pipelines;
+    Ltx2Scale off; // of guidance other than CFG: the one value that --cfg-form velocity allows
+} Limits;
+
 typedef struct {
     const char *name, *values; // `values` has a word for each, in brackets if it is optional
     FlagKind kind;
     size_t offset; // in Ltx2Command
     const char *help;
+    const Limits *limits; // or NULL
 } Flag;
 
-#define JOB(field) offsetof(Ltx2Command, job.field)
+#define COMMAND(field) .offset = offsetof(Ltx2Command, field)
+#define JOB(field) COMMAND(job.field)
 
 const Flag *next_job_flag(const Flag *flag); // after NULL, the first; after the last, NULL
 

@@ -54,7 +54,7 @@ static void keep(Folder *folder, Candidate candidate, Error *error) {
 static bool is_unfinished(const char *path) {
     static const char *const ENDINGS[] = {".part", ".partial", ".crdownload", ".download", ".incomplete", ".tmp"};
     char control[PATH_MAX];
-    const char *ending = strcasestr(file_name(path), ".safetensors") + strlen(".safetensors");
+    const char *ending = strcasestr(basename(path), ".safetensors") + strlen(".safetensors");
     for (int i = 0; i < COUNT(ENDINGS); i++)
         if (strcmp(ending, ENDINGS[i]) == 0)
             return true;

@@ -8,7 +8,6 @@
 #include "model/video_vae.h"
 #include "runtime/numbers.h"
 #include "runtime/text.h"
-#include "setup/job.h"
 
 Ltx2Job ltx2_default_job(void) {
     return (Ltx2Job){.seed = 10, .guide_attention = 1};
@@ -99,8 +98,6 @@ int64_t frames_for_seconds(const Ltx2Job *job, double seconds) {
 }
 
 static void check_timing(Ltx2Job *job, Error *error) {
-    if (!(job->frame_rate >= 1 && job->frame_rate <= 240))
-        refuse(error, "--frame-rate %g is out of range. Use 1 to 240; the model knows 24 to 50 best", job->frame_rate);
     if (job->min_seconds == 0 && job->max_seconds == 0) {
         job->min_seconds = 1;
         job->max_seconds = 20;
@@ -111,6 +108,41 @@ static void check_timing(Ltx2Job *job, Error *error) {
         refuse(error,
                "--auto-duration %g %g is not a range of seconds. Give the shortest and then the longest, as in 2 10",
                job->min_seconds, job->max_seconds);
+}
+
+// ---- The limits in the table of flags
+
+// For most kinds, 0 stands for the default. A text or a list has no value here, and is only given or not.
+static Ltx2Scale value_of(const Ltx2Job *job, const Flag *flag) {
+    const void *field = (const char *)job + flag->offset;
+    switch (flag->kind) {
+    case AS_SCALE: return *(const Ltx2Scale *)field;
+    case AS_NUMBER: return (Ltx2Scale){true, *(const double *)field};
+    case AS_SHARE:
+    case AS_RATE: return (Ltx2Scale){*(const double *)field != 0, *(const double *)field};
+    case AS_COUNT:
+    case AS_WHOLE: return (Ltx2Scale){*(const int *)field != 0, *(const int *)field};
+    case AS_SIZE: return (Ltx2Scale){*(const int64_t *)field != 0, (double)*(const int64_t *)field};
+    case AS_BLOCKS: return (Ltx2Scale){.given = ((const Ltx2Guidance *)field)->stg_blocks != NULL};
+    default: return (Ltx2Scale){.given = *path_of(job, flag) != NULL};
+    }
+}
+
+static void check_limits(const Ltx2Job *job, const Flag *flag, double value, Error *error) {
+    const Limits *limits = flag->limits;
+    bool is_whole = flag->kind == AS_COUNT || flag->kind == AS_WHOLE || flag->kind == AS_SIZE;
+    if (limits->pipelines == FOR_GUIDED && !pipeline_of(job)->guided)
+        refuse(error,
+               "%s is for the guided pipelines, and the distilled one has fixed steps and no guidance. Leave it out, "
+               "or add --pipeline one-stage, two-stage or two-stage-hq",
+               flag->name);
+    if (limits->pipelines == FOR_HQ && !pipeline_of(job)->second_order)
+        refuse(error, "%s is for --pipeline two-stage-hq. Leave it out; a strength may follow a LoRA's path",
+               flag->name);
+    if (limits->advice && !(value >= limits->least && value <= limits->most))
+        refuse(error, "%s %.*g is out of range. Use %s", flag->name, is_whole ? 19 : 6, value, limits->advice);
+    if (limits->off.given && value != limits->off.value && guides_velocities(job))
+        refuse(error, "--cfg-form velocity is CFG alone, so %s %g cannot apply. Drop one", flag->name, value);
 }
 
 // ---- The rest
@@ -135,10 +167,32 @@ static void check_images(const Ltx2Job *job, Error *error) {
         else if ((image->crf < 0 && image->crf != LTX2_MODEL_CRF) || image->crf > 51)
             refuse(error, "--image %s: CRF %d is out of range. Use 0 (no compression) to 51", image->path, image->crf);
     }
-    if (!(job->guide_attention >= 0 && job->guide_attention <= 100))
-        refuse(error, "--guide-attention %g is out of range. Use 0 to 100; 1 is no change", job->guide_attention);
     if (job->guide_attention != 1 && !has_guide && !failed(error))
         warn(job, "--guide-attention has no effect without an --image after frame 0");
+}
+
+static void check_strength(const char *flag, Ltx2Scale strength, Error *error) {
+    if (strength.given && !(fabs(strength.value) <= 100))
+        refuse(error, "%s's strength %g is out of range. Use -100 to 100", flag, strength.value);
+}
+
+static void check_loras(const Ltx2Job *job, Error *error) {
+    if (job->lora_count < 0 || job->lora_count > LTX2_MAX_LORAS || (job->lora_count > 0 && !job->loras))
+        refuse(error, "there are %d LoRAs. Give --lora at most %d times", job->lora_count, LTX2_MAX_LORAS);
+    for (int i = 0; job->loras && i < job->lora_count && !failed(error); i++) {
+        if (!job->loras[i].path)
+            refuse(error, "a LoRA has no path. Name a .safetensors file");
+        check_strength("--lora", job->loras[i].strength, error);
+    }
+    if (job->distilled_lora.path && !uses_distilled_lora(pipeline_of(job)))
+        refuse(error,
+               "--distilled-lora is for --pipeline two-stage and two-stage-hq, not %s. To use it in every stage, name "
+               "it with --lora",
+               job->pipeline);
+    check_strength("--distilled-lora", job->distilled_lora.strength, error);
+    if (job->distilled_lora.strength.given && pipeline_of(job)->second_order && !failed(error))
+        warn(job, "two-stage-hq ignores the strength after --distilled-lora. It takes "
+                  "--distilled-lora-strength-stage-1 and -2");
 }
 
 Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
@@ -164,20 +218,17 @@ Ltx2Job checked_job(const Ltx2Job *given, Error *error) {
         job.decoder = CHOSEN("--decoder", job.decoder, "diffusion", "conv");
 
     check_size(&job, error);
+    for (const Flag *flag = next_job_flag(NULL); flag; flag = next_job_flag(flag))
+        if (flag->limits && value_of(&job, flag).given)
+            check_limits(&job, flag, value_of(&job, flag).value, error);
     check_timing(&job, error);
     check_images(&job, error);
-    check_guidance_flags(&job, error);
-    check_lora_flags(&job, error);
+    check_loras(&job, error);
     if (job.num_frames != 0 && !failed(error))
         check_length(&job, job.num_frames, error);
-    if (job.threads < 0 || job.threads > MAX_THREADS)
-        refuse(error, "--threads %d is out of range. Use 1 to %d, or leave it out for every core", job.threads,
-               MAX_THREADS);
     if (!job.dump_ops && (job.dump_ops_values || job.dump_ops_megabytes))
         refuse(error, "%s needs a file. Name it with --dump-ops",
                job.dump_ops_values ? "--dump-ops-values" : "--dump-ops-megabytes");
-    if (job.dump_ops_megabytes < 0 || job.dump_ops_megabytes > INT32_MAX)
-        refuse(error, "--dump-ops-megabytes %" PRId64 " is out of range. Use 1 or more", job.dump_ops_megabytes);
     if (!job.prompt)
         refuse(error, "there is no prompt. Describe the clip with --prompt \"...\"");
     return job;

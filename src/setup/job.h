@@ -24,6 +24,10 @@ static inline bool uses_distilled_lora(const Pipeline *pipeline) {
     return pipeline->guided && pipeline->stages == 2;
 }
 
+static inline bool guides_velocities(const Ltx2Job *job) {
+    return job->cfg_form && strcmp(job->cfg_form, "velocity") == 0;
+}
+
 static inline float scale_or(Ltx2Scale scale, float otherwise) {
     return scale.given ? (float)scale.value : otherwise;
 }
@@ -32,9 +36,6 @@ static inline float scale_or(Ltx2Scale scale, float otherwise) {
 Ltx2Job checked_job(const Ltx2Job *given, Error *error);
 
 void check_size(const Ltx2Job *job, Error *error);
-
-void check_guidance_flags(const Ltx2Job *job, Error *error); // these two are in guidance_flags.c
-void check_lora_flags(const Ltx2Job *job, Error *error);
 
 // The checks that wait for the clip's length.
 bool check_length(const Ltx2Job *job, int64_t frames, Error *error);

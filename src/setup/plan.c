@@ -9,7 +9,6 @@
 #include "runtime/text.h"
 #include "setup/engine.h"
 #include "setup/job.h"
-#include "setup/plan.h"
 #include "weights/safetensors.h"
 
 enum { DEFAULT_FRAMES = 121 };
@@ -37,8 +36,11 @@ void check_collisions(NamedPath output, const NamedPath *others, int count, Erro
                    others[i].flag);
 }
 
-static void check_gemma_folder(const Plan *plan, NamedPath output, Error *error) {
+// A Gemma folder may have a thousand files, so those are not among the paths.
+static void check_output(const Plan *plan, NamedPath output, const NamedPath *paths, int count, Error *error) {
     const Checkpoint *gemma = plan->parts.of[PART_TEXT_ENCODER];
+    check_collisions(output, paths, count, error);
+    check_collisions(output, &(NamedPath){"--device", plan->port_path}, 1, error);
     for (int i = 0; i < gemma->member_count; i++)
         check_collisions(output, &(NamedPath){"--gemma-root", gemma->members[i]}, 1, error);
 }
@@ -51,7 +53,6 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
     for (const Flag *flag = next_job_flag(NULL); flag; flag = next_job_flag(flag))
         if (flag->kind == AS_INPUT)
             paths[count++] = (NamedPath){flag->name, *path_of(job, flag)};
-    const NamedPath port = {"--device", plan->port_path};
     for (CheckpointKind part = 0; part < PARTS; part++)
         if (plan->parts.of[part] && !plan->parts.of[part]->synthetic)
             paths[count++] = (NamedPath){plan->parts.flags[part], plan->parts.of[part]->path};
@@ -67,9 +68,7 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
         if (flag->kind != AS_OUTPUT)
             continue;
         NamedPath output = {flag->name, *path_of(job, flag)};
-        check_collisions(output, paths, count, error);
-        check_collisions(output, &port, 1, error);
-        check_gemma_folder(plan, output, error);
+        check_output(plan, output, paths, count, error);
         paths[count++] = output;
     }
     for (int i = 0; i < count && job->frames_dir; i++)
@@ -77,10 +76,8 @@ void check_overwriting(const Plan *plan, const NamedPath *more, int more_count, 
             refuse(error, "--frames-dir %s would overwrite or remove %s, the file of %s. Choose another folder",
                    job->frames_dir, paths[i].path, paths[i].flag);
     for (int i = 0; i < more_count; i++) {
-        check_collisions(more[i], paths, count, error);
+        check_output(plan, more[i], paths, count, error);
         check_collisions(more[i], more, i, error);
-        check_collisions(more[i], &port, 1, error);
-        check_gemma_folder(plan, more[i], error);
     }
 }
 

@@ -122,18 +122,24 @@ cJSON *metadata_as_strings(const cJSON *metadata, Error *error) {
     return strings;
 }
 
-Checkpoint *checkpoint_open(const char *path, Error *error) {
+// What is wrong with the file itself goes to `damage`, which may be `error`. NULL with the error set.
+static Checkpoint *read_checkpoint(const char *path, Error *damage, Error *error) {
     Checkpoint *checkpoint = failed(error) ? NULL : allocate(error, sizeof *checkpoint);
-    if (!checkpoint)
-        return NULL;
-    checkpoint->path = formatted(error, "%s", path);
-    if (!failed(error) && safetensors_open(&checkpoint->file, path, error))
+    if (checkpoint && (checkpoint->path = formatted(error, "%s", path))) {
+        safetensors_open(&checkpoint->file, path, damage);
+        pass_on_failure(error, damage);
         checkpoint->metadata = decoded(json_at(checkpoint->file.header, "__metadata__"), error);
-    if (failed(error)) {
-        checkpoint_close(checkpoint);
-        return NULL;
     }
-    identify(checkpoint);
+    if (!failed(error))
+        return checkpoint;
+    checkpoint_close(checkpoint);
+    return NULL;
+}
+
+Checkpoint *checkpoint_open(const char *path, Error *error) {
+    Checkpoint *checkpoint = read_checkpoint(path, error, error);
+    if (checkpoint)
+        identify(checkpoint);
     return checkpoint;
 }
 
@@ -169,17 +175,9 @@ static bool has_whole_header(const Safetensors *file) {
 }
 
 Checkpoint *checkpoint_remains(const char *path, Error *error) {
-    Checkpoint *checkpoint = allocate(error, sizeof *checkpoint);
-    Error damage = {0};
-    if (checkpoint && (checkpoint->path = formatted(error, "%s", path))) {
-        safetensors_open(&checkpoint->file, path, &damage);
-        pass_on_failure(error, &damage);
-        checkpoint->metadata = decoded(json_at(checkpoint->file.header, "__metadata__"), error);
-    }
-    if (!checkpoint || failed(error)) {
-        checkpoint_close(checkpoint);
+    Checkpoint *checkpoint = read_checkpoint(path, &(Error){0}, error);
+    if (!checkpoint)
         return NULL;
-    }
     if (has_whole_header(&checkpoint->file))
         identify(checkpoint);
     if (!has_whole_header(&checkpoint->file) || checkpoint->kind == KIND_UNKNOWN) {

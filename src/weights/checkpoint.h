@@ -103,7 +103,6 @@ bool name_holds(const Checkpoint *checkpoint, const char *text); // the file's o
 // ---- What a file's name tells that its header cannot: dev and distilled weights have equal headers, and upscalers and
 // most LoRAs state no version. Only the last part of a path counts, in either case. See file_names.c.
 
-const char *file_name(const char *path);
 bool file_name_holds(const char *path, const char *text);
 
 // "2.0", "2.3" or "2.5" however it is spelled, "0.9" for LTX-Video, or empty.

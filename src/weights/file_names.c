@@ -5,13 +5,8 @@
 
 #include "runtime/numbers.h"
 
-const char *file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 bool file_name_holds(const char *path, const char *text) {
-    return strcasestr(file_name(path), text) != NULL;
+    return strcasestr(basename(path), text) != NULL;
 }
 
 // ---- Versions
@@ -33,7 +28,7 @@ static const char *minor_version(const char *after_ltx) {
 
 const char *version_in_name(const char *path) {
     static const char *const OF_LTX_VIDEO[] = {"13b", "0.9.1", "0.9.5", "0.9.6", "0.9.7", "0.9.8", "-097", "-098"};
-    for (const char *at = file_name(path); (at = strcasestr(at, "ltx")); at++)
+    for (const char *at = basename(path); (at = strcasestr(at, "ltx")); at++)
         if (minor_version(at + strlen("ltx")))
             return minor_version(at + strlen("ltx"));
     if (!file_name_holds(path, "ltx"))
@@ -67,7 +62,7 @@ static bool is_word(Word word, const char *text) {
 }
 
 bool is_named_dev(const char *path) {
-    for (Word word = word_from(file_name(path)); word.length; word = word_from(word.text + word.length))
+    for (Word word = word_from(basename(path)); word.length; word = word_from(word.text + word.length))
         if (is_word(word, "dev"))
             return !file_name_holds(path, "distilled"); // such a one has the distilled LoRA merged into it
     return false;
@@ -78,7 +73,7 @@ static bool has_released_words(const char *path, const char *until) {
                                            "gemma", "with",   "proj",    "video",     "audio",       "vae",
                                            "conv",  "latent", "spatial", "upscaler",  "x",           "duration",
                                            "head",  "bf",     "fp",      "int",       "comfy",       "convrot"};
-    for (Word word = word_from(file_name(path)); word.length && !is_word(word, until);
+    for (Word word = word_from(basename(path)); word.length && !is_word(word, until);
          word = word_from(word.text + word.length)) {
         int known = 0;
         while (known < COUNT(RELEASED) && !is_word(word, RELEASED[known]))

@@ -10,7 +10,6 @@
 
 #include "runtime/numbers.h"
 #include "runtime/text.h"
-#include "weights/lora.h"
 #include "weights/text_file.h"
 
 #define AS_SAVED ". Use the settings as the trainer saved them"
@@ -186,7 +185,7 @@ static void read_settings(Peft *peft, Error *error) {
 
 // The path of a file in the same folder, for free(), or NULL if there is none.
 static char *find_beside(const char *path, const char *name, Error *error) {
-    char *found = formatted(error, "%.*s%s", (int)(file_name(path) - path), path, name);
+    char *found = formatted(error, "%.*s%s", (int)(basename(path) - path), path, name);
     if (found && lstat(found, &(struct stat){0}) == 0)
         return found;
     free(found);

@@ -10,21 +10,25 @@
 #include "runtime/json.h"
 #include "weights/safetensors.h"
 
-char *read_text_file(const char *path, int most_mib, int64_t *bytes, Error *error) {
-    struct stat status;
-    if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || status.st_size > (int64_t)most_mib << 20)) {
-        refuse(error, "%s is not a regular file of up to %d MiB. Download it again", path, most_mib);
-        return NULL;
-    }
-    FILE *file = fopen(path, "rbe");
-    if (!file) {
+// Up to `most` bytes and a NUL, for free() even if this fails.
+static char *read_bytes(const char *path, int64_t most, int64_t *count, Error *error) {
+    char *bytes = failed(error) ? NULL : allocate(error, most + 1);
+    FILE *file = bytes ? fopen(path, "rbe") : NULL;
+    *count = file ? (int64_t)fread(bytes, 1, (size_t)most, file) : 0;
+    if (!file)
         blame_memory_first(error);
+    if (!file || ferror(file))
         refuse(error, "cannot read %s: %s. Check the path", path, strerror(errno));
-        return NULL;
-    }
-    char *text = allocate(error, status.st_size + 1);
-    *bytes = text ? (int64_t)fread(text, 1, (size_t)status.st_size, file) : 0;
-    fclose(file);
+    if (file)
+        fclose(file);
+    return bytes;
+}
+
+char *read_text_file(const char *path, int most_mib, int64_t *bytes, Error *error) {
+    struct stat status = {0};
+    if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || status.st_size > (int64_t)most_mib << 20))
+        refuse(error, "%s is not a regular file of up to %d MiB. Download it again", path, most_mib);
+    char *text = read_bytes(path, status.st_size, bytes, error);
     if (text && mistaken_download(text, *bytes))
         refuse(error, "%s is %s", path, mistaken_download(text, *bytes));
     if (!failed(error))
@@ -50,19 +54,11 @@ static char *as_utf8(char *bytes, size_t count, const char *path, Error *error) 
 }
 
 char *read_lines(const char *path, int most_mib, Error *error) {
-    size_t most = (size_t)most_mib << 20;
-    char *bytes = allocate(error, (int64_t)most + 1);
-    FILE *file = bytes ? fopen(path, "rbe") : NULL;
-    size_t count = file ? fread(bytes, 1, most + 1, file) : 0;
-    if (!file)
-        blame_memory_first(error);
-    if (!file || ferror(file))
-        refuse(error, "cannot read %s: %s. Check the path", path, strerror(errno));
-    else if (count > most)
+    int64_t most = (int64_t)most_mib << 20, count;
+    char *bytes = read_bytes(path, most + 1, &count, error);
+    if (count > most)
         refuse(error, "%s is over %d MiB. Split it", path, most_mib);
-    if (file)
-        fclose(file);
-    char *text = failed(error) ? NULL : as_utf8(bytes, count, path, error), *to = text;
+    char *text = failed(error) ? NULL : as_utf8(bytes, (size_t)count, path, error), *to = text;
     free(bytes);
     if (failed(error)) {
         free(text);
