@@ -62,6 +62,9 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 	echo "compile  $<"
 	$(CC) $(FLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+# stb's JPEG writer shifts bits out of an int, which C defines only with this flag.
+$(BUILD)/src/media/image_write.o: private FLAGS += -fwrapv
+
 # Inside, our functions have short names such as `fail`. Joining the objects lets us hide all but ltx2_* from callers.
 $(BUILD)/libltx2.a: $(LIBRARY) $(BUILD)/members
 	echo "archive  $@"

@@ -126,7 +126,7 @@ static const char *put_lora(float value, int alpha) {
 }
 
 // On the emulator a LoRA is merged into the kept weights, so those must be loaded again.
-TEST(a_changed_lora_is_noticed, .runs = 2, .quick = 1, .unless = missing_time_for_emulated_clips()) {
+TEST(a_changed_lora_is_noticed, .runs = 2, .quick = 1, .unless = missing_time_for_emulated_clips(), .but_first = 1) {
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Job job = small_job(_i ? "emu" : "cpu");
     Ltx2Lora lora = {.path = put_lora(0.1f, 1)};
@@ -164,7 +164,8 @@ static bool stop_at_random(const Ltx2Progress *progress, void *random) {
 }
 
 // Each job differs in something from the last, may find little memory, and may follow one that was cancelled.
-TEST(no_clip_depends_on_the_jobs_before_it, .runs = 4, .quick = 2, .unless = missing_time_for_emulated_clips()) {
+TEST(no_clip_depends_on_the_jobs_before_it, .runs = 4, .quick = 2, .unless = missing_time_for_emulated_clips(),
+     .but_first = 3) {
     Random random = {(uint64_t)_i};
     Ltx2Engine *engine = ltx2_engine_open();
     Ltx2Lora lora = {.path = put_lora(0.1f, 1)};
@@ -215,7 +216,8 @@ static void *run_in_thread(void *job) {
     return ltx2_generate(job, &report, NULL) == LTX2_OK ? strdup(report.frames_sha256) : NULL;
 }
 
-TEST(two_threads_may_generate_at_once, .runs = 2, .quick = 1, .unless = missing_time_for_emulated_clips()) {
+TEST(two_threads_may_generate_at_once, .runs = 2, .quick = 1, .unless = missing_time_for_emulated_clips(),
+     .but_first = 1) {
     Ltx2Job job = small_job(_i ? "emu" : "cpu");
     pthread_t threads[2];
     for (int i = 0; i < 2; i++)
