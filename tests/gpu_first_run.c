@@ -10,7 +10,6 @@
 #include "runtime/compute.h"
 #include "runtime/device.h"
 #include "runtime/graph.h"
-#include "runtime/device.h"
 #include "runtime/text.h"
 #include "setup/rehearsal.h"
 

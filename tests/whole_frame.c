@@ -1,7 +1,7 @@
 // Chapter 9: frames that flow through a decoder have the bytes of the clip decoded in one piece, and are closer to f32.
 
-#include "chapters/09-whole-frame/flow.h"
 #include "chapter_bench.h"
+#include "chapters/09-whole-frame/flow.h"
 #include "program.h"
 #include "weights/synthetic.h"
 

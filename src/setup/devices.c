@@ -123,7 +123,7 @@ Devices open_devices(const Ltx2Job *job, Error *error) {
         set_port_tolerance(devices.device, job->port_tolerance);
     if (devices.device && asks_for_hopper(job))
         offer_hopper(devices.device, error);
-    devices.bytes_at_first = failed(error) ? 0 : devices.device->available_bytes(devices.device);
+    devices.bytes_at_first = devices.device ? devices.device->available_bytes(devices.device) : 0;
     return devices;
 }
 

@@ -73,7 +73,7 @@ Ltx2Engine *engine_take(const Ltx2Job *job, Error *error) {
     Ltx2Engine *engine = failed(error) ? NULL : job->engine ? job->engine : allocate(error, sizeof *engine);
     if (engine && atomic_exchange(&engine->is_busy, true))
         refuse(error, "this engine is running another job. Wait for that, or give each thread an engine of its own");
-    if (failed(error))
+    if (!engine || failed(error))
         return NULL;
     engine->is_private = !job->engine;
     open_devices_for(engine, job, error);

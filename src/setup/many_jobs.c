@@ -120,19 +120,19 @@ static void generate_each(Ltx2Job job, const char *path, void (*on_clip)(int, co
     free(text);
 }
 
-Ltx2Status ltx2_generate_each(const Ltx2Job *given, const char *prompts_path,
+Ltx2Status ltx2_generate_each(const Ltx2Job *job, const char *prompts_path,
                               void (*on_clip)(int line, const Ltx2Report *report, void *context),
                               Ltx2Error *public_error) {
     IN_C_LOCALE;
     Error error = {0};
-    Ltx2Job job = *given;
-    if (job.prompt)
+    Ltx2Job each = *job;
+    if (each.prompt)
         refuse(&error, "--prompt and --prompts both give the prompt. Drop one");
-    else if (!job.engine && !(job.engine = ltx2_engine_open()))
+    else if (!each.engine && !(each.engine = ltx2_engine_open()))
         out_of_memory(&error);
     else
-        generate_each(job, prompts_path, on_clip, &error);
-    ltx2_engine_close(given->engine ? NULL : job.engine);
+        generate_each(each, prompts_path, on_clip, &error);
+    ltx2_engine_close(job->engine ? NULL : each.engine);
     return public_status(&error, public_error);
 }
 

@@ -87,7 +87,7 @@ typedef struct {
 // ROLES if it is no part of a plain LoRA. Otherwise `layer` gets its layer's name in the model that was trained.
 LoraRole role_of(const char *tensor, LayerName *layer);
 
-const char *without_prefix(const char *layer); // such as "diffusion_model."
+const char *without_prefix(const char *name); // such as "diffusion_model."
 
 // The same text for every spelling of one layer, the checkpoint's own among them.
 LayerName layer_key(const char *layer);

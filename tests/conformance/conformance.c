@@ -186,7 +186,7 @@ static char *run_test(Conformance *test, Error *error) {
     check_options(test, port_path(&job), error);
     Ltx2Engine *engine = engine_take(&job, error); // which waits its turn on the emulator
     Devices devices = engine ? engine->devices : (Devices){0};
-    Device *reference = failed(error) ? NULL : cpu_open(1, "reference", error);
+    Device *reference = failed(error) || !devices.device ? NULL : cpu_open(1, "reference", error);
     if (reference) {
         bool has_name = is_port(devices.device);
         APPEND(test->device, "%s%s", has_name ? "the port " : "",
