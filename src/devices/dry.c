@@ -3,11 +3,6 @@
 
 #include "runtime/device.h"
 
-typedef struct {
-    Device device;
-    Device *real; // that it stands in for, or NULL
-} Dry;
-
 static int64_t available_bytes(Device *device) {
     return INT64_MAX / 2;
 }
@@ -19,10 +14,7 @@ static void *reserve(Device *device, int64_t bytes, Error *error) {
 static void transfer(Device *device, void *to, const void *from, int64_t bytes, Error *error) {
 }
 
-static void check_on_real(Device *device, const Op *op, Error *error) {
-    Device *real = ((Dry *)device)->real;
-    if (real && real->check)
-        real->check(real, op, error);
+static void launch(Device *device, const Op *op, Error *error) {
 }
 
 static void wait_for_nothing(Device *device, Error *error) {
@@ -32,25 +24,44 @@ static void close_device(Device *device) {
     free(device);
 }
 
-Device *dry_open_for(Device *real, Error *error) {
-    Dry *dry = allocate(error, sizeof *dry);
-    if (!dry)
-        return NULL;
-    dry->real = real;
-    dry->device = (Device){.name = "dry",
-                           .shares_host_memory = !real || real->shares_host_memory,
-                           .narrowest = real ? real->narrowest : NOT_A_GPU,
-                           .largest_block = real ? real->largest_block : 0,
+static const Device DRY = {.name = "dry",
+                           .shares_host_memory = true,
                            .available_bytes = available_bytes,
                            .reserve = reserve,
                            .upload = transfer,
                            .download = transfer,
-                           .launch = check_on_real,
+                           .launch = launch,
                            .wait = wait_for_nothing,
                            .close = close_device};
-    return &dry->device;
-}
 
 Device *dry_open(Error *error) {
-    return dry_open_for(NULL, error);
+    Device *device = allocate(error, sizeof *device);
+    if (device)
+        *device = DRY;
+    return device;
+}
+
+// ---- In another device's place
+
+typedef struct {
+    Device device;
+    Device *real;
+} StandIn;
+
+static void check_on_real(Device *device, const Op *op, Error *error) {
+    Device *real = ((StandIn *)device)->real;
+    if (real->check)
+        real->check(real, op, error);
+}
+
+Device *dry_open_for(Device *real, Error *error) {
+    StandIn *stand_in = allocate(error, sizeof *stand_in);
+    if (!stand_in)
+        return NULL;
+    *stand_in = (StandIn){DRY, real};
+    stand_in->device.shares_host_memory = real->shares_host_memory;
+    stand_in->device.largest_block = real->largest_block;
+    stand_in->device.narrowest = real->narrowest;
+    stand_in->device.launch = check_on_real;
+    return &stand_in->device;
 }
