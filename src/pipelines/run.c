@@ -77,6 +77,7 @@ void begin_stage(Run *run, Stage stage) {
     run->stream.counters = &run->counters[stage];
     run->stage = stage;
     run->stage_began = now;
+    run->last_progress = 0; // so that even a short stage is reported, at its first launch
     mark_place(&run->stream, AT_STAGE, stage_name(stage));
     trace_stage(run->trace, stage_name(stage), run->error);
 }
