@@ -259,6 +259,8 @@ static bool copy_stream(FILE *from, FILE *to) {
 }
 
 static void send_copy(const OutputFile *file, Error *error) {
+    if (strcmp(file->path, "/dev/null") == 0) // so no failure can leave a kept copy of what nobody wanted
+        return;
     FILE *finished = fopen(file->temporary, "rb");
     // Opening /dev/stdout afresh would empty a file that the shell is appending to.
     FILE *standard = standard_stream_at(file->path);

@@ -77,7 +77,8 @@ void begin_stage(Run *run, Stage stage) {
     run->stream.counters = &run->counters[stage];
     run->stage = stage;
     run->stage_began = now;
-    run->last_progress = 0; // so that even a short stage is reported, at its first launch
+    if (stage > STAGE_TEXT) // which follows a report. Any later stage gets one at its first launch, however short it is
+        run->last_progress = 0;
     mark_place(&run->stream, AT_STAGE, stage_name(stage));
     trace_stage(run->trace, stage_name(stage), run->error);
 }
