@@ -21,8 +21,13 @@ typedef struct {
 
 static char *with_number(const char *pattern, int line, Error *error) {
     MemoryFile path;
-    for (const char *at = memory_file_open(&path) ? pattern : ""; *at; at += has_prefix(at, "{n}") ? strlen("{n}") : 1)
-        has_prefix(at, "{n}") ? fprintf(path.stream, "%d", line) : fputc(*at, path.stream);
+    for (const char *at = memory_file_open(&path) ? pattern : ""; *at;)
+        if (has_prefix(at, "{n}")) {
+            fprintf(path.stream, "%d", line);
+            at += strlen("{n}");
+        } else {
+            fputc(*at++, path.stream);
+        }
     return memory_file_close(&path, error);
 }
 
@@ -82,8 +87,12 @@ static void check_outputs(const NumberedJob *numbered, const Ltx2Job *given, con
             refuse(error, "%s %s would be written for every line of --prompts. Put {n} in its name, as in clip-{n}.mp4",
                    flag->name, path);
         check_collisions((NamedPath){flag->name, path}, &(NamedPath){"--prompts", prompts_path}, 1, error);
-        if (!failed(error))
-            path == numbered->job.frames_dir ? output_check_folder(path, error) : output_check(path, error);
+        if (failed(error))
+            return;
+        if (path == numbered->job.frames_dir)
+            output_check_folder(path, error);
+        else
+            output_check(path, error);
     }
 }
 

@@ -149,13 +149,14 @@ static void evict(Device *device, Residency *residency) {
 }
 
 typedef struct {
-    int64_t wanted, unwanted, unplaced;
+    int64_t all, wanted, unplaced;
 } Sizes;
 
 static Sizes sizes_of(const Residency *residency) {
     Sizes sizes = {0};
     for (const KeptWeight *weight = residency->weights; weight < residency->weights + residency->count; weight++) {
-        *(weight->wanted ? &sizes.wanted : &sizes.unwanted) += room_for(weight);
+        sizes.all += room_for(weight);
+        sizes.wanted += weight->wanted ? room_for(weight) : 0;
         sizes.unplaced += !weight->tensor.data && !weight->on_host ? room_for(weight) : 0;
     }
     return sizes;
@@ -212,16 +213,16 @@ void store_begin_job(WeightStore *store, const StoreJob *job) {
 bool store_fit(WeightStore *store, int64_t room) {
     int64_t all = 0;
     for (int i = 0; i < store->count; i++)
-        all += sizes_of(&store->each[i]).wanted + sizes_of(&store->each[i]).unwanted;
+        all += sizes_of(&store->each[i]).all;
     if (all <= room)
         return false;
     bool changed = false;
-    room -= sizes_of(store->each).wanted + sizes_of(store->each).unwanted;
+    room -= sizes_of(store->each).all;
     for (Residency *residency = store->each + 1; residency < store->each + store->count; residency++) {
         Sizes sizes = sizes_of(residency);
         bool fits = sizes.wanted <= room;
         room -= fits ? sizes.wanted : 0;
-        if (residency->count == 0 || (fits && sizes.unwanted == 0))
+        if (residency->count == 0 || (fits && sizes.wanted == sizes.all))
             continue;
         evict(store->device, residency);
         residency->given_up = !fits;
